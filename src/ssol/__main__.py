@@ -1,0 +1,5 @@
+import sys
+
+from ssol.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The mathematics, on tensors: noise levels, preconditioning, the operator, losses and samplers."""

@@ -1,0 +1,1 @@
+"""Fit, forecast, impute, backtest, save and load: joins tables to tensors."""

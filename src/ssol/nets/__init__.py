@@ -1,0 +1,1 @@
+"""Spectral bases, the frequency-aware block and the conditioners."""

@@ -1,0 +1,1 @@
+"""MLflow tracking, retraining and serving. Needs the extra `pipeline`."""

@@ -1,0 +1,1 @@
+"""Streaming metrics and naive baselines."""

@@ -1,0 +1,1 @@
+"""Files and DataFrames to a regular panel, and back."""

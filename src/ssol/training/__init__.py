@@ -1,0 +1,1 @@
+"""Windows and masks, the training loop, its steps and calibration."""

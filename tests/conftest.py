@@ -1,0 +1,13 @@
+import os
+
+# Set before any of these tools is imported; subprocesses inherit them.
+os.environ.update(
+    DVC_NO_ANALYTICS="1",
+    DO_NOT_TRACK="true",
+    MLFLOW_DISABLE_TELEMETRY="true",
+    MLFLOW_MODEL_CATALOG_URI="",
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
+)
+# Tests run two at a time, and on models this small a second thread gains nothing.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
