@@ -1,0 +1,3 @@
+"""Where a panel's cells came from."""
+
+Origin = object
