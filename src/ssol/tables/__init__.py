@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ssol.tables.filling import filled_frame, write_filled
+from ssol.tables.filling import filled_frame
 from ssol.tables.future import future_known
 from ssol.tables.grid import Grid
 from ssol.tables.known import KnownEncoder
@@ -20,6 +20,7 @@ from ssol.tables.messages import printable
 from ssol.tables.options import ReadOptions
 from ssol.tables.panel import Expected, Item, Panel, log_notes
 from ssol.tables.reading import read, read_panel
+from ssol.tables.rewriting import write_filled
 from ssol.tables.writing import TABLE_SUFFIXES, write_table
 
 __all__ = [

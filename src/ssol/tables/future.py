@@ -41,6 +41,14 @@ def future_known(panel: Panel, future: Any, options: ReadOptions, horizon: int) 
 def _read_future(panel: Panel, future: Any, options: ReadOptions) -> dict[str | None, pd.DataFrame]:
     # What describes the layout of the history's file need not hold for this one.
     options = replace(options, known=panel.known, columns=(), header=None, sheet=None, separator=None)
+    origin = panel.origin
+    if origin is not None:  # a short table may leave open what the history has settled
+        marks = set(origin.decimals.values())
+        options = options.merged(
+            date_order=options.date_order or (origin.stamps and origin.stamps.date_order),
+            decimal=options.decimal or ("," if marks == {","} else None),
+            id=options.id or origin.id_columns,
+        )
     table = read_panel(future, options, expect=Expected((), panel.grid))
     if table.has_ids and not panel.has_ids and len(table.items) > 1:
         raise DataError("The future table holds several items but the history has one; keep only its rows.")

@@ -75,7 +75,7 @@ def _parse_freq(freq: str) -> tuple[str, Step]:
             step = Step("business day", n)
         else:
             size = n * WEEK if code == "W" else n * DAY if code == "D" else offset.nanos // 1000
-            step = Step("time" if size % DAY else "day", size)
+            step = Step("day" if code in ("D", "W") else "time", size)
         if 0 < step.length <= 100 * YEAR:
             return offset.freqstr, step
     except (ValueError, OverflowError):
@@ -96,6 +96,11 @@ def zone_name(zone: Any) -> str:
         return "UTC" if str(zone).lower() == "utc" else getattr(found, "key", None) or str(zone)
     except (KeyError, ValueError, TypeError, OSError):
         raise SettingError(f"There is no time zone {quoted(zone)}; give one such as Europe/Berlin or UTC.") from None
+
+
+def offset_name(micros: int) -> str:
+    """'UTC' or 'UTC+05:30'."""
+    return str(datetime.timezone(datetime.timedelta(microseconds=int(micros))))
 
 
 def wall_micros(timestamps: pd.DatetimeIndex) -> np.ndarray:

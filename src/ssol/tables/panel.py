@@ -1,6 +1,7 @@
 """A table after reading: one or more items on a regular grid."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -49,11 +50,16 @@ class Panel:
     empty_channels: tuple[str, ...] = ()
     skipped: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-    _origin: "Origin | None" = field(default=None, repr=False)
+    _origin: "Origin | Callable[[], Panel] | None" = field(default=None, repr=False)  # a callable reads it afresh
 
     def __post_init__(self) -> None:
         if not self.targets:
             object.__setattr__(self, "targets", self.channels)
+
+    @property
+    def origin(self) -> "Origin | None":
+        """Where the cells came from, for the functions of this package that give the table back."""
+        return self._origin().origin if callable(self._origin) else self._origin
 
     @classmethod
     def from_array(cls, values: Any, channels: Any, start: Any = None, freq: str | None = None) -> "Panel":

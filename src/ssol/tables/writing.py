@@ -21,7 +21,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".parquet", ".xlsx")
 XLSX_ROWS, XLSX_COLUMNS = 1_048_576, 16_384
 _CHUNK_CELLS = 1_000_000
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-_PLAIN_NUMBER = r"^\s*[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?\s*$"
+_PLAIN_NUMBER = r"^\s*[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?\s*$"
 
 
 def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | None) -> None:

@@ -1,0 +1,123 @@
+"""A table as its source holds it, before any cell is interpreted."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssol.errors import DataError
+from ssol.tables.messages import listed, quoted
+
+TEXT_MARK = r"^'(\s*[=+\-@])"  # the apostrophe that keeps a spreadsheet from running a cell
+
+
+@dataclass(frozen=True)
+class Text:
+    """A delimited file, kept so that it can be written again as it was."""
+
+    content: str
+    separator: str
+    encoding: str
+    mark: bytes  # the byte-order mark, if any
+    named_tsv: bool
+
+
+@dataclass(frozen=True, eq=False)
+class RawTable:
+    """`cells` has unique text names, and is indexed by each row's line or row number in the source."""
+
+    cells: pd.DataFrame
+    labels: Sequence[Any]  # the columns' names as the source has them
+    from_frame: bool = False
+    index_names: Sequence[Any] = ()  # the leading columns that were a DataFrame's index
+    index: pd.Index | None = None  # a DataFrame's index, where it only numbers the rows
+    text: Text | None = None
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self.cells.columns)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.names)}
+
+    def find(self, name: str) -> str | None:
+        """The column that a user means by `name`, letter case and spacing aside."""
+        if name in self._positions:
+            return name
+        found = [column for column in self.names if _loose(column) == _loose(name)]
+        return found[0] if len(found) == 1 else None
+
+    def resolve(self, wanted: Sequence[str], flag: str, required: bool = True) -> list[str]:
+        """The columns that a flag names; none unless all are there. A name may hold commas of its own."""
+        found, start = [], 0
+        while start < len(wanted):
+            ends = range(start + 1, min(len(wanted), start + 4) + 1)
+            match = next(((end, name) for end in ends if (name := self.find(",".join(wanted[start:end])))), None)
+            if match is None:
+                if not required:
+                    return []
+                raise DataError(
+                    f"There is no column {quoted(wanted[start])} for {flag}; the table has {listed(self.names, 30)}."
+                )
+            start = match[0]
+            found.append(match[1])
+        return list(dict.fromkeys(found))
+
+    def is_unnamed(self, name: str) -> bool:
+        label = self.labels[self._positions[name]]
+        return label is None or not str(label).strip() or str(label).startswith("Unnamed: ")
+
+    def place(self, number: int) -> str:
+        return f"{'line' if self.text else 'row'} {number:,}"
+
+
+def _loose(name: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def words(name: str) -> list[str]:
+    """'orderDate (UTC)' -> ['order', 'date', 'utc']."""
+    return re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
+
+
+def unique_names(labels: Iterable[Any]) -> list[str]:
+    """Trimmed text; `column_3` for a third column with no name, and `load_2` for a second `load`."""
+    texts = (" ".join(map(str, label)) if isinstance(label, tuple) else label for label in labels)
+    texts = ("" if text is None else unicodedata.normalize("NFC", str(text)) for text in texts)
+    plain = [re.sub(TEXT_MARK, r"\1", text).strip() or f"column_{at}" for at, text in enumerate(texts, 1)]
+    taken, counts, names = set(plain), dict.fromkeys(plain, 0), []
+    for name in plain:
+        counts[name] += 1
+        while counts[name] > 1 and f"{name}_{counts[name]}" in taken:
+            counts[name] += 1
+        names.append(name if counts[name] == 1 else f"{name}_{counts[name]}")
+        taken.add(names[-1])
+    return names
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Trimmed text, with empty cells missing. A whole number held as a float loses its '.0'."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        is_float = column.dtype.kind == "f"
+        if column.dtype == object:
+            column = column.map(lambda cell: str(int(cell)) if isinstance(cell, float) and cell.is_integer() else cell)
+        column = column.astype("str").str.removesuffix(".0") if is_float else column
+    text = column.astype("str").str.strip()
+    return text.where(text != "")
+
+
+def distinct_text(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each cell's code and the distinct texts, so that each is parsed once. Code -1 is an empty cell."""
+    codes, distinct = pd.factorize(as_text(column))
+    return codes, pd.Series(distinct, dtype="str")
+
+
+def spread(values: Any, codes: np.ndarray, empty: Any) -> np.ndarray:
+    """One value for each cell, from one for each distinct text."""
+    return np.append(np.asarray(values, dtype=np.asarray(empty).dtype), empty)[codes]
