@@ -1,1 +1,53 @@
-"""ssol."""
+"""Probabilistic forecasting and gap filling by a diffusion model that samples in one network call.
+
+Nothing heavy is imported until it is used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ssol.errors import DataError, InputError, ModelError, OutputError, SettingError, SsolError, TrainingError
+
+if TYPE_CHECKING:
+    from ssol.model.fills import Imputation
+    from ssol.model.fitting import fit
+    from ssol.model.forecasts import Forecast
+    from ssol.model.model import Model, load
+    from ssol.tables import read
+
+_HOMES = {
+    "Forecast": "ssol.model.forecasts",
+    "Imputation": "ssol.model.fills",
+    "Model": "ssol.model.model",
+    "fit": "ssol.model.fitting",
+    "load": "ssol.model.model",
+    "read": "ssol.tables",
+}
+
+__all__ = [
+    "DataError",
+    "Forecast",
+    "Imputation",
+    "InputError",
+    "Model",
+    "ModelError",
+    "OutputError",
+    "SettingError",
+    "SsolError",
+    "TrainingError",
+    "fit",
+    "load",
+    "read",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("ssol")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ssol' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

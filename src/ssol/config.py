@@ -1,0 +1,196 @@
+"""Frozen, validated settings, one section for each training step, and the two named recipes."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from numbers import Integral, Real
+from typing import Any, Self
+
+from ssol.errors import SettingError
+
+TASKS = ("forecast", "impute")
+
+
+def whole_number(name: str, value: Any, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise SettingError(f"{name} is {value!r}; give a whole number of at least {minimum}.")
+    return int(value)
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise SettingError(f"{name} is {value!r}; choose from {', '.join(choices)}.")
+
+
+@dataclass(frozen=True)
+class _Section:
+    """Checks each field against its declared type. Counts are positive; other numbers lie in their `_RANGES`."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.type is int:
+                whole_number(field.name, value)
+            elif field.type is float:
+                low, high = _RANGES.get(field.name, (0.0, math.inf))
+                if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) < high:
+                    raise SettingError(f"{field.name} is {value!r}; give a number from {low} to below {high}.")
+            elif isinstance(field.type, type) and not isinstance(value, field.type):
+                raise SettingError(f"{field.name} is {value!r}; give a {field.type.__name__}.")
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with some fields replaced; a mapping changes the fields of the section that it names."""
+        names = [field.name for field in fields(self)]
+        merged = {}
+        for name, value in changes.items():
+            if name not in names:
+                raise SettingError(f"There is no setting {name!r}; choose from {', '.join(names)}.")
+            current = getattr(self, name)
+            is_section = isinstance(current, _Section) and isinstance(value, Mapping)
+            merged[name] = current.changed(value) if is_section else value
+        return replace(self, **merged)
+
+
+_RANGES = {"ema": (0.0, 1.0), "dropout": (0.0, 0.99), "log_sigma_mean": (-10.0, 10.0)}
+
+
+@dataclass(frozen=True)
+class LoopSettings(_Section):
+    steps: int = 1000
+    batch_size: int = 32
+    learning_rate: float = 2e-3
+    weight_decay: float = 0.0
+    ema: float = 0.99
+    patience: int = 5
+    """Checks in a row without a better validation loss before stopping. There are twenty checks in all."""
+
+
+@dataclass(frozen=True)
+class LocationSettings(LoopSettings):
+    steps: int = 2000
+    batch_size: int = 64
+    learning_rate: float = 1e-3
+    ema: float = 0.995
+    width: int = 256
+    dropout: float = 0.3
+    squared_weight: float = 0.3
+    spectral_weight: float = 0.0
+
+
+@dataclass(frozen=True)
+class SpreadSettings(LoopSettings):
+    batch_size: int = 48
+    learning_rate: float = 3e-3
+    width: int = 48
+    squared_weight: float = 0.3
+
+
+@dataclass(frozen=True)
+class DenoiserSettings(LoopSettings):
+    steps: int = 1500
+    learning_rate: float = 3e-3
+    basis: str = "db1"
+    """An orthogonal PyWavelets wavelet, `fourier` or `none`."""
+    wavelet_level: int = 8
+    frequency_aware: bool = True
+    """False leaves a plain residual block: no basis and no α(σ)."""
+    width: int = 128
+    layers: int = 2
+    rank: int = 8
+    log_sigma_mean: float = 0.3
+    log_sigma_std: float = 1.5
+
+
+@dataclass(frozen=True)
+class OperatorSettings(LoopSettings):
+    steps: int = 800
+    anchored: bool = True
+    """False is stage 2 as the paper prints it."""
+    levels: int = 20
+    pairs: int = 4000
+
+
+@dataclass(frozen=True)
+class Settings(_Section):
+    recipe: str = "default"
+    conditioned: bool = True
+    calibrated: bool = True
+    antithetic: bool = True
+    batch_rows: int = 768
+    """Windows × channels in a batch, at most: wide tables get fewer windows, though never under four."""
+    location: LocationSettings = LocationSettings()
+    spread: SpreadSettings = SpreadSettings()
+    denoiser: DenoiserSettings = DenoiserSettings()
+    operator: OperatorSettings = OperatorSettings()
+
+    def scaled(self, effort: float) -> "Settings":
+        """The same settings with `effort` times the training steps."""
+        if isinstance(effort, bool) or not isinstance(effort, Real) or not 0 < effort <= 1000:
+            raise SettingError(f"effort is {effort!r}; give a number above 0 and at most 1000.")
+        sections = [field.name for field in fields(self) if is_dataclass(getattr(self, field.name))]
+        changes = {name: {"steps": math.ceil(getattr(self, name).steps * effort)} for name in sections}
+        changes["operator"]["pairs"] = math.ceil(self.operator.pairs * effort)
+        return self.changed(changes)
+
+    def batch_size(self, section: LoopSettings, channels: int) -> int:
+        return min(section.batch_size, max(4, self.batch_rows // channels))
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the data and the task decide about a network's shape."""
+
+    task: str
+    channels: int
+    lookback: int
+    """Rows before a forecast; for imputation, the window."""
+    horizon: int = 0
+    cycles: tuple[int, ...] = ()
+    anchored: bool = True
+    """Whether rows have times, so that a row's place in each cycle is known."""
+    pooled: bool = False
+    """Whether one network serves many items, each scaled by its own history."""
+    known: int = 0
+
+    @property
+    def window(self) -> int:
+        return self.lookback + self.horizon
+
+    @property
+    def targets(self) -> int:
+        """The number of rows, at the window's end, that paths cover."""
+        return self.horizon or self.lookback
+
+    @property
+    def clock_cycles(self) -> tuple[int, ...]:
+        return self.cycles if self.anchored else ()
+
+
+_PAPER_LOOP = {"steps": 2000, "learning_rate": 1e-3, "ema": 0.999, "patience": 20}
+_PAPER = {
+    "recipe": "paper",
+    "conditioned": False,
+    "calibrated": False,
+    "antithetic": False,
+    "batch_rows": 1_000_000,
+    "denoiser": {**_PAPER_LOOP, "wavelet_level": 3, "layers": 4, "log_sigma_mean": -1.2, "log_sigma_std": 1.2},
+    "operator": {**_PAPER_LOOP, "anchored": False},
+}
+_IMPUTE = {
+    "location": {"steps": 3000, "batch_size": 24, "learning_rate": 3e-3, "width": 96, "dropout": 0.0},
+    "spread": {"steps": 600, "batch_size": 16, "width": 32},
+    "denoiser": {"steps": 800, "width": 48},
+    "operator": {"steps": 400},
+}
+RECIPES = ("default", "paper")
+
+
+def preset(recipe: str = "default", task: str = "forecast") -> Settings:
+    check_choice("recipe", recipe, RECIPES)
+    check_choice("task", task, TASKS)
+    if recipe == "paper":
+        return Settings().changed(_PAPER)
+    return Settings().changed(_IMPUTE) if task == "impute" else Settings()

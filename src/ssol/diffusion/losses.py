@@ -1,0 +1,34 @@
+"""The losses of the two stages. Each takes any denoiser and returns the error of every cell."""
+
+import torch
+from torch import Tensor
+
+from ssol.diffusion.operator import jump
+from ssol.diffusion.preconditioning import Denoiser, loss_weight
+from ssol.diffusion.samplers import heun_step, one_call
+
+
+def denoising_error(denoise: Denoiser, clean: Tensor, noise: Tensor, sigma: Tensor) -> Tensor:
+    """Stage 1, equation (4)."""
+    return loss_weight(sigma) * (denoise(clean + sigma * noise, sigma) - clean) ** 2
+
+
+def composition_error(denoise: Denoiser, noisy: Tensor, tau: Tensor, gamma: Tensor) -> Tensor:
+    """Stage 2 as printed, equation (9) at ρ = 0: one jump τ → 0 against two, τ → γ → 0."""
+    direct = denoise(noisy, tau)
+    halfway = jump(lambda x, sigma: direct, noisy, tau, gamma)
+    return (direct - denoise(halfway, gamma)) ** 2
+
+
+def anchored_composition_error(
+    denoise: Denoiser, frozen: Denoiser, noisy: Tensor, tau: Tensor, gamma: Tensor
+) -> Tensor:
+    """Stage 2 anchored: the first hop follows the frozen denoiser's ODE, which ties the operator to the data."""
+    with torch.no_grad():
+        target = denoise(heun_step(frozen, noisy, tau, gamma), gamma)
+    return (denoise(noisy, tau) - target) ** 2
+
+
+def whole_range_error(denoise: Denoiser, noise: Tensor, solution: Tensor) -> Tensor:
+    """The jump σ_max → 0 against the ODE's solution from the same noise."""
+    return (one_call(denoise, noise) - solution) ** 2

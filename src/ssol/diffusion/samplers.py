@@ -1,0 +1,42 @@
+"""From unit noise to a sample: in one call, or along the probability-flow ODE as the reference."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from ssol.diffusion.levels import SIGMA_MAX, karras_grid, per_example
+from ssol.diffusion.operator import jump
+from ssol.diffusion.preconditioning import Denoiser
+
+
+def one_call(denoise: Denoiser, noise: Tensor, sigma_max: float = SIGMA_MAX) -> Tensor:
+    """Algorithm 2: the single jump σ_max → 0."""
+    return denoise(sigma_max * noise, per_example(noise.new_full((1,), sigma_max), noise))
+
+
+def heun_step(denoise: Denoiser, x: Tensor, tau: Tensor, gamma: Tensor) -> Tensor:
+    """One second-order step from τ to γ > 0, in two calls. The operator is its Euler half."""
+    euler = jump(denoise, x, tau, gamma)
+    slope_at_end = (euler - denoise(euler, gamma)) / gamma
+    return (x + euler + (gamma - tau) * slope_at_end) / 2
+
+
+def heun(denoise: Denoiser, noise: Tensor, sigma_max: float = SIGMA_MAX, calls: int = 20) -> Tensor:
+    x = sigma_max * noise
+    for tau, gamma in pairwise(karras_grid(calls // 2 + 1, sigma_max, noise.device)):
+        x = heun_step(denoise, x, per_example(tau, x), per_example(gamma, x))
+    return x
+
+
+def draw_noise(shape: tuple[int, ...], generator: torch.Generator, *, antithetic: bool) -> Tensor:
+    """Unit noise [window, sample, ...].
+
+    Antithetic samples come in neighbouring pairs ε, −ε. Each keeps its law, while their median and mean lose nearly
+    all of their sampling error.
+    """
+    if not antithetic:
+        return torch.randn(shape, generator=generator, device=generator.device)
+    windows, samples, *rest = shape
+    half = torch.randn((windows, (samples + 1) // 2, *rest), generator=generator, device=generator.device)
+    return torch.stack((half, -half), dim=2).flatten(1, 2)[:, :samples]

@@ -1,0 +1,210 @@
+"""From a table to a trained model, at once or step by step."""
+
+import copy
+import hashlib
+import json
+import logging
+import shutil
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+
+from ssol.config import Settings, check_choice, preset, whole_number
+from ssol.errors import DataError, ModelError, SettingError
+from ssol.files import PathLike
+from ssol.model import planning
+from ssol.model.devices import choose_device
+from ssol.model.heldout import held_out_scores
+from ssol.model.model import Model, load
+from ssol.model.record import Record
+from ssol.model.scaling import fence
+from ssol.model.sources import window_sources
+from ssol.nets.network import Network
+from ssol.tables import Panel, ReadOptions, log_notes, read_panel
+from ssol.training.loop import Run, derive_seed
+from ssol.training.steps import STEPS, Trainer
+
+WARM_EFFORT = 0.2
+
+
+class Fitting:
+    """One fit. It takes the arguments of `fit`, and checks them all before any training.
+
+    `run` each of STEPS in turn, or `adopt` a saved model's first steps and run the rest. `model` is whole after any step.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        horizon: Any = None,
+        lookback: Any = None,
+        validation: Any = None,
+        task: str = "forecast",
+        recipe: str = "default",
+        settings: Settings | Mapping[str, Any] | None = None,
+        effort: float = 1.0,
+        seed: int = 0,
+        device: str = "auto",
+        holidays: str | None = None,
+        bounds: Any = "auto",
+        start_from: Model | PathLike | None = None,
+        checkpoints: PathLike | None = None,
+        quiet: bool = False,
+        **reading: Any,
+    ) -> None:
+        seed, on_device, self.quiet = whole_number("seed", seed, 0), choose_device(device), quiet
+        chosen = preset(recipe, task)
+        if start_from is None:
+            options = ReadOptions().merged(**reading)
+            self.panel = read_panel(data, options)
+            if self.panel is not data:
+                log_notes(self.panel)
+            schema, split = planning.plan(self.panel, task, horizon, lookback, validation, options, holidays, bounds)
+            chosen = planning.sized_for(chosen, sum(item.values.size for item in self.panel.items))
+            chosen = settings if isinstance(settings, Settings) else chosen.changed(settings or {})
+            network = Network(schema.layout, chosen.scaled(effort), derive_seed(seed, "weights"))
+        else:
+            earlier = start_from if isinstance(start_from, Model) else load(start_from, device="cpu")
+            self.panel = earlier.schema.read(data, **reading)
+            _check_warm_start(earlier, self.panel, horizon, lookback, settings, holidays)
+            schema, network = earlier.schema, copy.deepcopy(earlier.network)
+            schema = replace(schema, bounds=schema.bounds.overridden(schema.channels, bounds))
+            held = planning.steps_of(self.panel, validation, "validation")
+            split = planning.choose_split(self.panel, schema.layout.horizon, schema.layout.lookback, held)
+        training, held_out = window_sources(schema, self.panel, split, on_device)
+        record = Record.of(self.panel, split, seed, on_device)
+        self.model = Model(schema, network.to(on_device), record)
+        self._settings = network.settings
+        self._effort = 1.0 if start_from is None else WARM_EFFORT * effort
+        self._settings.scaled(self._effort)
+        self._trainer = Trainer(network, training, held_out, Run(seed), warm=start_from is not None)
+        if start_from is None:
+            self._prepare_conditioner(split)
+        self._checkpoints = None if checkpoints is None else Path(checkpoints) / self._fingerprint(split)
+
+    def _prepare_conditioner(self, split: planning.Split) -> None:
+        conditioner, source = self.model.network.conditioner, self._trainer.training
+        if conditioner is None:
+            return
+        rows, window = source.rows, source.layout.window
+        edges = torch.zeros(rows.values.shape[1] + 1, device=source.starts.device)
+        edges[source.starts] += 1
+        edges[source.starts + window] -= 1
+        values = rows.values.masked_fill(edges.cumsum(0)[:-1] < 0.5, torch.nan)
+        conditioner.fence.copy_(torch.from_numpy(fence(values.T.cpu().numpy())).clamp(-1e30, 1e30)[..., None])
+        conditioner.prepare(values, rows.clock, rows.floor[rows.item].T)
+
+    def _fingerprint(self, split: planning.Split) -> str:
+        """Checkpoints of other data, settings or starting weights lie in other folders, so none is resumed by mistake."""
+        model, rows = self.model, self._trainer.training.rows
+        facts = [model.schema.to_json(), self._settings.to_json(), self._effort, model.record.seed, split.held]
+        digest = hashlib.sha256(json.dumps([*facts, model.network.device.type]).encode())
+        for tensor in (*vars(rows).values(), *model.network.state_dict().values()):
+            digest.update(np.ascontiguousarray(tensor.cpu().numpy()).tobytes())
+        return digest.hexdigest()[:16]
+
+    def adopt(self, earlier: Model | PathLike) -> None:
+        """Take over the steps that another fit of the same table has done. Settings of later steps may differ."""
+        earlier = earlier if isinstance(earlier, Model) else load(earlier, device="cpu")
+        if earlier.schema.to_json() != self.model.schema.to_json():
+            raise ModelError("The earlier steps were trained on another table or window; train them again.")
+        parts = ["conditioner"] if self._settings.conditioned else []
+        parts += ["denoiser", "operator"] * ("denoiser" in earlier.record.steps)
+        for part in parts:
+            try:
+                getattr(self.model.network, part).load_state_dict(getattr(earlier.network, part).state_dict())
+            except (RuntimeError, AttributeError) as error:
+                raise ModelError(f"The earlier {part} has other settings than this fit; train it again.") from error
+        record = self.model.record
+        record.steps, record.curves = list(earlier.record.steps), dict(earlier.record.curves)
+        record.seconds = dict(earlier.record.seconds)
+
+    def run(self, step: str) -> Model:
+        check_choice("step", step, STEPS)
+        network, record, started = self.model.network, self.model.record, time.perf_counter()
+        # The model keeps the settings of a full fit, so that warm starts do not shrink one after another.
+        network.settings = self._settings.scaled(self._effort)
+        try:
+            with _progress_bars(self.quiet) as watch, torch.enable_grad():
+                self._trainer.run = Run(record.seed, self._checkpoints, watch, record.curves)
+                getattr(self._trainer, step)()
+                if step == "calibration":
+                    record.held_out = held_out_scores(self._trainer, self.model.schema)
+        finally:
+            network.settings = self._settings
+        record.seconds[step] = time.perf_counter() - started
+        record.steps = [*(done for done in record.steps if done != step), step]
+        return self.model
+
+    def discard_checkpoints(self) -> None:
+        if self._checkpoints is not None:
+            shutil.rmtree(self._checkpoints, ignore_errors=True)
+
+
+def _check_warm_start(earlier: Model, panel: Panel, horizon: Any, lookback: Any, settings: Any, holidays: Any) -> None:
+    if settings or holidays not in (None, earlier.schema.encoder.holidays):
+        raise SettingError(
+            "A warm start keeps the earlier model's settings and holidays; leave them out, or fit afresh."
+        )
+    for name, span, steps in (("horizon", horizon, earlier.horizon), ("lookback", lookback, earlier.lookback)):
+        if span is not None and planning.steps_of(panel, span, name) != steps:
+            raise SettingError(f"The model to start from has a {name} of {steps} steps; keep that, or fit afresh.")
+    if len(panel.items) > 1 and not earlier.schema.layout.pooled:
+        raise DataError("The model to start from learned one series, and this table has several; fit afresh.")
+
+
+@contextmanager
+def _progress_bars(quiet: bool) -> Iterator[Any]:
+    """Bars on a terminal or in a notebook; elsewhere, one line for each finished loop."""
+    bars: dict[str, Any] = {}
+
+    def watch(name: str, done: int, total: int) -> None:
+        if name not in bars:
+            bars[name] = tqdm(desc=f"Training the {name}", total=total, initial=done, disable=None, leave=False)
+        bars[name].update(done - bars[name].n)
+        if done == total:
+            bars[name].close()
+            logging.getLogger("ssol").info("Trained the %s.", name)
+
+    try:
+        yield None if quiet else watch
+    finally:
+        for bar in bars.values():
+            bar.close()
+
+
+def fit(data: Any, horizon: Any = None, **options: Any) -> Model:
+    """Train a model on a table: a path, a DataFrame or a Panel.
+
+    horizon: steps to forecast, as a count or a duration (`192`, `"8d"`). Not for `task="impute"`.
+    lookback: rows of history that a forecast reads, or the imputation window. Chosen from the data if left out.
+    validation: rows at the end that are kept for early stopping and calibration; about 15% if left out.
+    task: `"forecast"` or `"impute"`.
+    recipe: `"default"`, or `"paper"` for the method as published.
+    settings: changes to the recipe, such as `{"denoiser": {"basis": "fourier"}}`.
+    effort: a factor on the number of training steps.
+    seed, device: one seed gives one result on one machine; `"auto"` takes CUDA where there is one.
+    holidays: a country code whose public holidays become a known column.
+    bounds: `"auto"` keeps data that was never negative so; else `None`, `(lower, upper)`, or those by channel.
+    start_from: a model, or its folder, to go on from in a fraction of the time.
+    checkpoints: a folder from which the same call resumes after a kill.
+    quiet: no progress bars, and no held-out scores on standard error.
+
+    Other keywords say how the table is read, as for `ssol.read`: `time`, `id`, `columns`, `known`, `missing`, ...
+    """
+    fitting = Fitting(data, horizon=horizon, **options)
+    for step in STEPS:
+        fitting.run(step)
+    fitting.discard_checkpoints()
+    if not fitting.quiet and fitting.model.held_out is not None:
+        tqdm.write(str(fitting.model.held_out), file=sys.stderr)
+    return fitting.model

@@ -1,0 +1,113 @@
+"""Drawing the future of each item of a panel."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ssol.errors import DataError
+from ssol.model.results import ItemPaths, Result
+from ssol.model.schema import Schema, item_rows
+from ssol.model.sources import least_history
+from ssol.nets.conditioning import Windows, to_values
+from ssol.nets.network import Network
+from ssol.tables import Item, Panel, future_known
+from ssol.tables.messages import listed, quoted
+from ssol.training.loop import derive_seed
+
+_CHUNK_CELLS = 150_000
+_BLOCK_CELLS = 32_000_000
+
+
+class Forecast(Result):
+    """The paths of a forecast."""
+
+
+def still_values(schema: Schema, constant: np.ndarray, history: np.ndarray) -> np.ndarray:
+    """[target]: the value of a channel that has never moved, in training or since, and NaN for the others."""
+    low, high = np.fmin.reduce(history), np.fmax.reduce(history)
+    return np.where(constant & (low == high), low, np.nan)[schema.chosen]
+
+
+class _FuturePaths(ItemPaths):
+    def __init__(
+        self,
+        schema: Schema,
+        network: Network,
+        item: Item,
+        future: pd.DataFrame | None,
+        samples: int,
+        seed: int,
+        bounds: Any,
+    ) -> None:
+        layout = schema.layout
+        recent = item_rows(item, slice(-layout.lookback, None))
+        stamps = schema.grid.after(recent.timestamps[-1], layout.horizon)
+        super().__init__(stamps, samples, len(schema.targets), (recent.timestamps, recent.values[:, schema.chosen]))
+        self.schema, self.network, self.seed = schema, network, derive_seed(seed, item.id)
+        self.block_rows = max(1, _BLOCK_CELLS // (samples * len(schema.targets)))
+        self.units = schema.units(item.values, bounds)
+        constant = self.units.scaling.constant
+        self.still = still_values(schema, constant, recent.values) if constant.any() else None
+        rows = schema.rows(recent, self.units, layout.lookback - len(recent.values), stamps, future).to(network.device)
+        self.windows = Windows(
+            rows.values[None], rows.clock[None], rows.known[None], rows.floor[..., None], rows.ceiling[..., None]
+        )
+
+    @torch.inference_mode()
+    def draw(self, rows: slice) -> np.ndarray:
+        network, samples = self.network, self.shape[0]
+        knots, conditioning = network.condition(self.windows)
+        generator, parts = torch.Generator().manual_seed(self.seed), []
+        # An even number, so that no antithetic pair is split.
+        step = (
+            2
+            * max(4, _CHUNK_CELLS // (2 * network.layout.channels * network.length))
+            * (64 if knots is not None and knots.is_cuda else 1)
+        )
+        for first in range(0, samples, step):
+            scores = network.scores(conditioning, network.noise(1, min(step, samples - first), generator))[..., rows]
+            parts.append(scores if knots is None else to_values(knots[..., rows], scores))
+        paths = self.schema.restore((parts[0] if len(parts) == 1 else torch.cat(parts, dim=1))[0], self.units)
+        return paths if self.still is None else np.where(np.isnan(self.still), paths, self.still)
+
+
+def _obstacle(schema: Schema, item: Item) -> str | None:
+    if len(item.values) < least_history(schema):
+        return f"has {len(item.values)} rows, and the model needs at least {least_history(schema)}"
+    if np.isnan(item.values[-schema.layout.lookback :]).all():
+        return f"has no value in its last {min(len(item.values), schema.layout.lookback)} rows"
+    return None
+
+
+def forecast_panel(
+    schema: Schema,
+    network: Network,
+    panel: Panel,
+    future: Any,
+    samples: int,
+    seed: int,
+    quantiles: tuple[float, ...],
+    bounds: Any,
+) -> Forecast:
+    obstacles = {item.id: reason for item in panel.items if (reason := _obstacle(schema, item))}
+    usable = tuple(item for item in panel.items if item.id not in obstacles)
+    if not usable:
+        item_id, reason = next(iter(obstacles.items()))
+        whose = "The history" if item_id is None else f"No item can be forecast: {quoted(item_id)}, for one,"
+        raise DataError(f"{whose} {reason}; give a longer history.")
+    skipped = {str(item_id): f"it {reason}" for item_id, reason in obstacles.items()}
+    for item_id, reason in list(skipped.items())[:10]:
+        logging.getLogger("ssol").warning("Item %s is not forecast: %s.", quoted(item_id), reason)
+    if len(skipped) > 10:
+        logging.getLogger("ssol").warning("Nor are %s.", listed(list(skipped)[10:]))
+    futures = {}
+    if future is not None or panel.known:
+        futures = future_known(replace(panel, items=usable), future, schema.reading, schema.layout.horizon)
+    items = {
+        item.id: _FuturePaths(schema, network, item, futures.get(item.id), samples, seed, bounds) for item in usable
+    }
+    return Forecast(items, schema.targets, panel.grid, quantiles, panel.skipped | skipped).keep_if_small()

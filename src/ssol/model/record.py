@@ -1,0 +1,90 @@
+"""How a model came to be: what it saw, how training went, and how it did on held-out rows."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ssol.tables import Panel
+from ssol.training.loop import Check
+
+if TYPE_CHECKING:
+    from ssol.model.planning import Split
+
+_COLUMNS = {"mae": "MAE", "rmse": "RMSE", "crps": "CRPS", "coverage": "90% band covers"}
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Scores of ssol and of a baseline on the same cells, in standard deviations of each channel."""
+
+    windows: int
+    models: dict[str, dict[str, float]]
+
+    def __str__(self) -> str:
+        lines = [
+            f"On {self.windows} held-out windows (errors in standard deviations of each channel):",
+            " " * 22 + "".join(f"{title:>{len(title) + 4}}" for title in _COLUMNS.values()),
+        ]
+        for model, scores in self.models.items():
+            texts = [
+                f"{scores[name]:.0%}" if name == "coverage" else f"{scores[name]:.3f}"
+                for name in _COLUMNS
+                if name in scores
+            ]
+            cells = (f"{text:>{len(title) + 4}}" for text, title in zip(texts, _COLUMNS.values(), strict=False))
+            lines.append(f"  {model.replace('_', ' '):<20}" + "".join(cells))
+        return "\n".join(lines)
+
+
+def _stamp_to_json(stamp: Any) -> str | int:
+    return stamp.isoformat() if isinstance(stamp, pd.Timestamp) else int(stamp)
+
+
+def _stamp_from_json(content: str | int) -> pd.Timestamp | int:
+    return pd.Timestamp(content) if isinstance(content, str) else content
+
+
+def _is_after(timestamps: pd.Index, last: pd.Timestamp | int) -> np.ndarray:
+    if isinstance(last, pd.Timestamp) and (last.tz is None) != (timestamps.tz is None):
+        timestamps, last = timestamps.tz_localize(None), last.tz_localize(None)
+    return np.asarray(timestamps > last)
+
+
+@dataclass
+class Record:
+    seed: int
+    device: str
+    trained_until: pd.Timestamp | int
+    """The last time that gradients saw; a row number where there are no times."""
+    seen_until: pd.Timestamp | int
+    """The last time that early stopping and calibration saw."""
+    steps: list[str] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+    curves: dict[str, list[Check]] = field(default_factory=dict)
+    held_out: HeldOut | None = None
+
+    @classmethod
+    def of(cls, panel: Panel, split: "Split", seed: int, device: torch.device) -> "Record":
+        trained_until = max(item.timestamps[split.training_rows(item) - 1] for item in panel.items)
+        return cls(seed, device.type, trained_until, max(item.timestamps[-1] for item in panel.items))
+
+    def is_after_training(self, timestamps: pd.Index) -> np.ndarray:
+        return _is_after(timestamps, self.trained_until)
+
+    def is_unseen(self, timestamps: pd.Index) -> np.ndarray:
+        """Which of these rows neither training, early stopping nor calibration can have seen."""
+        return _is_after(timestamps, self.seen_until)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {name: _stamp_to_json(getattr(self, name)) for name in ("trained_until", "seen_until")}
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> "Record":
+        parsed: dict[str, Any] = {name: _stamp_from_json(content[name]) for name in ("trained_until", "seen_until")}
+        parsed["curves"] = {name: [Check(**check) for check in curve] for name, curve in content["curves"].items()}
+        parsed["held_out"] = content["held_out"] and HeldOut(**content["held_out"])
+        return cls(**{**content, **parsed})

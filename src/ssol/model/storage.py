@@ -1,0 +1,100 @@
+"""The model folder: `model.json` and `weights.safetensors`. Nothing in it is a pickle."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from safetensors import SafetensorError
+
+from ssol.config import Settings
+from ssol.errors import ModelError, OutputError, SsolError
+from ssol.files import PathLike, check_folder_writable, temporary_beside, write_json
+from ssol.model.record import Record
+from ssol.model.schema import Schema
+from ssol.nets.network import Network
+
+FORMAT_VERSION = 1
+DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+
+
+def check_model_output(path: PathLike) -> None:
+    """Raise now if a model could not be saved here. Only an empty folder or another model is ever replaced."""
+    folder = Path(path)
+    if folder.exists() and not folder.is_dir():
+        raise OutputError(f"Cannot save the model as {folder}: that is a file; choose another name.")
+    if folder.is_dir() and {entry.name for entry in folder.iterdir()} - {DESCRIPTION, WEIGHTS}:
+        raise OutputError(f"Cannot save the model as {folder}: that folder holds other files; choose another name.")
+    check_folder_writable(folder.resolve())
+
+
+def _set_aside(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.previous")
+
+
+def save_model(path: PathLike, schema: Schema, network: Network, record: Record) -> None:
+    check_model_output(path)
+    folder = Path(path).resolve()
+    fresh, previous = temporary_beside(folder), _set_aside(folder)
+    weights = safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()})
+    content = {"settings": network.settings.to_json(), **schema.to_json(), "training": record.to_json()}
+    try:
+        fresh.mkdir()
+        (fresh / WEIGHTS).write_bytes(weights)
+        checksum = hashlib.sha256(weights).hexdigest()
+        write_json(fresh / DESCRIPTION, {"format_version": FORMAT_VERSION, "weights_sha256": checksum, **content})
+        # A folder cannot be renamed over another. If a kill falls between the two renames, loading finds the old one.
+        if folder.exists():
+            shutil.rmtree(previous, ignore_errors=True)
+            folder.rename(previous)
+        fresh.rename(folder)
+        shutil.rmtree(previous, ignore_errors=True)
+    except OSError as error:
+        raise OutputError(f"Cannot save the model as {path}: {error.strerror}; choose another place.") from error
+    finally:
+        shutil.rmtree(fresh, ignore_errors=True)
+
+
+def load_model(path: PathLike) -> tuple[Schema, Network, Record]:
+    folder = Path(path).resolve()
+    if not folder.exists() and _set_aside(folder).is_dir():
+        folder = _set_aside(folder)
+    if not (folder / DESCRIPTION).is_file():
+        raise ModelError(f"There is no model at {path}: it has no {DESCRIPTION}; give a folder that `ssol fit` wrote.")
+    try:
+        content = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
+        if content["format_version"] > FORMAT_VERSION:
+            raise ModelError(
+                f"The model at {path} has format version {content['format_version']}, newer than the "
+                f"{FORMAT_VERSION} that this ssol reads; upgrade ssol."
+            )
+        return _assemble(content, (folder / WEIGHTS).read_bytes())
+    except ModelError:
+        raise
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+        SafetensorError,
+        SsolError,
+    ) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0].rstrip(".:")
+        raise ModelError(f"The model at {path} is damaged ({cause}); restore it from a copy, or fit again.") from error
+
+
+def _assemble(content: dict[str, Any], weights: bytes) -> tuple[Schema, Network, Record]:
+    if hashlib.sha256(weights).hexdigest() != content["weights_sha256"]:
+        raise ValueError(f"{WEIGHTS} does not match its checksum")
+    schema = Schema.from_json(content)
+    by_channel = [schema.channels, schema.bounds.automatic, *schema.bounds.limits]
+    by_channel += [] if schema.scaling is None else vars(schema.scaling).values()
+    if {len(entry) for entry in by_channel} != {schema.layout.channels} or not len(schema.chosen):
+        raise ValueError(f"{DESCRIPTION} does not describe every channel")
+    network = Network(schema.layout, Settings().changed(content["settings"]))
+    network.load_state_dict(safetensors.torch.load(weights))
+    return schema, network, Record.from_json(content["training"])

@@ -1,0 +1,80 @@
+"""Small pieces that several networks share."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+
+def zero_linear(inputs: int, outputs: int) -> nn.Linear:
+    """A layer that starts silent, so that training begins from whatever it is added to."""
+    layer = nn.Linear(inputs, outputs)
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def dropout(x: Tensor, rate: float, generator: torch.Generator | None) -> Tensor:
+    """Dropout from the step's own generator, off without one. Random bytes cost an eighth of random floats."""
+    if generator is None or rate == 0:
+        return x
+    words = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device)
+    words.random_(-(2**63), None, generator=generator)
+    threshold = round(rate * 256)
+    kept = words.view(torch.uint8)[: x.numel()].view(x.shape) >= threshold
+    return x * (kept.to(x.dtype) * (256 / (256 - threshold)))
+
+
+def phase_features(clock: Tensor, cycles: tuple[int, ...]) -> Tensor:
+    """Sine and cosine of each row's place in each cycle: [..., 2 × cycles]."""
+    periods = clock.new_tensor(cycles)
+    angle = (clock[..., None] % periods) * (2 * math.pi / periods)
+    return torch.cat((angle.sin(), angle.cos()), dim=-1)
+
+
+class CycleTables(nn.Module):
+    """A learned value for each channel and place in each cycle.
+
+    Each entry is met rarely, so it is stored divided by `speed`: under Adam that multiplies its learning rate.
+    """
+
+    def __init__(self, channels: int, cycles: tuple[int, ...], speed: float) -> None:
+        super().__init__()
+        self.cycles, self.channels, self.speed = cycles, channels, speed
+        self.tables = nn.ParameterList(torch.zeros(period, channels) for period in cycles)
+
+    def forward(self, clock: Tensor) -> Tensor:
+        """[window, row] -> [window, channel, row]"""
+        if not self.cycles:
+            return torch.zeros(len(clock), self.channels, clock.shape[1], device=clock.device)
+        parts = [
+            (self.speed * table).index_select(0, clock.flatten() % period)
+            for period, table in zip(self.cycles, self.tables, strict=True)
+        ]
+        return sum(parts[1:], parts[0]).view(*clock.shape, -1).transpose(1, 2).contiguous()
+
+
+class ChannelMixing(nn.Module):
+    """Mixes [..., channel, feature] through a few factors, in time linear in the channels."""
+
+    def __init__(self, channels: int, rank: int) -> None:
+        super().__init__()
+        self.rank = min(rank, channels)
+        factors = nn.init.orthogonal_(torch.empty(self.rank, channels))
+        self.gather = nn.Parameter(factors.clone())
+        self.scatter = nn.Parameter(factors.T.clone())
+
+    def start_from(self, factors: Tensor) -> None:
+        with torch.no_grad():
+            self.gather.copy_(factors)
+            self.scatter.copy_(factors.T)
+
+    def forward(self, x: Tensor, gain: Tensor) -> Tensor:
+        """`gain` scales the factors, [..., rank, feature]."""
+        return _left_multiply(self.scatter, gain * _left_multiply(self.gather, x))
+
+
+def _left_multiply(matrix: Tensor, x: Tensor) -> Tensor:
+    # `matrix @ x` would transpose and copy x.
+    flat = x.flatten(0, -3)
+    return torch.bmm(matrix.expand(len(flat), -1, -1), flat).view(*x.shape[:-2], -1, x.shape[-1])

@@ -1,0 +1,111 @@
+"""A whole model on tensors: conditioner, stage-1 denoiser, one-call operator and calibration."""
+
+import copy
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ssol.config import Layout, Settings, check_choice
+from ssol.diffusion.levels import SIGMA_MAX
+from ssol.diffusion.samplers import draw_noise, heun, one_call
+from ssol.nets.block import FrequencyAwareBlock
+from ssol.nets.conditioner import Conditioner
+from ssol.nets.conditioning import Conditioning, Windows, to_values
+from ssol.nets.forecasting import ForecastConditioner
+from ssol.nets.imputing import GapConditioner
+
+SAMPLERS = ("operator", "denoiser", "heun")
+# Cells that go through the block at once on a CPU; larger batches fall out of its cache.
+_CPU_CHUNK_CELLS = 150_000
+_GLOBAL_GENERATOR = threading.Lock()
+
+
+@contextmanager
+def seeded_weights(seed: int) -> Iterator[None]:
+    """Layers start from torch's global generator. Borrow it, and leave it as the caller had it."""
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """How paths are drawn. The default is the product; the rest serve comparisons and ablations."""
+
+    method: str = "operator"
+    """`operator`: one call after stage 2. `denoiser`: one call without it. `heun`: stage 1's denoiser, 20 calls."""
+    calibrated: bool = True
+    sigma_max: float = SIGMA_MAX
+
+    def __post_init__(self) -> None:
+        check_choice("sampler", self.method, SAMPLERS)
+
+
+ONE_CALL = Sampler()
+
+
+class Network(nn.Module):
+    """With a conditioner the blocks draw normal scores of the target rows; without one, the whole window's values."""
+
+    conditioner: Conditioner | None
+    widening: Tensor
+    """[channel, 1]: calibration's factor on the scores."""
+
+    def __init__(self, layout: Layout, settings: Settings, seed: int = 0) -> None:
+        super().__init__()
+        self.layout, self.settings = layout, settings
+        self.length = layout.targets if settings.conditioned else layout.window
+        forecasts = settings.conditioned and layout.task == "forecast"
+        with seeded_weights(seed):
+            kind = ForecastConditioner if forecasts else GapConditioner
+            self.conditioner = kind(layout, settings) if settings.conditioned else None
+        with seeded_weights(seed + 1):
+            context = 3 + 2 * len(layout.clock_cycles) if forecasts else 1
+            self.denoiser = FrequencyAwareBlock(settings.denoiser, layout.channels, self.length, context)
+        self.operator = copy.deepcopy(self.denoiser)
+        self.register_buffer("widening", torch.ones(layout.channels, 1))
+
+    @property
+    def device(self) -> torch.device:
+        return self.widening.device
+
+    def condition(self, windows: Windows) -> tuple[Tensor | None, Conditioning]:
+        """Each target cell's quantiles, if there is a conditioner, and what the blocks are told."""
+        if self.conditioner is not None:
+            return self.conditioner(windows)
+        seen = ~windows.values.isnan()
+        return None, Conditioning(seen.float().mean(-1, keepdim=True), seen, windows.values.nan_to_num(0.0))
+
+    def noise(self, windows: int, samples: int, generator: torch.Generator) -> Tensor:
+        shape = (windows, samples, self.layout.channels, self.length)
+        return draw_noise(shape, generator, antithetic=self.settings.antithetic).to(self.device)
+
+    def scores(self, conditioning: Conditioning, noise: Tensor, sampler: Sampler = ONE_CALL) -> Tensor:
+        """The blocks' draws for the target rows: [window, sample, channel, row]."""
+        block = self.operator if sampler.method == "operator" else self.denoiser
+        solve = heun if sampler.method == "heun" else one_call
+        step = len(noise) if noise.is_cuda else max(1, _CPU_CHUNK_CELLS // noise[0].numel())
+        samples = noise.shape[1] if noise.is_cuda else max(1, _CPU_CHUNK_CELLS // noise[0, 0].numel())
+        drawn = []
+        for first in range(0, len(noise), step):
+            denoise = block.bind(conditioning.take(slice(first, first + step)))
+            parts = [solve(denoise, part, sampler.sigma_max) for part in noise[first : first + step].split(samples, 1)]
+            drawn.append(_joined(parts, 1))
+        scores = _joined(drawn, 0)[..., -self.layout.targets :]
+        return scores * self.widening if sampler.calibrated else scores
+
+    @torch.inference_mode()
+    def sample(self, windows: Windows, noise: Tensor, sampler: Sampler = ONE_CALL) -> Tensor:
+        """Standardised paths [window, sample, channel, row] within their bounds. Only hidden cells mean anything."""
+        knots, conditioning = self.condition(windows)
+        scores = self.scores(conditioning, noise, sampler)
+        paths = scores if knots is None else to_values(knots, scores)
+        return paths.clamp(windows.floor[:, None], windows.ceiling[:, None])
+
+
+def _joined(parts: list[Tensor], dim: int) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim)

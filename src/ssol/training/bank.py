@@ -1,0 +1,75 @@
+"""The diffusion's training set: windows that have been through the frozen conditioner once."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ssol.nets.conditioning import Conditioning, to_scores
+from ssol.nets.network import Network
+from ssol.training.rows import Examples, WindowSource
+
+_MOST_CELLS = 48_000_000
+_SCORE_LIMIT = 30.0
+# Calibration needs to know how far out a score was; the diffusion should not chase it.
+_TRAINING_LIMIT = 4.5
+_BATCH_CELLS = 100_000
+
+
+@dataclass(frozen=True)
+class Bank:
+    clean: Tensor
+    """[window, channel, row], in half precision."""
+    conditioning: Conditioning
+
+    def __len__(self) -> int:
+        return len(self.clean)
+
+    def take(self, index: Tensor | slice) -> tuple[Tensor, Conditioning]:
+        """Clean windows [window, 1, channel, row], and their conditioning."""
+        clean = self.clean[index][:, None].float()
+        if self.conditioning.given is None:
+            clean = clean.clamp_(-_TRAINING_LIMIT, _TRAINING_LIMIT)
+        return clean, self.conditioning.take(index)
+
+    def pick(self, count: int, generator: torch.Generator) -> Tensor:
+        return torch.randint(len(self), (count,), generator=generator, device=generator.device)
+
+
+def mean_over_drawn(errors: Tensor, conditioning: Conditioning) -> Tensor:
+    if conditioning.fixed is None:
+        return errors.mean()
+    drawn = ~conditioning.fixed[:, None]
+    return (errors * drawn).sum() / drawn.sum().clamp_min(1)
+
+
+@torch.no_grad()
+def build_bank(network: Network, source: WindowSource, count: int) -> Bank:
+    cells = network.layout.channels * network.length
+    count = min(count, max(16, _MOST_CELLS // cells))
+    generator = torch.Generator(network.device).manual_seed(0)
+    parts = [_entry(network, batch, generator) for batch in source.spread(count, max(1, _BATCH_CELLS // cells))]
+    clean, context, fixed = (torch.cat(column) for column in list(zip(*parts, strict=True))[:3])
+    given = None if network.conditioner is not None else torch.cat([part[3] for part in parts])
+    return Bank(clean, Conditioning(context, fixed if fixed.any() else None, given))
+
+
+def _entry(network: Network, examples: Examples, generator: torch.Generator) -> tuple[Tensor, ...]:
+    windows, truth = examples
+    knots, conditioning = network.condition(windows)
+    if knots is None:
+        clean = pad(truth, (network.length - truth.shape[-1], 0), value=torch.nan).clamp(-1000, 1000)
+    else:
+        clean = to_scores(knots, truth.clamp(windows.floor, windows.ceiling)).clamp(-_SCORE_LIMIT, _SCORE_LIMIT)
+        # A value on a bound could have had any score beyond the bound's.
+        share = torch.rand(truth.shape, generator=generator, device=truth.device).clamp_min(1e-4)
+        for on_bound, sign in ((truth <= windows.floor, 1), (truth >= windows.ceiling, -1)):
+            if on_bound.any():
+                beyond = sign * torch.special.ndtri(share * torch.special.ndtr(sign * clean))
+                clean = torch.where(on_bound, beyond.clamp(-_TRAINING_LIMIT, _TRAINING_LIMIT), clean)
+    # A cell with no truth is fixed like an observed one: it is neither drawn nor scored.
+    fixed = clean.isnan() if conditioning.fixed is None else clean.isnan() | conditioning.fixed
+    conditioning = replace(conditioning, fixed=fixed)
+    entry = (clean.masked_fill(fixed, 0).half(), conditioning.context, fixed)
+    return entry if conditioning.given is None else (*entry, conditioning.given)

@@ -1,0 +1,49 @@
+"""Calibration: one factor a channel on the normal scores of whole paths, so that paths stay joint and within bounds."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ssol.nets.network import Network, Sampler
+from ssol.scoring.quantiles import band_quantiles, sorted_last
+from ssol.scoring.scorer import BAND
+from ssol.training.bank import Bank
+
+SAMPLES = 40
+_COVERAGE = BAND[1] - BAND[0]
+_LIMITS = (0.5, 8.0)
+# Stretches of held-out rows at which a channel's own evidence counts as much as that of all channels together.
+_CHANNEL_PRIOR = 12
+# And at which the evidence for narrower bands is half believed. Evidence for wider ones is believed at once.
+_NARROWING_PRIOR = 4
+
+
+@torch.no_grad()
+def needed_widening(network: Network, bank: Bank, generator: torch.Generator) -> np.ndarray:
+    """For each held-out cell, the least factor that brings it inside the 90% band: [window, channel, row] or NaN."""
+    needed = []
+    for window in range(len(bank)):
+        conditioning = bank.conditioning.take(slice(window, window + 1))
+        scores = network.scores(conditioning, network.noise(1, SAMPLES, generator), Sampler(calibrated=False))
+        band = band_quantiles(sorted_last(scores[0].cpu().numpy(), 0), BAND)
+        truth = bank.clean[window, :, -scores.shape[-1] :].float().cpu().numpy()
+        need = np.abs(truth) / np.where(truth > 0, band[..., 1], -band[..., 0]).clip(1e-3)
+        if conditioning.fixed is not None:
+            need[conditioning.fixed[0, :, -scores.shape[-1] :].cpu().numpy()] = np.nan
+        needed.append(need)
+    return np.stack(needed)
+
+
+def widening(needed: np.ndarray, stretches: float) -> Tensor:
+    """[channel, 1]. `stretches` is how many windows would fit into the held-out rows without overlap."""
+
+    def log_factor(cells: np.ndarray) -> float | None:
+        cells = cells[~np.isnan(cells)]
+        return float(np.log(np.quantile(cells, _COVERAGE).clip(*_LIMITS))) if len(cells) >= 10 else None
+
+    common = log_factor(needed) or 0.0
+    own = np.array([log_factor(needed[:, channel]) or common for channel in range(needed.shape[1])])
+    offsets = (own - common) * stretches / (stretches + _CHANNEL_PRIOR)
+    factors = offsets + (log_factor(needed / np.exp(offsets)[:, None]) or 0.0)
+    factors = np.where(factors < 0, factors * stretches / (stretches + _NARROWING_PRIOR), factors)
+    return torch.tensor(np.exp(factors), dtype=torch.float32)[:, None]

@@ -1,0 +1,164 @@
+"""The one training loop: AdamW, an EMA of the weights, early stopping, and checkpoints that resume exactly."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from ssol.config import LoopSettings
+from ssol.errors import TrainingError
+from ssol.training.checkpoints import load_checkpoint, save_checkpoint
+
+_CHECKS = 20
+_LEAST_STEPS_BETWEEN_CHECKS = 10
+_WARMUP_SHARE = 0.03
+
+Loss = Callable[[torch.Generator, float], Tensor]
+"""The loss of one batch, drawn with the generator, at this share of the way through training."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """One point of a loss curve."""
+
+    step: int
+    training_loss: float
+    validation_loss: float | None
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Run:
+    """What every step of one fit shares."""
+
+    seed: int = 0
+    checkpoints: Path | None = None
+    """A folder that belongs to one set of data and settings."""
+    watch: Callable[[str, int, int], None] | None = None
+    """Called with the loop's name, the steps done and their total; last with the two equal."""
+    curves: dict[str, list[Check]] = field(default_factory=dict)
+
+    def generator(self, device: torch.device, *purpose: object) -> torch.Generator:
+        return torch.Generator(device).manual_seed(derive_seed(self.seed, *purpose))
+
+
+def derive_seed(*parts: object) -> int:
+    """An independent seed for each purpose, the same in every process."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=7).digest(), "big")
+
+
+def train(
+    name: str, module: nn.Module, loss: Loss, validate: Callable[[], Tensor] | None, settings: LoopSettings, run: Run
+) -> None:
+    """Train `module`, and leave in it the EMA weights that validated best, or the last ones without validation."""
+    state = _State(module, settings)
+    path = None if run.checkpoints is None else run.checkpoints / f"{name}.npz"
+    if not state.resume(path) and validate is not None:
+        state.best_loss = state.validate(validate)
+    between = max(_LEAST_STEPS_BETWEEN_CHECKS, math.ceil(settings.steps / _CHECKS))
+    while state.step < settings.steps and state.checks_since_best < settings.patience:
+        started, count = time.perf_counter(), min(between, settings.steps - state.step)
+        total = torch.zeros((), device=state.device)
+        for _ in range(count):
+            # A generator for each step, so that a resumed run draws what an unbroken one would.
+            total += state.descend(loss(run.generator(state.device, name, state.step), state.step / settings.steps))
+            if run.watch is not None and state.step < settings.steps:
+                run.watch(name, state.step, settings.steps)
+        mean, validation_loss = float(total) / count, None if validate is None else state.validate(validate)
+        if not math.isfinite(mean + (validation_loss or 0)):
+            raise TrainingError(
+                f"The {name}'s loss stopped being finite by step {state.step}; "
+                "lower its learning rate or remove extreme values from the data."
+            )
+        seconds = time.perf_counter() - started + (state.curve[-1].seconds if state.curve else 0)
+        state.record(Check(state.step, mean, validation_loss, seconds))
+        if path is not None:
+            state.save(path)
+    _assign(state.weights, state.best)
+    run.curves[name] = state.curve
+    if run.watch is not None:
+        run.watch(name, settings.steps, settings.steps)
+
+
+@torch.no_grad()
+def _assign(targets: list[Tensor], sources: list[Tensor]) -> None:
+    for target, source in zip(targets, sources, strict=True):
+        target.copy_(source)
+
+
+def _copies(tensors: list[Tensor]) -> list[Tensor]:
+    return [tensor.detach().clone() for tensor in tensors]
+
+
+class _State:
+    def __init__(self, module: nn.Module, settings: LoopSettings) -> None:
+        self.settings = settings
+        self.weights: list[Tensor] = [weight for weight in module.parameters() if weight.numel()]
+        self.device = self.weights[0].device
+        self.average, self.best = _copies(self.weights), _copies(self.weights)
+        self.optimiser = torch.optim.AdamW(self.weights, weight_decay=settings.weight_decay, fused=True)
+        self.step, self.checks_since_best, self.best_loss = 0, 0, math.inf
+        self.curve: list[Check] = []
+
+    def descend(self, loss: Tensor) -> Tensor:
+        progress = (self.step + 1) / (self.settings.steps + 1)
+        rate = self.settings.learning_rate * min(progress / _WARMUP_SHARE, 1, 2 * (1 - progress))
+        self.optimiser.param_groups[0]["lr"] = rate
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.weights, 1.0, foreach=True)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        self.step += 1
+        # The average is short at first, so that it soon forgets the starting weights.
+        decay = min(self.settings.ema, self.step / (self.step + 9))
+        with torch.no_grad():
+            torch._foreach_lerp_(self.average, self.weights, 1 - decay)
+        return loss.detach()
+
+    @torch.no_grad()
+    def validate(self, validate: Callable[[], Tensor]) -> float:
+        current = _copies(self.weights)
+        _assign(self.weights, self.average)
+        loss = float(validate())
+        _assign(self.weights, current)
+        return loss
+
+    def record(self, check: Check) -> None:
+        self.curve.append(check)
+        self.checks_since_best += 1
+        if check.validation_loss is None or check.validation_loss < self.best_loss:
+            self.best, self.checks_since_best = _copies(self.average), 0
+            self.best_loss = math.inf if check.validation_loss is None else check.validation_loss
+
+    def _groups(self) -> dict[str, list[Tensor]]:
+        return {"weights": self.weights, "average": self.average, "best": self.best}
+
+    def save(self, path: Path) -> None:
+        tensors = {f"{group}.{n}": tensor for group, items in self._groups().items() for n, tensor in enumerate(items)}
+        for number, moments in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser.{number}.{name}": tensor for name, tensor in moments.items()}
+        header = {"checks_since_best": self.checks_since_best, "best_loss": self.best_loss}
+        save_checkpoint(path, {**header, "curve": [asdict(check) for check in self.curve]}, tensors)
+
+    def resume(self, path: Path | None) -> bool:
+        stored = None if path is None else load_checkpoint(path)
+        if stored is None:
+            return False
+        header, tensors = stored
+        for group, items in self._groups().items():
+            _assign(items, [tensors[f"{group}.{number}"] for number in range(len(items))])
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
+            if key.startswith("optimiser."):
+                _, number, name = key.split(".")
+                moments.setdefault(int(number), {})[name] = tensor
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+        self.curve = [Check(**check) for check in header["curve"]]
+        self.step, self.checks_since_best = self.curve[-1].step, header["checks_since_best"]
+        self.best_loss = header["best_loss"]
+        return True

@@ -1,0 +1,117 @@
+"""Training the conditioner: first its location, then its quantiles."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ssol.config import LoopSettings, Settings
+from ssol.nets.conditioner import Conditioner
+from ssol.nets.conditioning import KNOTS, knot_scores
+from ssol.training.loop import Run, train
+from ssol.training.rows import Examples, WindowSource
+
+_VALIDATION_ROWS = 4096
+_LEADS_A_STEP = 24
+_STALE_SHARE = 0.04
+
+
+def mean_where(errors: Tensor, counted: Tensor) -> Tensor:
+    return (errors * counted).sum() / counted.sum().clamp_min(1)
+
+
+def _validator(
+    loss: Callable[[Examples], Tensor], source: WindowSource, settings: Settings, section: LoopSettings, rows: int
+) -> Callable[[], Tensor]:
+    channels = source.layout.channels
+    batches = list(source.spread(max(16, min(512, rows // channels)), settings.batch_size(section, channels)))
+    sizes = [(~batch.truth.isnan()).sum() for batch in batches]
+    total = torch.stack(sizes).sum().clamp_min(1)
+    return lambda: torch.stack([loss(batch) * size for batch, size in zip(batches, sizes, strict=True)]).sum() / total
+
+
+def _fenced(conditioner: Conditioner, truth: Tensor) -> tuple[Tensor, Tensor]:
+    """The truth with outliers pulled in and gaps zeroed, and where it counts."""
+    return truth.clamp(conditioner.fence[0], conditioner.fence[1]).nan_to_num(0.0), (~truth.isnan()).float()
+
+
+def train_location(
+    conditioner: Conditioner, training: WindowSource, validation: WindowSource, settings: Settings, run: Run
+) -> None:
+    section, batch_size = settings.location, settings.batch_size(settings.location, training.layout.channels)
+
+    def loss(examples: Examples, generator: torch.Generator | None = None) -> Tensor:
+        truth, counted = _fenced(conditioner, examples.truth)
+        error = (conditioner.locate(examples.windows, generator).location - truth) * counted
+        total = error.abs().sum() + section.squared_weight * error.square().sum()
+        if generator is not None and section.spectral_weight:
+            # Errors at neighbouring leads are nearly one error; their spectrum counts it once (FreDF, Wang et al. 2025).
+            spectrum = torch.view_as_real(torch.fft.rfft(error, norm="ortho"))
+            total = total + 2 * section.spectral_weight * (spectrum.square().sum(-1) + 1e-8).sqrt().sum()
+        return total / counted.sum().clamp_min(1)
+
+    validate = _validator(loss, validation, settings, section, _VALIDATION_ROWS)
+    train("location", conditioner.location, lambda g, _: loss(training.draw(batch_size, g), g), validate, section, run)
+    _measure_typical_error(conditioner, training, batch_size)
+
+
+@torch.no_grad()
+def _measure_typical_error(conditioner: Conditioner, source: WindowSource, batch_size: int) -> None:
+    errors, units = torch.zeros(2, *conditioner.typical_error.shape, device=conditioner.typical_error.device)
+    for examples in source.spread(8 * batch_size, batch_size):
+        located, (truth, counted) = conditioner.locate(examples.windows), _fenced(conditioner, examples.truth)
+        errors += ((located.location - truth).abs() * counted).sum((0, 2))[:, None]
+        units += (located.unit * counted).sum((0, 2))[:, None]
+    conditioner.typical_error.copy_(torch.where(units > 0, errors / units, 1.0).clamp_min(1e-4))
+
+
+def pinball_loss(quantiles: Tensor, truth: Tensor, floor: Tensor, ceiling: Tensor) -> Tensor:
+    """For each cell, over the knots. A quantile beyond a bound is as right as the bound when the truth lies on it."""
+    scores = knot_scores(quantiles.device)
+    # Unweighted, the tails would hardly learn; these weights are halfway to giving every knot the same pull.
+    weights = torch.exp(scores**2 / 8)
+    error = truth[..., None] - quantiles
+    below, above = torch.special.ndtr(scores) * weights, torch.special.ndtr(-scores) * weights
+    too_low, too_high = error.relu() @ below, (-error).relu() @ above
+    return (too_low * (truth > floor) + too_high * (truth < ceiling)) * (4 / KNOTS)
+
+
+def train_spread(
+    conditioner: Conditioner, training: WindowSource, validation: WindowSource, settings: Settings, run: Run
+) -> None:
+    layout, section = training.layout, settings.spread
+    batch_size = settings.batch_size(section, layout.channels)
+
+    def loss(examples: Examples, generator: torch.Generator) -> Tensor:
+        windows, device = examples.windows, generator.device
+        rows = torch.randperm(layout.targets, generator=generator, device=device)[:_LEADS_A_STEP]
+        truth, counted = _fenced(conditioner, examples.truth.index_select(-1, rows))
+        quantiles = conditioner.quantiles(windows, rows)
+        median = quantiles[..., KNOTS // 2].clamp(windows.floor, windows.ceiling)
+        # The squared error pulls the median towards the mean, which would lift a mostly-zero series off its floor.
+        rests = (truth <= windows.floor).float().sum((0, 2), keepdim=True) > 0.2 * counted.sum((0, 2), keepdim=True)
+        squared = section.squared_weight * (median - truth).square() * ~rests
+        return mean_where(pinball_loss(quantiles, truth, windows.floor, windows.ceiling) + squared, counted)
+
+    def training_loss(generator: torch.Generator, progress: float) -> Tensor:
+        examples = training.draw(batch_size, generator)
+        return loss(_with_stale_ends(examples, layout.lookback, generator) if layout.horizon else examples, generator)
+
+    def validate() -> Tensor:
+        leads.manual_seed(0)
+        return on_validation()
+
+    leads = torch.Generator(training.starts.device)
+    on_validation = _validator(lambda examples: loss(examples, leads), validation, settings, section, _VALIDATION_ROWS)
+    train("spread", conditioner.spread, training_loss, validate, section, run)
+
+
+def _with_stale_ends(examples: Examples, lookback: int, generator: torch.Generator) -> Examples:
+    """Cut a few histories short, so that bands widen after a trailing gap even if the training rows had none."""
+    values = examples.windows.values
+    chance, length = torch.rand(2, *values.shape[:2], 1, generator=generator, device=values.device)
+    stale = (torch.arange(values.shape[-1], device=values.device) >= lookback * (1 - 1.5 * length**2)) & (
+        chance < _STALE_SHARE
+    )
+    return Examples(replace(examples.windows, values=values.masked_fill(stale, torch.nan)), examples.truth)
