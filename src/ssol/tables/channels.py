@@ -208,6 +208,6 @@ def point_out_sentinels(values: np.ndarray, channels: list[str], missing: tuple[
                 found[text][channels[at]] = count
     for text, counts in found.items():
         notes.warn(
-            f"{text} lies far from the other values, in {counted(sum(counts.values()), 'cell')} of {listed(counts, 4)}; "
+            f"{text} lies far from the rest, in {counted(sum(counts.values()), 'cell')} of {listed(counts, 4)}; "
             f"if it stands for a gap, give --missing={','.join([*missing, *found])}."
         )

@@ -101,14 +101,17 @@ def read_offset(zone: str) -> int | None:
     return None if offset > 18 * HOUR else offset if match[1] == "+" else -offset
 
 
+def has_usual_date(cell: str) -> bool:
+    parts = re.match(STAMP, cell[:80])
+    return bool(parts and _roles(shape(parts["date"]), "dmy"))
+
+
 @lru_cache(maxsize=4096)
 def looks_like_date(cell: str) -> bool:
     if not 4 < len(cell) < 80 or (looks_numeric(cell) and cell.count(".") != 2):
         return False
-    parts = re.match(STAMP, cell)
-    form = shape(parts["date"]) if parts else ""
     unusual = re.match(r"\d{8}[T :]\d\d|\d{4}-\d\d-\d\d[ T]\d\d|\w{3} \w{3} +\d+ \d+:", cell)
-    return bool(unusual) or _roles(form, "dmy") is not None
+    return bool(unusual) or has_usual_date(cell)
 
 
 def looks_like_clock(cell: str) -> bool:
@@ -118,6 +121,7 @@ def looks_like_clock(cell: str) -> bool:
 
 def write_like(examples: Sequence[str], order: str, stamps: pd.DatetimeIndex, clock_only: bool = False) -> list[str]:
     """`stamps` in the style of a column of which `examples` are some cells."""
+    examples = [cell for cell in examples if clock_only or has_usual_date(cell)] or ["2001-01-01 00:00:00"]
     split = [parts for cell in examples if (parts := re.match(STAMP, f" {cell}" if clock_only else cell))]
     model = max(split, key=lambda parts: len(re.findall(r"\d+", parts["clock"] or "")))
     roles = _roles(shape(model["date"]), order) or ""

@@ -91,7 +91,8 @@ def _find_separator(lines: list[str]) -> str:
         if 2 * sum(len(row) > 1 for row in rows) >= len(rows) > 0:
             kinds = Counter(cell_kind(cell) for row in rows for cell in row)
             shares[mark] = (kinds[NUMBER] + kinds[DATE]) / max(1, kinds.total() - kinds[EMPTY])
-    if shares.get(" ", 1) < 0.9 and any(share for mark, share in shares.items() if mark != " "):
+    rival = max((share for mark, share in shares.items() if mark != " "), default=0)
+    if rival and " " in shares and shares[" "] < max(0.9, rival + 0.1):
         del shares[" "]
     best = max(shares, key=lambda mark: shares[mark], default=",")
     named_once = lines and cell_kind(lines[0]) == TEXT and (best == " " or best not in lines[0])

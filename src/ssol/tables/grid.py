@@ -61,7 +61,7 @@ def _split_span(text: str) -> tuple[float, str] | None:
 @lru_cache(maxsize=256)
 def _parse_freq(freq: str) -> tuple[str, Step]:
     span = None if freq.endswith("ME") else _split_span(freq)
-    alias = f"{span[0]:g}{_ALIASES.get(span[1], 'B')}" if span else freq
+    alias = f"{span[0]:.15g}{_ALIASES.get(span[1], 'B')}" if span else freq
     try:
         with warnings.catch_warnings(action="ignore"):
             offset = to_offset(alias)
@@ -235,7 +235,8 @@ class Grid:
         try:
             if parts is None and (not isinstance(span, str | datetime.timedelta | np.timedelta64) or _bare_m(span)):
                 raise ValueError(span)
-            count, unit = parts or (pd.Timedelta(span) / pd.Timedelta(days=1), "day")
+            with warnings.catch_warnings(action="ignore"):  # pandas deprecates the 'd' of '1d12h'
+                count, unit = parts or (pd.Timedelta(span) / pd.Timedelta(days=1), "day")
         except (ValueError, OverflowError):
             raise SettingError(
                 f"Cannot read the {what} {quoted(span)}; give a count of steps, or a duration such as 90min, 8d or 6mo."

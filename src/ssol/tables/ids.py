@@ -47,9 +47,9 @@ def find_id(cells: pd.DataFrame, free: list[str], wall: np.ndarray, given: list[
             numeric.add(name)
         in_blocks = np.count_nonzero(np.diff(codes)) < len(distinct) and repeats >= 0.02 * len(times)
         plausible = many or (name not in numeric and (in_blocks or suggests(name, ID)))
-        if 1 < len(distinct) <= min(len(times) / 2, 2 * crowd + 10) and plausible:
-            if name not in numeric or ((numbers % 1 == 0).all() and len(distinct) <= 2 * crowd):
-                keys[name] = codes
+        codelike = name not in numeric or ((numbers % 1 == 0).all() and len(distinct) <= 2 * crowd)
+        if 1 < len(distinct) <= min(len(times) / 2, 2 * crowd + 10) and plausible and codelike:
+            keys[name] = codes
 
     chosen: list[str] = []
     left = repeats

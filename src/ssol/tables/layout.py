@@ -43,10 +43,8 @@ def find_layout(rows: Rows, header: int | None, notes: Notes) -> Layout:
     body = [row for row in kinds[skip:] if NUMBER in row or DATE in row] or [row for row in kinds if row.strip()]
     if not body:
         raise DataError("The table is empty; give a file with a row for each time and at least one numeric column.")
-    body = body[len(body) // 3 :]
-    width = Counter(map(len, reversed(body))).most_common(1)[0][0]
-    columns = zip(*(row[:width].ljust(width) for row in body), strict=True)
-    usual = "".join(max((NUMBER, DATE, TEXT), key=c.count) if set(c) != {EMPTY} else EMPTY for c in columns)
+    width = Counter(map(len, reversed(body[len(body) // 3 :]))).most_common(1)[0][0]
+    usual = "".join(map(_usual_kind, zip(*(row for row in body if len(row) == width), strict=True)))
     if header is not None:
         labels = list(rows[header - 1]) if header else []
         return Layout(labels + [""] * (width - len(labels)), header)
@@ -56,7 +54,11 @@ def find_layout(rows: Rows, header: int | None, notes: Notes) -> Layout:
     if not above:
         notes.say("There is no header, so the columns are named by position.")
         return Layout([""] * width, first)
-    chosen = max(above[-5:], key=lambda at: (*_header_rank(rows[at], width), at))
+    block = max((at for at in range(above[-1]) if at not in above), default=-1)  # a blank row ends the preamble
+    chosen = max(above[-5:], key=lambda at: (*_header_rank(rows[at], usual, at > block), at))
+    if DATE not in usual:  # a stray word does not make a row of numbers part of the header
+        first = next((at for at in above if at > chosen and 2 * kinds[at].count(NUMBER) >= width), first)
+        above = [at for at in above if at < first]
     labels = _labels(rows, chosen, [at for at in above if at >= chosen - 1], usual)
     for side, others in (("above", above[: above.index(chosen)]), ("below", above[above.index(chosen) + 1 :])):
         if others:
@@ -64,6 +66,13 @@ def find_layout(rows: Rows, header: int | None, notes: Notes) -> Layout:
             tell = notes.warn if side == "below" and NUMBER in kinds[others[0]] else notes.say
             tell(f"Skipped {counted(len(others), 'row')} {side} the header, starting with {example}.")
     return Layout(labels, first)
+
+
+def _usual_kind(column: tuple[str, ...]) -> str:
+    if set(column) == {EMPTY}:
+        return EMPTY
+    kind = max((DATE, NUMBER, TEXT), key=column[len(column) // 3 :].count)
+    return TEXT if kind == NUMBER and column.count(TEXT) > max(5, len(column) / 5) else kind  # ids such as A1 and 007
 
 
 def _first_data_row(rows: Rows, kinds: list[str], usual: str) -> int:
@@ -76,7 +85,7 @@ def _first_data_row(rows: Rows, kinds: list[str], usual: str) -> int:
         if dated >= 0:
             return kinds[at][dated : dated + 1] == DATE
         cells = [cell.strip() for cell in rows[at] if cell.strip()]
-        numbered = at == 0 and len(usual) > 1 and cells == [str(number) for number in range(max(2, len(cells)))]
+        numbered = at == 0 and _counts_columns(cells)
         truthful = any(cell.lower() in TRUTH for cell in cells[:1]) and NUMBER not in kinds[at]  # a column 'No'
         return not (numbered or truthful or set(numeric_cells(kinds[at])) & {TEXT, DATE})
 
@@ -92,13 +101,23 @@ def _first_data_row(rows: Rows, kinds: list[str], usual: str) -> int:
     return first
 
 
-def _header_rank(row: Sequence[str], width: int) -> tuple[bool, bool, int, bool]:
-    cells = [cell.strip() for cell in row if cell.strip()]
-    names_time = any(suggests(cell, TIME) for cell in cells)
+def _counts_columns(cells: list[str]) -> bool:
+    """Whether a row is 0, 1, 2, as pandas names columns, or a run of years."""
+    years = [int(cell) for cell in cells if re.fullmatch(r"(19|20)\d\d", cell)]
+    if len(years) > max(2, len(cells) / 2):
+        return years == list(range(years[0], years[0] + len(years)))
+    return cells == [str(number) for number in range(max(2, len(cells)))]
+
+
+def _header_rank(row: Sequence[str], usual: str, next_to_data: bool) -> tuple[int, ...]:
+    cells, dated = [cell.strip() for cell in row if cell.strip()], max(0, usual.find(DATE))
+    names_time = dated < len(row) and suggests(row[dated], TIME | PERIOD) and DATE not in map(cell_kind, cells)
     is_units = not names_time and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
     is_data = not names_time and 2 * sum(cell_kind(cell) != TEXT for cell in cells) >= len(cells)
-    wide = 2 * len(cells) >= width
-    return wide, wide and not is_units and not is_data, min(len(set(cells)), width - 1), names_time
+    filled = len(usual.replace(EMPTY, ""))
+    wide = 2 * len(cells) >= filled
+    distinct = min(len(set(cells)) + (not row[0].strip()), filled)
+    return wide, next_to_data, not is_units and not is_data, names_time and len(cells) >= filled, distinct
 
 
 def _labels(rows: Rows, chosen: int, neighbours: list[int], usual: str) -> list[str]:

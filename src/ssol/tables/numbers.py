@@ -16,11 +16,33 @@ from ssol.tables.messages import quoted
 from ssol.tables.raw import distinct_text, spread
 
 MISSING_WORDS = frozenset(
-    ["na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "null", "none", "nil", "missing", "<na>", "(null)", "\\n", "-", "--", "---", "–", "—", ".", "..", "...", ":", "?", "*", "nd", "n.d.", "n/e", "k.a.", "#n/a", "#n/a n/a", "#na", "#nv", "#value!", "#wert!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "no data", "undefined", ""]
+    {"", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "null", "none", "nil", "missing", "no data", "undefined"}
+    | {
+        "<na>",
+        "(null)",
+        "\\n",
+        "nd",
+        "n.d.",
+        "n/e",
+        "k.a.",
+        "-",
+        "--",
+        "---",
+        "–",
+        "—",
+        ".",
+        "..",
+        "...",
+        ":",
+        "?",
+        "*",
+    }
+    | {"#n/a", "#n/a n/a", "#na", "#nv", "#value!", "#wert!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"}
 )
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "wahr": 1.0, "falsch": 0.0}
 _DRESS = r"^([+-]?)\s*[$€£¥₹]\s*|\s*[%$€£¥₹]$"
-_LOOKS_NUMERIC = re.compile(r"[(+\-−]?[$€£¥₹]?\s?[+\-−]?(\d[\d.,'’\s]*|[.,]\d+)([eE][+-]?\d+)?\s?[%$€£¥₹)-]?|[+-]?inf")
+_DIGITS = r"(\d([\d.,'’]|\s(?=\d{3}))*|[.,]\d+)([eE][+-]?\d+)?"
+_LOOKS_NUMERIC = re.compile(rf"[(+\-−]?[$€£¥₹]?\s?[+\-−]?{_DIGITS}\s?[%$€£¥₹)-]?|[+-]?inf")
 
 
 def _style(decimal: str, group: str) -> str:
@@ -141,6 +163,8 @@ def settle_decimals(columns: dict[str, Numbers], given: str | None, separator: s
     for name, numbers in columns.items():
         mark = (given if all(numbers.votes) else None) or numbers.mark or common
         if numbers.if_comma is not None:
+            if numbers.grouped and mark and mark in numbers.doubt and not (given or numbers.mark):
+                raise _ambiguous(name, numbers)  # its own cells and the other columns disagree
             mark = mark or _unaided_mark(name, numbers, separator)
             numbers.values = numbers.if_comma if mark == "," else numbers.values
         marks[name] = mark or "."
@@ -152,7 +176,11 @@ def _unaided_mark(name: str, numbers: Numbers, separator: str | None) -> str:
         return "."
     if numbers.grouped:
         return "," if "." in numbers.doubt else "."
-    raise DataError(
+    raise _ambiguous(name, numbers)
+
+
+def _ambiguous(name: str, numbers: Numbers) -> DataError:
+    return DataError(
         f"In column {quoted(name)}, the mark in {quoted(numbers.doubt)} could set off decimals or thousands; "
         "say which mark is the decimal one with --decimal . or --decimal ,"
     )

@@ -91,12 +91,11 @@ def read_written(
             return stamps
     examples = text.iloc[:: max(1, len(text) // 499)].dropna().tolist() or text.dropna().tolist()
     stamps = _read_iso(text) or _read_any(name, text, options.date_order, notes, step, clock)
-    examples = [cell for cell in examples if dates.looks_like_date(cell)] or ["2001-01-01 00:00:00"]
-    if (stamps.wall == NO_TIME).all():
-        with warnings.catch_warnings(action="ignore"):
-            guess = guess_datetime_format(examples[0]) or ""
-        if guess.startswith(("%Y%m", "%Y-%m", "%a %b")):
-            return _read_formatted(name, text, guess)
+    if examples and not dates.has_usual_date(examples[len(examples) // 2]):
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError, ArithmeticError):
+            guess = guess_datetime_format(examples[len(examples) // 2]) or ""
+            if guess.startswith(("%Y%m", "%Y-%m", "%a %b")):  # the others leave day and month open
+                return _read_formatted(name, text, guess)
     return replace(stamps, writers={name: partial(dates.write_like, examples, stamps.date_order or "dmy")})
 
 
@@ -190,13 +189,15 @@ def _choose_order(
     """The one order in which the rows are evenly spaced, or else have the model's step."""
     if "." in example and "dmy" in walls and dates.shape(example) == "nnY":
         return "dmy"  # no country writes the month first with dots
-    unevenness, steps = {}, {}
+    unevenness, steps, turns = {}, {}, {}
     for order, wall in walls.items():
         wall = wall if clock is None else add(wall, clock.wall)
-        gaps = np.diff(np.unique(wall[wall != NO_TIME]))
+        moves, gaps = np.diff(wall[wall != NO_TIME]), np.diff(np.unique(wall[wall != NO_TIME]))
+        turns[order] = min((moves < 0).sum(), (moves > 0).sum())
         steps[order] = float(np.median(gaps)) if len(gaps) else np.inf
         unevenness[order] = gaps.max() / steps[order] if len(gaps) else 1.0
     even = [order for order in walls if unevenness[order] < 5 * min(unevenness.values())]
+    even = [order for order in even if not turns[order]] or even
     if step is not None and len(even) > 1:
         even = [order for order in even if 0.6 < steps[order] / step < 1.5]
     if len(even) != 1:
@@ -205,7 +206,7 @@ def _choose_order(
         raise DataError(f"Dates such as {quoted(example)} in column {quoted(name)} could be {readings}; give {flags}.")
     notes.warn(
         f"Dates such as {quoted(example)} in column {quoted(name)} were read {_ORDER_NAMES[even[0]]}, "
-        "which alone spaces the rows evenly; --date-order overrules that."
+        "which alone makes the rows run evenly; --date-order overrules that."
     )
     return even[0]
 

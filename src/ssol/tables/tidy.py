@@ -27,9 +27,9 @@ def read_tidy(frame: pd.DataFrame, options: ReadOptions, expect: Expected) -> Pa
         if not isinstance(times, pd.arrays.DatetimeArray):
             return None
         index = pd.DatetimeIndex(times, copy=False)
-        frame = frame.copy(deep=False)
-        del frame[others[0]]
-        names.remove(others[0])
+        at = names.index(others[0])
+        frame = frame.iloc[:, 1:] if at == 0 else frame.drop(columns=others)
+        del names[at]
     elif others or not isinstance(index, pd.DatetimeIndex):
         return None
     if (index.tz and zone_name(index.tz)) != grid.timezone or not _is_on_grid(index, expect):
@@ -54,7 +54,7 @@ def read_tidy(frame: pd.DataFrame, options: ReadOptions, expect: Expected) -> Pa
 
 def _is_on_grid(index: pd.DatetimeIndex, expect: Expected) -> bool:
     grid, step = expect.grid, expect.grid.step
-    times = index.values.astype("M8[us]", copy=False).view(np.int64)
+    times = (index if index.unit == "us" else index.as_unit("us")).asi8
     if not grid.follows_wall or (step.kind == "day" and grid.timezone is None):
         return bool((times[1:] - times[:-1] == step.size).all())
     if index.hasnans or times[-1] - times[0] < 0.8 * step.length * (len(times) - 1) or index[0].day > 28:

@@ -40,8 +40,8 @@ class TimeFinder:
         self.parts = {part: name for name in reversed(names) if (part := part_named(name))}
         if named and len(names) > 2 and len(self.parts) < len(names) and all(map(self._is_numeric, names)):
             self.parts = dict(zip(_PART_ORDER, names, strict=False))
-        elif "month" in self.parts and "minute" not in self.parts and "hour" in self.parts:
-            self.parts |= {"minute": name for name in names if name == "mm" != self.parts["month"]}
+        elif {"MM", "mm"} <= set(names):
+            self.parts |= {"month": "MM", "minute": "mm"}
 
     def find(self, notes: Notes) -> Stamps | None:
         stamps = self._from_date_column(notes) or self._from_parts() or self._from_numbers()
@@ -108,7 +108,7 @@ class TimeFinder:
         if not candidates:
             return None
         distinct = {name: self.table.cells[name].nunique() if len(candidates) > 1 else 2 for name in candidates}
-        clock = self._clock([name for name in self.names if name not in candidates])
+        clock = self._clock([name for name in self.names if name not in candidates], candidates[0])
 
         def rank(name: str) -> tuple[bool, ...]:
             coarse = 2 * distinct[name] <= max(distinct.values()) and (clock is None or distinct[name] == 1)
@@ -128,7 +128,8 @@ class TimeFinder:
         repeats = len(np.unique(wall)) < len(wall)
         return stamps.plus(clock) if self.named or repeats or (self.step or DAY) < DAY else stamps
 
-    def _clock(self, names: list[str]) -> Stamps | None:
+    def _clock(self, names: list[str], dated: str) -> Stamps | None:
+        """The time of day. `dated` is a column of the date: a row with no digit there may be one of totals."""
         written = [name for name in names if self._is_clock(name)]
         if written:
             name = min(written, key=lambda name: (suggests(name, SECONDARY_TIME), not suggests(name, TIME)))
@@ -139,7 +140,10 @@ class TimeFinder:
             parts.setdefault("hour", name)
         if "hour" not in parts:
             return None
-        name, hours = parts["hour"], self._numbers(parts["hour"])
+        is_data = as_text(self.table.cells[dated]).str.contains(r"\d").to_numpy(bool)
+        if dated == self.parts.get("year"):
+            is_data = is_data & (self._numbers(dated) < 9000)
+        name, hours = parts["hour"], np.where(is_data, self._numbers(parts["hour"]), np.nan)
         seen = hours[np.isfinite(hours)]
         if not len(seen) or seen.min() < 0 or seen.max() > 2400:
             return None
@@ -150,7 +154,7 @@ class TimeFinder:
             return Stamps(micros(np.rint(hours * 86_400), SECOND), {name: lambda at: wall_micros(at) % DAY / DAY})
         clock = Stamps(np.zeros(len(hours), np.int64))
         for part, (size, highest) in _CLOCK_PARTS.items():
-            values = self._numbers(parts[part]) if part in parts else None
+            values = np.where(is_data, self._numbers(parts[part]), np.nan) if part in parts else None
             if values is None or (values < 0).any() or (values > highest + 1).any():
                 break
             if part == "minute" and (values[np.isfinite(values)] % 1).any():
@@ -188,7 +192,7 @@ class TimeFinder:
         writers = {self.parts[part]: partial(_part_of, role) for part, role in zip(used, roles, strict=True)}
         stamps = Stamps(wall, dict(writers))
         daily = "day" in values or "dayofyear" in values
-        clock = self._clock([name for name in self.names if name not in writers]) if daily else None
+        clock = self._clock([name for name in self.names if name not in writers], self.parts["year"]) if daily else None
         return stamps if clock is None else stamps.plus(clock)
 
     def _from_numbers(self) -> Stamps | None:
