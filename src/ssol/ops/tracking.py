@@ -1,0 +1,141 @@
+"""Recording runs in MLflow: in the store that MLFLOW_TRACKING_URI names, or else the one a bare `mlflow ui` opens."""
+
+import math
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock
+
+from ssol.files import PathLike
+from ssol.ops.environment import require
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+    from ssol.model.model import Model
+
+DATABASE, ARTIFACTS = "mlflow.db", "mlruns"
+_LONGEST_KEY, _LONGEST_VALUE = 250, 6000
+
+
+def safe_key(name: str) -> str:
+    """A name that MLflow accepts; one that it does not would lose the whole batch."""
+    parts = re.sub(r"[^\w /.\-]", "_", name)[:_LONGEST_KEY].split("/")
+    # A key must also be a plain relative path.
+    return "/".join(re.sub(r"^(\.\.|\.$|$)", lambda dots: "_" * max(1, len(dots[0])), part) for part in parts)
+
+
+def flattened(content: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested mappings as one, under safe dotted keys. Names that would fall together are numbered."""
+    flat: dict[str, Any] = {}
+    for name, value in content.items():
+        entries = flattened(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
+        for key, leaf in entries.items():
+            free, number = safe_key(key), 1
+            while free in flat:
+                number += 1
+                free = f"{safe_key(key)[: _LONGEST_KEY - 8]}_{number}"
+            flat[free] = leaf
+    return flat
+
+
+@dataclass(frozen=True)
+class TrackedRun:
+    client: "MlflowClient"
+    id: str
+
+    def log_settings(self, settings: Mapping[str, Any]) -> None:
+        from mlflow.entities import Param
+
+        params = [Param(key, str(value)[:_LONGEST_VALUE]) for key, value in flattened(settings).items()]
+        self.client.log_batch(self.id, params=params)
+
+    def log_scores(self, scores: Mapping[str, Any]) -> None:
+        """The numbers among nested `scores`."""
+        self.log_points((key, value, 0) for key, value in flattened(scores).items())
+
+    def log_points(self, points: Iterable[tuple[str, Any, int]]) -> None:
+        """Points (name, value, step). What is not a finite number is left out."""
+        from mlflow.entities import Metric
+
+        now = int(1000 * time.time())
+        metrics = [
+            Metric(safe_key(name), float(value), now, step)
+            for name, value, step in points
+            if isinstance(value, int | float) and math.isfinite(value)
+        ]
+        self.client.log_batch(self.id, metrics=metrics)
+
+    def log_curves(self, curves: Mapping[str, Iterable[Mapping[str, Any]]]) -> None:
+        """Loss curves by loop, as `Record.to_json` gives them."""
+        self.log_points(
+            (f"{loop}/{kind}", check[kind], check["step"])
+            for loop, curve in curves.items()
+            for check in curve
+            for kind in ("training_loss", "validation_loss")
+        )
+
+    def log_model(self, model: "Model", folder: PathLike | None = None) -> None:
+        """A model's settings, loss curves and held-out scores, and the folder it was saved in as the artifact `model`."""
+        record = model.record.to_json()
+        shape = {"task": model.task, "horizon": model.horizon, "lookback": model.lookback, "seed": record["seed"]}
+        self.log_settings({**shape, "channels": len(model.channels), **model.settings.to_json()})
+        self.log_curves(record["curves"])
+        self.log_scores({"seconds": record["seconds"], "held_out": (record["held_out"] or {}).get("models", {})})
+        if folder is not None:
+            self.client.log_artifacts(self.id, os.fspath(folder), "model")
+
+    def log_file(self, path: PathLike, folder: str | None = None) -> None:
+        self.client.log_artifact(self.id, os.fspath(path), folder)
+
+
+class Store:
+    """An MLflow store, opened. Without MLFLOW_TRACKING_URI it is the local one in `root`, made on first use."""
+
+    def __init__(self, root: PathLike = ".") -> None:
+        require("mlflow")
+        from mlflow import MlflowClient
+
+        self.root, chosen = Path(root).resolve(), os.environ.get("MLFLOW_TRACKING_URI")
+        self.local = f"sqlite:///{(self.root / DATABASE).as_posix()}"
+        self.uri = chosen or self.local
+        with self.locked():
+            self.client = MlflowClient(self.uri, self.uri)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Two processes that create the same database, or the same entry in it, would crash one."""
+        if not self.uri.startswith("sqlite:///"):
+            yield
+            return
+        with FileLock(self.uri.removeprefix("sqlite:///").partition("?")[0] + ".lock", is_singleton=True):
+            yield
+
+    def experiment(self, name: str) -> str:
+        """The id of the experiment of this name, which is made, or brought back from the bin, if need be."""
+        with self.locked():
+            found = self.client.get_experiment_by_name(name)
+            if found is None:
+                folder = self.root / ARTIFACTS / re.sub(r"[^\w\-]", "_", name)[:100]
+                return self.client.create_experiment(name, folder.as_uri() if self.uri == self.local else None)
+            if found.lifecycle_stage != "active":
+                self.client.restore_experiment(found.experiment_id)
+            return found.experiment_id
+
+    @contextmanager
+    def run(self, experiment: str, name: str, tags: Mapping[str, Any] | None = None) -> Iterator[TrackedRun]:
+        """A new run, which ends as FINISHED only if the block does."""
+        texts = {key: str(value)[:_LONGEST_VALUE] for key, value in flattened(tags or {}).items()}
+        run_id = self.client.create_run(self.experiment(experiment), tags=texts, run_name=name).info.run_id
+        status = "FAILED"
+        try:
+            yield TrackedRun(self.client, run_id)
+            status = "FINISHED"
+        finally:
+            self.client.set_terminated(run_id, status)
