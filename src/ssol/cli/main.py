@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from ssol.cli import inspect
+from ssol.cli.options import notes_on_stderr
 from ssol.errors import InputError, SsolError
 
 COMMANDS = (inspect,)
@@ -28,7 +29,8 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
-        return arguments.run(arguments) or 0
+        with notes_on_stderr(getattr(arguments, "quiet", False)):
+            return arguments.run(arguments) or 0
     except SsolError as error:
         print(f"ssol: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

@@ -91,7 +91,7 @@ class Bounds:
         limits, automatic = self.limits.copy(), self.automatic.copy()
         for name, pair in requests.items():
             if not (isinstance(pair, str) and pair == "auto"):
-                limits[:, channels.index(name)], automatic[channels.index(name)] = _parse_limits(pair), False
+                limits[:, channels.index(name)], automatic[channels.index(name)] = parse_limits(pair), False
         return Bounds(limits, automatic, self.never_negative)
 
     def of(self, history: np.ndarray, speaks_for_itself: bool) -> np.ndarray:
@@ -106,11 +106,11 @@ class Bounds:
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Bounds":
-        limits = np.array([_parse_limits(pair) for pair in zip(content["lower"], content["upper"], strict=True)]).T
+        limits = np.array([parse_limits(pair) for pair in zip(content["lower"], content["upper"], strict=True)]).T
         return cls(limits, np.array(content["automatic"], bool), np.array(content["never_negative"], bool))
 
 
-def _parse_limits(pair: Any) -> tuple[float, float]:
+def parse_limits(pair: Any) -> tuple[float, float]:
     if pair is None or (isinstance(pair, str) and pair == "none"):
         return -math.inf, math.inf
     try:
