@@ -38,20 +38,26 @@ class Split:
         return max(len(item.values) - self.held, (len(item.values) + 1) // 2 if item.id is not None else 0)
 
 
-def _typical_length(panel: Panel) -> int:
+def typical_length(panel: Panel) -> int:
     """The length of the item that the middle row belongs to, so that a crowd of tiny items decides nothing."""
     lengths = np.sort([len(item.values) for item in panel.items])
     return int(lengths[np.searchsorted(lengths.cumsum(), lengths.sum() / 2)])
 
 
+def least_rows(horizon: int, lookback: int | None, validation: int | None) -> int:
+    """The fewest rows to fit on."""
+    least_lookback = lookback or (_LEAST_LOOKBACK if horizon else _LEAST_GAP_WINDOW)
+    return least_lookback + horizon + _LEAST_WINDOWS + (validation or (horizon or least_lookback) + 3)
+
+
 def choose_split(panel: Panel, horizon: int, lookback: int | None, validation: int | None) -> Split:
     """Raises if the table is too short. A `horizon` of zero means imputation."""
-    rows = _typical_length(panel)
+    rows = typical_length(panel)
     least_lookback = lookback or (_LEAST_LOOKBACK if horizon else _LEAST_GAP_WINDOW)
     least_training, least_held = least_lookback + horizon + _LEAST_WINDOWS, horizon or least_lookback
     if validation is not None and validation < least_held:
         raise SettingError(f"validation is {validation} rows; give at least {least_held}, so that one window fits.")
-    needed = least_training + (validation or least_held + 3)
+    needed = least_rows(horizon, lookback, validation)
     if rows < needed:
         whose = "The table has" if not panel.has_ids else "The typical item has"
         purpose, cure = (f"a horizon of {horizon}", "a shorter horizon") if horizon else ("imputation", "")
@@ -108,7 +114,7 @@ def plan(
     by_name = np.argsort(np.array(panel.channels, dtype=object))
     clocked = [(values[:, by_name], panel.grid.clock(index)) for values, index in zip(training, stamps, strict=True)]
     cycles = find_cycles(clocked, panel.grid.calendar_cycles())
-    typical = _typical_length(panel) - split.held
+    typical = typical_length(panel) - split.held
     if lookback is None:
         most_for_gaps = min(_GAP_WINDOW, split.held, typical - _LEAST_WINDOWS)
         lookback = choose_lookback(typical, horizon, cycles) if horizon else most_for_gaps

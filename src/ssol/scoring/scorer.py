@@ -19,6 +19,31 @@ def crps(quantiles: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return error @ (weights * LEVELS).astype(error.dtype) - np.minimum(error, 0) @ weights
 
 
+def cell_scores(quantiles: np.ndarray, bands: np.ndarray, truth: np.ndarray) -> dict[str, np.ndarray]:
+    """What each cell adds to the metrics, from its quantiles at LEVELS. Only cells with a `count` mean anything."""
+    counted = ~np.isnan(truth)
+    if not np.isfinite(quantiles[counted] if not counted.all() else quantiles).all():
+        raise ValueError("The forecast holds values that are not finite, so it cannot be scored.")
+    error = quantiles[..., len(LEVELS) // 2] - truth
+    inside = (bands[..., 0] <= truth) & (truth <= bands[..., -1])
+    return {
+        "count": counted,
+        "absolute": np.abs(error),
+        "squared": np.square(error),
+        "crps": crps(quantiles, truth),
+        "magnitude": np.abs(truth),
+        "inside": inside,
+        "width": bands[..., -1] - bands[..., 0],
+    }
+
+
+def count_below(bands: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each of LEVELS, how many true values lie below that quantile."""
+    # A tie counts half, or a forecast of exactly zero at night would look miscalibrated at every level.
+    below = (truth[..., None] < bands).view(np.uint8) + (truth[..., None] <= bands).view(np.uint8)
+    return np.ones(truth.size, np.float32) @ below.reshape(-1, len(LEVELS)) / np.float64(2)
+
+
 def _ratio(numerator: Any, denominator: Any) -> Any:
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.where(np.asarray(denominator) > 0, np.divide(numerator, denominator), np.nan)
@@ -58,25 +83,11 @@ class Scorer:
     def update_quantiles(self, quantiles: np.ndarray, truth: np.ndarray, bands: np.ndarray | None = None) -> None:
         """Add a forecaster's quantiles at LEVELS, [window, time, channel, level]. Without paths, sums go unscored."""
         bands = quantiles if bands is None else bands
-        counted = ~np.isnan(truth)
-        if not np.isfinite(quantiles[counted] if not counted.all() else quantiles).all():
-            raise ValueError("The forecast holds values that are not finite, so it cannot be scored.")
-        error = quantiles[..., len(LEVELS) // 2] - truth
-        inside = (bands[..., 0] <= truth) & (truth <= bands[..., -1])
-        cells = {
-            "count": counted,
-            "absolute": np.abs(error),
-            "squared": np.square(error),
-            "crps": crps(quantiles, truth),
-            "magnitude": np.abs(truth),
-            "inside": inside,
-            "width": bands[..., -1] - bands[..., 0],
-        }
+        cells = cell_scores(quantiles, bands, truth)
+        counted, inside = cells["count"], cells["inside"]
         for name, values in cells.items():
             self._cells[name] += np.where(counted, values, 0).sum(0, dtype=np.float64)
-        # A tie counts half, or a forecast of exactly zero at night would look miscalibrated at every level.
-        below = (truth[..., None] < bands).view(np.uint8) + (truth[..., None] <= bands).view(np.uint8)
-        self._totals["below"] += np.ones(truth.size, np.float32) @ below.reshape(-1, len(LEVELS)) / np.float64(2)
+        self._totals["below"] += count_below(bands, truth)
         if self.bounds is not None:
             off_bound = (truth > self.bounds[0]) & (truth < self.bounds[1])
             self._totals["off_bound"] += off_bound.sum()
