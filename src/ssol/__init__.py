@@ -9,22 +9,29 @@ from typing import TYPE_CHECKING, Any
 from ssol.errors import DataError, InputError, ModelError, OutputError, SettingError, SsolError, TrainingError
 
 if TYPE_CHECKING:
+    from ssol.model.backtest_fitting import backtest
+    from ssol.model.backtest_result import Backtest
     from ssol.model.fills import Imputation
     from ssol.model.fitting import fit
     from ssol.model.forecasts import Forecast
     from ssol.model.model import Model, load
+    from ssol.report.plots import plot
     from ssol.tables import read
 
 _HOMES = {
+    "Backtest": "ssol.model.backtest_result",
     "Forecast": "ssol.model.forecasts",
     "Imputation": "ssol.model.fills",
     "Model": "ssol.model.model",
+    "backtest": "ssol.model.backtest_fitting",
     "fit": "ssol.model.fitting",
     "load": "ssol.model.model",
+    "plot": "ssol.report.plots",
     "read": "ssol.tables",
 }
 
 __all__ = [
+    "Backtest",
     "DataError",
     "Forecast",
     "Imputation",
@@ -35,8 +42,10 @@ __all__ = [
     "SettingError",
     "SsolError",
     "TrainingError",
+    "backtest",
     "fit",
     "load",
+    "plot",
     "read",
 ]
 

@@ -4,22 +4,45 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
+from typing import Any, NoReturn
 
-from ssol.cli import inspect
+import ssol
+from ssol.cli import backtest, fit, forecast, impute, inspect
 from ssol.cli.options import notes_on_stderr
 from ssol.errors import InputError, SsolError
 
-COMMANDS = (inspect,)
+COMMANDS = (
+    inspect,
+    fit,
+    forecast,
+    impute,
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **keywords: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(allow_abbrev=False, **keywords)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"ssol: {message[0].upper()}{message[1:]}; see `{self.prog} --help`.\n")
+
+
+class _Version(argparse.Action):
+    """argparse's own would have every command pay for looking the version up."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(f"ssol {ssol.__version__}")
+        parser.exit()
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="ssol",
         description="Probabilistic forecasts and gap filling for tables of time series.",
         epilog="Start with `ssol demo`, or `ssol forecast my.csv --horizon 2d --plot f.png`.",
     )
-    parser.add_argument("--version", action="version", version=f"ssol {version('ssol')}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS:
         command.register(commands)
@@ -27,7 +50,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    parser, words = build_parser(), sys.argv[1:] if argv is None else argv
+    if not words:
+        parser.print_help(sys.stderr)
+        return 2
+    arguments = parser.parse_args(words)
     try:
         with notes_on_stderr(getattr(arguments, "quiet", False)):
             return arguments.run(arguments) or 0

@@ -37,6 +37,12 @@ def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help="a folder that `ssol fit` wrote; without one, a model is fitted first")
 
 
+def add_future_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--future", metavar="FILE", help="the --known columns over the horizon, unless DATA ends in them"
+    )
+
+
 def add_fitting_arguments(parser: argparse.ArgumentParser, *, horizon: bool = True) -> None:
     if horizon:
         parser.add_argument("--horizon", metavar="H", help="how far to forecast: steps (192) or a duration (8d, 6h)")

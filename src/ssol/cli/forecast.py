@@ -1,0 +1,54 @@
+"""`ssol forecast`: the mean and quantiles of what comes after a table's last row."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from ssol.cli import options, outputs
+from ssol.cli.reading import add_reading_arguments
+from ssol.cli.training import draw_forecast
+
+if TYPE_CHECKING:
+    from ssol.model.results import Result
+
+_NOTES = f"""{outputs.FORMATS}
+
+examples:
+  ssol forecast my.csv --horizon 2d --plot f.png
+  ssol forecast my.csv --model model --out forecast.csv --paths paths.parquet
+  ssol forecast sites.csv --id site --known price --future future.csv --horizon 24"""
+
+
+def register(commands: Any) -> None:
+    parser = options.add_command(commands, "forecast", "forecast what follows a table's last row", _NOTES)
+    options.add_data_argument(parser)
+    options.add_model_argument(parser)
+    options.add_future_argument(parser)
+    group = parser.add_argument_group("outputs")
+    group.add_argument("--out", metavar="FILE", help="write the mean and quantiles (default: CSV on standard output)")
+    outputs.add_path_and_plot_arguments(group)
+    options.add_fitting_arguments(parser)
+    options.add_sampling_arguments(parser)
+    add_reading_arguments(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ssol.tables import write_table
+
+    options.check_flags(arguments)
+    outputs.check_result_outputs(arguments, "out")
+    model = None
+    if arguments.model is not None:
+        model = options.open_model(arguments.model, arguments.device)
+        options.check_same_horizon(model, arguments.horizon)
+
+    def check(shaped: "Result") -> None:
+        outputs.check_result_fits(arguments, shaped, {"out": outputs.count_cells(shaped)})
+
+    result = draw_forecast(arguments, model, check)
+    # Files come before standard output, whose reader may leave early.
+    if arguments.out is not None:
+        write_table(result.to_frame(), arguments.out)
+    outputs.write_paths_and_plot(arguments, result)
+    if arguments.out is None:
+        write_table(result.to_frame(), None)

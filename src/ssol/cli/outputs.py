@@ -1,0 +1,59 @@
+"""What `forecast` and `impute` both write: every path, and a picture."""
+
+import argparse
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ssol.cli.options import check_outputs
+from ssol.errors import OutputError, SettingError
+
+if TYPE_CHECKING:
+    from ssol.model.results import Result
+
+FORMATS = "The format of a table follows its suffix: .csv, .tsv, .csv.gz, .parquet or .xlsx."
+
+
+def add_path_and_plot_arguments(group: Any) -> None:
+    group.add_argument("--paths", metavar="FILE", help="write every path as a long table")
+    group.add_argument("--plot", metavar="FILE", help="draw a picture (.png, .svg) or a page that zooms (.html)")
+    group.add_argument("--plot-channels", metavar="NAMES", help="the channels in the picture (default: the first few)")
+    group.add_argument("--plot-items", metavar="IDS", help="the items in the picture (default: the first few)")
+
+
+def check_result_outputs(arguments: argparse.Namespace, *tables: str) -> None:
+    """`tables` name the command's own outputs."""
+    from ssol.report.plots import PLOT_SUFFIXES
+    from ssol.tables import TABLE_SUFFIXES
+
+    check_outputs(arguments, dict.fromkeys((*tables, "paths"), TABLE_SUFFIXES) | {"plot": PLOT_SUFFIXES})
+    chooses = arguments.plot_channels is not None or arguments.plot_items is not None
+    if chooses and not (arguments.plot or "").lower().endswith((".png", ".svg")):
+        raise SettingError(
+            "--plot-channels and --plot-items choose what a picture shows; add --plot with .png or .svg."
+        )
+
+
+def check_result_fits(arguments: argparse.Namespace, shaped: "Result", rows: Mapping[str, int]) -> None:
+    """Refuse what a result like `shaped` could not be written to. `rows` has the length of each table output."""
+    from ssol.report.panels import choose_panels
+    from ssol.tables.writing import XLSX_ROWS
+
+    for name, count in {**rows, "paths": count_cells(shaped) * arguments.samples}.items():
+        path = getattr(arguments, name) or ""
+        if path.lower().endswith(".xlsx") and count >= XLSX_ROWS:
+            raise OutputError(f"Cannot write {path}: {count:,} rows do not fit a worksheet; write .parquet or .csv.")
+    choose_panels(shaped, arguments.plot_channels, arguments.plot_items)
+
+
+def count_cells(result: "Result") -> int:
+    return sum(len(one.timestamps) for _, one in result.each()) * len(result.channels)
+
+
+def write_paths_and_plot(arguments: argparse.Namespace, result: "Result") -> None:
+    from ssol.report.plots import plot
+    from ssol.tables import write_table
+
+    if arguments.paths:
+        write_table(result.path_frames(), arguments.paths)
+    if arguments.plot:
+        plot(result, arguments.plot, channels=arguments.plot_channels, items=arguments.plot_items)

@@ -1,0 +1,48 @@
+"""A result as a picture or a page. The plotting libraries load only when one is drawn."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ssol.errors import SettingError
+from ssol.files import PathLike, check_output
+from ssol.model.results import Result
+from ssol.report.panels import choose_panels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PLOT_SUFFIXES = (".png", ".svg", ".html")
+
+
+def plot(
+    result: Result,
+    path: PathLike | None = None,
+    *,
+    channels: Any = None,
+    items: Any = None,
+    start: Any = None,
+    end: Any = None,
+    title: str | None = None,
+) -> "Figure | None":
+    """Draw a forecast as a fan chart, or an imputation around its gaps, and return the matplotlib figure.
+
+    `path` ends in .png or .svg, or in .html for a page that zooms and has its own chooser (no figure is returned).
+    `channels` and `items` choose the panels; `start` and `end` the period, as for `result.total`.
+    """
+    if not isinstance(result, Result):
+        raise SettingError(f"Cannot plot a {type(result).__name__}; give what model.forecast or model.impute returns.")
+    if path is not None:
+        check_output(path, suffixes=PLOT_SUFFIXES)
+        if Path(path).name.lower().endswith(".html"):
+            if any(choice is not None for choice in (channels, items, start, end, title)):
+                raise SettingError("A page has its own chooser; give only the path, or write .png or .svg.")
+            from ssol.report.page import write_result_page
+
+            write_result_page(result, path)
+            return None
+    from ssol.report.figures import draw_figure, save_figure
+
+    figure = draw_figure(result, choose_panels(result, channels, items, start, end), title)
+    if path is not None:
+        save_figure(figure, path)
+    return figure
