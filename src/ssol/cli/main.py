@@ -16,6 +16,7 @@ COMMANDS = (
     fit,
     forecast,
     impute,
+    backtest,
 )
 
 

@@ -1,5 +1,7 @@
 """A trained model, as users hold it."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,8 @@ import torch
 from ssol.config import Settings, whole_number
 from ssol.errors import ModelError
 from ssol.files import PathLike
+from ssol.model.backtest import backtest_panel, source_name
+from ssol.model.backtest_result import Backtest
 from ssol.model.devices import choose_device
 from ssol.model.fills import Imputation, impute_panel
 from ssol.model.forecasts import Forecast, forecast_panel
@@ -90,6 +94,30 @@ class Model:
         return forecast_panel(
             self.schema, self.network, self.schema.read(history, **reading), future, *sampling, bounds
         )
+
+    def backtest(
+        self,
+        data: Any,
+        *,
+        origins: int | None = None,
+        rivals: Mapping[str, "Model"] | None = None,
+        samples: int = 100,
+        seed: int = 0,
+        bounds: Any = "auto",
+        device: str | None = None,
+        quiet: bool = False,
+        **reading: Any,
+    ) -> Backtest:
+        """Forecast from many origins in the rows of `data` that this model never saw, beside two baselines.
+
+        `origins` is the most for each item; 100 or more in all if left out. `rivals` are other models by name: all are
+        scored on the same origins, in rows that none of them saw. Print the result for its scores and its verdict.
+        """
+        samples, seed, _ = self._ready("forecast", samples, seed, DEFAULT_QUANTILES, device)
+        each = None if origins is None else whole_number("origins", origins)
+        schema = replace(self.schema, bounds=self.schema.bounds.overridden(self.schema.channels, bounds))
+        model, panel = Model(schema, self.network, self.record), schema.read(data, **reading)
+        return backtest_panel(model, panel, rivals or {}, each, samples, seed, quiet, source_name(data))
 
     def impute(
         self,
