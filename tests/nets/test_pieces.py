@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import torch
+
+from ssol.nets.conditioning import knot_scores, to_scores, to_values
+from ssol.nets.gaps import bridge
+from ssol.nets.layers import ChannelMixing, dropout
+
+NAN = float("nan")
+
+
+def test_gaps_are_bridged_as_numpy_interpolates():
+    values = torch.tensor([NAN, 1, NAN, NAN, 7, 2, NAN])
+    bridged, seen = bridge(values), ~values.isnan()
+    np.testing.assert_allclose(bridged.line, np.interp(range(7), np.flatnonzero(seen), values[seen]), rtol=1e-6)
+    assert bridged.since.tolist() == [np.inf, 0, 1, 2, 0, 0, 1]
+    assert bridged.until.tolist() == [1, 0, 2, 1, 0, 0, np.inf]
+
+
+def test_a_bridge_reaches_values_outside_the_window():
+    line = bridge(torch.full((3,), NAN), torch.tensor([0.0, 2, 10, 6])).line
+    assert line.tolist() == pytest.approx([2, 3, 4])
+
+
+def test_scores_map_to_a_normal_law_and_back_also_beyond_the_knots():
+    knots = (3 + 2 * knot_scores())[None, :, None].expand(1, -1, 5)
+    scores = torch.tensor([[[-6, -0.45, 0, 1.0, 4.2]]])
+    values = to_values(knots, scores.clone())
+    torch.testing.assert_close(values, 3 + 2 * scores)
+    torch.testing.assert_close(to_scores(knots, values[:, 0]), scores[:, 0])
+
+
+def test_dropout_keeps_the_mean_and_is_off_without_a_generator():
+    ones = torch.ones(100_001)
+    dropped = dropout(ones, 0.25, torch.Generator().manual_seed(0))
+    assert (float(dropped.mean()), float((dropped == 0).float().mean())) == pytest.approx((1, 0.25), abs=0.01)
+    assert dropout(ones, 0.25, None) is ones
+
+
+def test_channel_mixing_is_its_low_rank_matrix():
+    mixing, x = ChannelMixing(6, 2), torch.randn(3, 4, 6, 5)
+    torch.testing.assert_close(mixing(x, torch.tensor(2.0)), 2 * mixing.scatter @ mixing.gather @ x)
