@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from ssol.model.fitting import fit
     from ssol.model.forecasts import Forecast
     from ssol.model.model import Model, load
+    from ssol.report.page import write_report
+    from ssol.report.demo import demo
     from ssol.report.plots import plot
     from ssol.tables import read
 
@@ -24,10 +26,12 @@ _HOMES = {
     "Imputation": "ssol.model.fills",
     "Model": "ssol.model.model",
     "backtest": "ssol.model.backtest_fitting",
+    "demo": "ssol.report.demo",
     "fit": "ssol.model.fitting",
     "load": "ssol.model.model",
     "plot": "ssol.report.plots",
     "read": "ssol.tables",
+    "write_report": "ssol.report.page",
 }
 
 __all__ = [
@@ -43,10 +47,12 @@ __all__ = [
     "SsolError",
     "TrainingError",
     "backtest",
+    "demo",
     "fit",
     "load",
     "plot",
     "read",
+    "write_report",
 ]
 
 

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import ssol
-from ssol.cli import backtest, fit, forecast, impute, inspect
+from ssol.cli import ask, backtest, demo, fit, forecast, impute, inspect
 from ssol.cli.options import notes_on_stderr
 from ssol.errors import InputError, SsolError
 
 COMMANDS = (
+    demo,
     inspect,
     fit,
     forecast,
+    ask,
     impute,
     backtest,
 )

@@ -43,14 +43,20 @@ def add_future_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_effort_argument(parser: Any) -> None:
+    text = "scales the training steps: 0.2 for a quick look (default: 1)"
+    parser.add_argument("--effort", type=float, metavar="FACTOR", help=text)
+
+
 def add_fitting_arguments(parser: argparse.ArgumentParser, *, horizon: bool = True) -> None:
     if horizon:
         parser.add_argument("--horizon", metavar="H", help="how far to forecast: steps (192) or a duration (8d, 6h)")
-    add = parser.add_argument_group("fitting").add_argument
+    group = parser.add_argument_group("fitting")
+    add = group.add_argument
     add("--lookback", metavar="L", help="rows that the model reads at once, as steps or a duration (default: chosen)")
     add("--validation", metavar="ROWS", help="rows at the end kept for early stopping and calibration (default: 15%%)")
     add("--recipe", choices=RECIPES, help="'paper' is the method as published, whose bands are too narrow")
-    add("--effort", type=float, metavar="FACTOR", help="scales the training steps: 0.2 for a quick look (default: 1)")
+    add_effort_argument(group)
     add("--holidays", metavar="COUNTRY", help="learn from a country's public holidays: DE, US, ...")
     add(
         "--bounds",

@@ -42,6 +42,7 @@ class _FilledPaths(ItemPaths):
         self.window, self.hop = schema.layout.window, max(1, schema.layout.window // 2)
         self.block_rows = self.hop * max(2, _BLOCK_CELLS // (samples * schema.layout.channels * self.hop))
         self.units = schema.units(item.values, bounds)
+        self.limits = self.units.limits[:, schema.chosen]
         self.before = max(0, self.window - len(item.values))
         self.rows = schema.rows(item, self.units, self.before)
         self.empty = np.isnan(self.observed).all(0)

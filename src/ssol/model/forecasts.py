@@ -50,6 +50,7 @@ class _FuturePaths(ItemPaths):
         self.schema, self.network, self.seed = schema, network, derive_seed(seed, item.id)
         self.block_rows = max(1, _BLOCK_CELLS // (samples * len(schema.targets)))
         self.units = schema.units(item.values, bounds)
+        self.limits = self.units.limits[:, schema.chosen]
         constant = self.units.scaling.constant
         self.still = still_values(schema, constant, recent.values) if constant.any() else None
         rows = schema.rows(recent, self.units, layout.lookback - len(recent.values), stamps, future).to(network.device)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ssol.errors import SettingError
+from ssol.model.questions import Questions
 from ssol.scoring.quantiles import band_quantiles, sorted_last
 from ssol.tables import Grid, check_path_cells
 from ssol.tables.messages import listed, quoted
@@ -38,6 +39,8 @@ class ItemPaths(ABC):
     block_rows: int
     observed: np.ndarray | None = None
     """[time, channel], for imputation: the cells that paths repeat, and NaN in the gaps."""
+    limits: np.ndarray | None = None
+    """[2, channel]: the bounds that drawn values keep to."""
 
     def __init__(self, timestamps: pd.Index, samples: int, channels: int, history: tuple[pd.Index, np.ndarray]) -> None:
         self.timestamps, self.history = timestamps, history
@@ -85,7 +88,7 @@ class ItemPaths(ABC):
         return [self._summaries[level] for level in (None, *levels)]
 
 
-class Result:
+class Result(Questions):
     """Paths for one item or for many. `skipped` names the items that have none, and why."""
 
     def __init__(
@@ -162,6 +165,9 @@ class Result:
         """[level, time, channel]"""
         return np.stack(self._only.summaries(self.quantile_levels if levels is None else check_quantiles(levels))[1:])
 
+    def _levels(self, quantiles: Any) -> tuple[float, ...]:
+        return self.quantile_levels if quantiles is None else check_quantiles(quantiles)
+
     def _labels(self, item_id: str | None, stamps: pd.Index, repeat: int) -> dict[str, Any]:
         names = pd.array(self.channels, dtype="str")
         channel = names.take(np.tile(np.arange(len(names)).repeat(repeat), len(stamps)))
@@ -170,7 +176,7 @@ class Result:
 
     def frames(self, quantiles: Any = None) -> Iterator[pd.DataFrame]:
         """`to_frame()` in pieces."""
-        levels = self.quantile_levels if quantiles is None else check_quantiles(quantiles)
+        levels = self._levels(quantiles)
         names = ["mean", *(np.format_float_positional(level) for level in levels)]
         step = max(1, _FRAME_ROWS // len(self.channels))
         for item_id, item in self._items.items():

@@ -23,6 +23,12 @@ from ssol.tables import printable
 
 _INK, _FAINT, _BLUE, _ORANGE = "#22272e", "#6e7781", "#1f63b5", "#d9730d"
 _PATHS_SHOWN, _LEAST_HISTORY, _LONGEST_LABEL = 3, 48, 70
+# By the ticks' spacing, from years to seconds: a tick, a tick that begins the next larger unit, and the axis's corner.
+_DATE_FORMATS: dict[str, Any] = {
+    "formats": ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"],
+    "zero_formats": ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
+    "offset_formats": ["", "", "%Y", "%Y", "%d %b %Y", "%d %b %Y %H:%M"],
+}
 _TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
@@ -166,7 +172,7 @@ def _dress(axes: Axes, view: View, name: str) -> None:
     if isinstance(stamps, pd.DatetimeIndex):
         locator = AutoDateLocator(tz=stamps.tz, minticks=3, maxticks=9)
         axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=stamps.tz))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=stamps.tz, **_DATE_FORMATS))
     else:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     for axis in (axes.xaxis, axes.yaxis):

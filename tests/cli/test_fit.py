@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import pytest
+
+from ssol import load
+from ssol.training import loop
+
+FIT = "fit my.csv --horizon 6h --lookback 24 --effort 0.01"
+
+
+def test_an_interrupted_fit_resumes_and_ends_as_an_unbroken_one(ssol, monkeypatch):
+    descend, steps = loop._State.descend, []
+
+    def counted(state, loss):
+        steps.append(None)
+        if len(steps) == limit:
+            raise KeyboardInterrupt
+        return descend(state, loss)
+
+    monkeypatch.setattr(loop._State, "descend", counted)
+    total = sum(curve[-1].step for curve in load("model").record.curves.values())
+    limit = total - 1
+    ssol(f"{FIT} --out resumed --checkpoints progress", status=130)
+    assert not Path("resumed").exists()
+    ssol(f"{FIT} --out resumed --checkpoints progress")
+    assert len(steps) - limit < total / 2 and not Path("progress").exists()
+    assert Path("resumed/weights.safetensors").read_bytes() == Path("model/weights.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("table", "model", "task"), [("my.csv", "model", "forecast"), ("data.csv", "filler", "impute")]
+)
+def test_a_warm_start_may_replace_its_own_model(ssol, table, model, task):
+    before = load(model)
+    with Path(table).open("a") as file:
+        file.write("2024-01-13 00:00:00,80,1,40\n")
+    assert ssol(f"fit {table} --from {model} --out {model} --quiet") == ("", "")
+    after = load(model)
+    assert (after.task, after.lookback, after.horizon) == (task, before.lookback, before.horizon)
+    assert after.record.seen_until > before.record.seen_until

@@ -1,0 +1,97 @@
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ssol import load
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text))
+
+
+def test_standard_output_holds_the_librarys_forecast_and_nothing_else(ssol):
+    printed = ssol("forecast my.csv --model model --seed 3 --samples 30 --quantiles 0.1,0.9 --horizon 6 --quiet")
+    expected = load("model").forecast("my.csv", seed=3, samples=30, quantiles=[0.1, 0.9]).to_frame()
+    forecast = table(printed.out)
+    assert list(forecast) == ["timestamp", "channel", "mean", "0.1", "0.9"] and printed.err == ""
+    assert forecast["timestamp"][0] == "2024-01-13 00:00:00"
+    np.testing.assert_allclose(forecast.iloc[:, 2:], expected.iloc[:, 2:])
+
+
+def test_fitting_first_from_standard_input_equals_fit_then_forecast(ssol):
+    printed = ssol("forecast - --horizon 6h --lookback 24 --effort 0.01", stdin=Path("my.csv").read_bytes())
+    assert "seasonal naive" in printed.err and "90% band covers" in printed.err
+    np.testing.assert_allclose(
+        table(printed.out)["mean"], table(ssol("forecast my.csv --model model").out)["mean"], 1e-5
+    )
+
+
+def test_the_files_agree(ssol):
+    assert (
+        ssol("forecast my.csv --model model --out f.xlsx --paths p.parquet --plot f.svg --plot-channels price").out
+        == ""
+    )
+    paths, picture = pd.read_parquet("p.parquet"), Path("f.svg").read_text()
+    assert list(paths) == ["timestamp", "channel", "sample_id", "value"] and len(paths) == 6 * 3 * 100
+    means = paths.groupby(["timestamp", "channel"], sort=False)["value"].mean()
+    np.testing.assert_allclose(means, pd.read_excel("f.xlsx", engine="openpyxl")["mean"])
+    assert ">price<" in picture and ">load<" not in picture
+
+
+def test_bounds_hold_the_paths(ssol):
+    ssol("forecast my.csv --model model --bounds load=90:95 --bounds temperature=:0 --paths p.csv")
+    values = pd.read_csv("p.csv").groupby("channel")["value"]
+    assert 90 <= values.min()["load"] <= values.max()["load"] <= 95 and values.max()["temperature"] <= 0
+
+
+def test_a_future_on_standard_input_serves_the_check_and_the_forecast(ssol):
+    flags = "--id site --known price --horizon 6 --lookback 24 --effort 0.01"
+    piped = table(ssol(f"forecast sites.csv {flags} --future -", stdin=Path("future.csv").read_bytes()).out)
+    assert piped["item_id"].tolist() == ["north"] * 6 + ["south"] * 6
+    saved = table(ssol("forecast sites.csv --model sites --future future.csv").out)
+    np.testing.assert_allclose(piped["mean"], saved["mean"], 1e-5)
+
+
+def test_answers_come_from_the_forecasts_paths(ssol):
+    paths = load("model").forecast("my.csv", seed=2).paths[:, 1:4]
+    level = float(np.median(paths[..., :2].sum(2).max(1)))
+    scope = "--channels load,temperature --across sum --start +1 --end '2024-01-13 03:00'"
+    answers = table(ssol(f"ask my.csv --model model --seed 2 --total --peak --above {level} --below 0 {scope}").out)
+    assert [question.split()[0] for question in answers["question"]] == ["total", "peak", "above", "below"]
+    assert answers["mean"][0] == pytest.approx(paths[..., :2].sum((1, 2)).mean())
+    assert answers["chance"][2:].tolist() == [0.5, 0]
+
+
+def test_a_path_band_is_wider_than_the_band_of_single_cells_and_keeps_to_bounds(ssol):
+    band = table(ssol("ask my.csv --model model --path-band --bounds temperature=0:").out)
+    cells = table(ssol("forecast my.csv --model model --bounds temperature=0:").out)
+    assert (band["upper"] - band["lower"]).sum() > 1.1 * (cells["0.95"] - cells["0.05"]).sum()
+    assert band["lower"].min() == 0
+
+
+def test_totals_of_a_table_with_gaps_are_uncertain_only_where_it_has_them(ssol):
+    answers = table(ssol("ask data.csv --model filler --total --per day --channels temperature").out)
+    assert (answers["0.95"] > answers["0.05"]).tolist() == [day == 4 for day in range(12)]
+    assert answers["mean"][0] == pytest.approx(pd.read_csv("data.csv")["temperature"][:24].sum())
+
+
+def test_help_loads_nothing_heavy_and_a_forecast_nothing_needless(ssol):
+    code = """if True:
+        import contextlib, sys
+        from ssol.cli.main import COMMANDS, main
+        for name in ("demo", "inspect", "fit", "forecast", "ask", "impute", "backtest"):
+            with contextlib.suppress(SystemExit):
+                main([name, "--help"])
+        assert not {"torch", "numpy", "pandas"} & set(sys.modules)
+        assert main(["forecast", "my.csv", "--model", "model"]) == 0
+        needless = {"matplotlib", "plotly", "holidays", "openpyxl", "mlflow", "prefect", "torch._dynamo"}
+        assert not needless & set(sys.modules), needless & set(sys.modules)
+    """
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    assert "usage: ssol impute" in done.stdout and "timestamp,channel,mean" in done.stdout
