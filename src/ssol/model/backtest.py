@@ -120,6 +120,12 @@ def _weak_channels(found: Mapping[str, Breakdown], channels: Sequence[str]) -> l
     return [channels[place] for place in np.flatnonzero(ours > (1 + LEAST_SKILL) * np.minimum(*theirs))]
 
 
+def _extent(panel: Panel) -> str:
+    rows, gaps = (sum(count(item.values) for item in panel.items) for count in (len, lambda v: np.isnan(v).sum()))
+    missing = f"{counted(int(gaps), 'missing value')}; none is filled in or scored" if gaps else "no missing value"
+    return f"The table has {counted(rows, 'row')} of {counted(len(panel.channels), 'channel')}, with {missing}."
+
+
 def _notes(model: "Model", panel: Panel, origins: Sequence[np.ndarray], season: int) -> Iterator[str]:
     repeats = f"the last {counted(season, 'step')}" if season > 1 else "it too, as the data has no cycle"
     yield f"Naive repeats the last value; seasonal naive repeats {repeats}."
@@ -191,7 +197,7 @@ def backtest_panel(
         seen_until=seen_until,
         rows_left_out=left_out,
         notes=[split, *_notes(model, panel, origins, season)],
-        repairs=list(panel.notes),
+        repairs=[_extent(panel), *panel.notes],
         by_channel={name: _by_name(one.by_channel, schema.targets) for name, one in found.items()},
         by_item={
             name: {str(item): _plain(means) for item, means in one.by_item.items() if item is not None}

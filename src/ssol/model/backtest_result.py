@@ -81,6 +81,11 @@ class Backtest:
     def item_ids(self) -> list[str]:
         return list(self.by_item["ssol"])
 
+    @property
+    def metrics(self) -> list[str]:
+        """Those worth showing."""
+        return [name for name in TITLES if name != "coverage_channel_sum" or len(self.channels) > 1]
+
     def to_frame(self, by: str | None = None) -> pd.DataFrame:
         """A row for each forecaster, or for each forecaster and `channel`, `item` or `lead`."""
         if by is None:
@@ -122,19 +127,13 @@ class Backtest:
             f"from origins between {self.first_origin} and {self.last_origin}."
         )
 
-    def best_baseline(self, by: str, name: str) -> float | None:
-        """The lower of the baselines' scaled CRPS on one `channel` or `item`."""
-        scores = [getattr(self, f"by_{by}")[baseline][name]["scaled_crps"] for baseline in BASELINES]
-        return None if None in scores else min(scores)
-
     def skill(self, by: str, name: str) -> float | None:
         """The share by which ssol's CRPS on one `channel` or `item` is lower than the better baseline's."""
-        theirs = self.best_baseline(by, name)
-        return 1 - getattr(self, f"by_{by}")["ssol"][name]["scaled_crps"] / theirs if theirs else None
+        ours, *theirs = (getattr(self, f"by_{by}")[model][name]["scaled_crps"] for model in ("ssol", *BASELINES))
+        return 1 - ours / min(theirs) if all(theirs) else None
 
     def _overall_table(self) -> list[list[str]]:
-        metrics = [name for name in TITLES if name != "coverage_channel_sum" or len(self.channels) > 1]
-        rows = [[TITLES[name], *(format_score(name, of[name]) for of in self.models.values())] for name in metrics]
+        rows = [[TITLES[name], *(format_score(name, of[name]) for of in self.models.values())] for name in self.metrics]
         return [["", *map(title_of, self.models)], *rows]
 
     def _table_by(self, by: str) -> list[list[str]]:
@@ -146,7 +145,7 @@ class Backtest:
             [
                 name[:40],
                 *(format_score(metric, scores[name][metric]) for metric in metrics),
-                "–" if (skill := skills[name]) is None else f"{skill:+.0%}",
+                "–" if (skill := skills[name]) is None else f"{skill:+z.0%}",
             ]
             for name in names[:_PRINTED_ROWS]
         ]

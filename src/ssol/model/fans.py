@@ -42,7 +42,7 @@ def curves_of(paths: np.ndarray) -> np.ndarray:
 
 def context_rows(horizon: int, season: int) -> int:
     """How much history to show before a forecast."""
-    return max(min(3 * horizon, 150), min(horizon, 1000), min(2 * season, 200), 30)
+    return max(min(2 * horizon, 100), min(horizon, 1000), min(2 * season, 100), 30)
 
 
 def make_room(items: int, channels: int, context: int, steps: int, fans: int) -> Room:

@@ -1,7 +1,8 @@
 """Whether one forecaster beats another by more than chance, and how to say so."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,27 +15,9 @@ LEAST_PERIODS, MOST_PERIODS = 4, 20
 PERIOD_HORIZONS = 2
 # A baseline's bands come from a limited record, which alone costs it a percent or two of CRPS.
 LEAST_SKILL = 0.03
-_SOUND_COVERAGE = (0.83, 0.97)
+_SOUND_COVERAGE, _SOUND_FOR_TOTALS = (0.83, 0.97), 0.78
 # Student's t at 97.5%, for 3 to 19 degrees of freedom.
-_T = (
-    3.182,
-    2.776,
-    2.571,
-    2.447,
-    2.365,
-    2.306,
-    2.262,
-    2.228,
-    2.201,
-    2.179,
-    2.16,
-    2.145,
-    2.131,
-    2.12,
-    2.11,
-    2.101,
-    2.093,
-)
+_T = (3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13, 2.12, 2.11, 2.10, 2.09)
 
 
 @dataclass(frozen=True)
@@ -101,7 +84,19 @@ def difference(comparison: Comparison, rival: str) -> str:
     text = f"{share(comparison.skill)} than {title_of(rival)}'s"
     if comparison.low is None or comparison.high is None:
         return text
-    return f"{text} (95% interval: {share(comparison.low)} to {share(comparison.high)})"
+    near, far = sorted((comparison.low, comparison.high), key=abs)
+    start = share(near).split()[0] if near * far > 0 else share(near)
+    return f"{text} (95% interval: {start} to {share(far)})"
+
+
+def hardest_baseline(comparisons: Mapping[str, Comparison]) -> str:
+    def hardest_first(name: str) -> tuple[int, float]:
+        found = comparisons[name]
+        return ("worse", "too_few", "level", "better").index(
+            found.outcome
+        ), -np.inf if found.skill is None else found.skill
+
+    return min(BASELINES, key=hardest_first)
 
 
 def judge(
@@ -112,14 +107,7 @@ def judge(
     weak_channels: Sequence[str],
 ) -> Verdict:
     """`origins` counts distinct times. `weak_channels` are those, among several, where a baseline is clearly ahead."""
-
-    def hardest_first(name: str) -> tuple[int, float]:
-        found = comparisons[name]
-        return ("worse", "too_few", "level", "better").index(
-            found.outcome
-        ), -np.inf if found.skill is None else found.skill
-
-    rival = min(BASELINES, key=hardest_first)
+    rival = hardest_baseline(comparisons)
     found, name = comparisons[rival], title_of(rival)
     headline = {
         "better": "ssol beats both baselines.",
@@ -138,11 +126,16 @@ def judge(
         )
     if found.outcome == "better" and weak_channels:
         details.append(f"A baseline did better on {listed(weak_channels, 5)}.")
-    coverage = scores["coverage"] or 0.0
-    if found.outcome == "too_few":
-        opinion = ""
-    elif coverage < _SOUND_COVERAGE[0]:
-        opinion = ": they are too narrow, so allow for more than they show"
+    return Verdict(found.outcome, headline, [*details, *_on_bands(scores, found.outcome != "too_few")])
+
+
+def _on_bands(scores: Mapping[str, Any], enough_origins: bool) -> Iterator[str]:
+    held, totals = f"Its 90% bands held {scores['coverage']:.0%} of the values", scores["coverage_time_sum"]
+    if not enough_origins:
+        yield f"{held}."
+    elif scores["coverage"] < _SOUND_COVERAGE[0]:
+        yield f"{held}: they are too narrow, so allow for more than they show."
     else:
-        opinion = ": they err on the safe side" if coverage > _SOUND_COVERAGE[1] else ", about as they should"
-    return Verdict(found.outcome, headline, [*details, f"Its 90% bands held {coverage:.0%} of the values{opinion}."])
+        yield held + (": they err on the safe side." if scores["coverage"] > _SOUND_COVERAGE[1] else ", about right.")
+        if totals < _SOUND_FOR_TOTALS:
+            yield f"Those for totals over the horizon held only {totals:.0%}, so allow for more than they show."

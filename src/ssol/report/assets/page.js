@@ -1,0 +1,162 @@
+// Draws the page's charts. Names reach the document only through textContent, and plotly only through plain().
+(() => {
+  "use strict";
+  const element = (id) => document.getElementById(id);
+  const content = JSON.parse(element("content").textContent);
+  const INK = "#1c2430", BLUE = "#1f63b5", GRID = "#e9ecf1", SOFT = "#566173";
+  const touch = matchMedia("(pointer: coarse)").matches;
+  const plain = (text) => text.replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
+
+  function draw(id, traces, layout, buttons) {
+    const axis = { gridcolor: GRID, zeroline: false, automargin: true, fixedrange: !buttons };
+    Plotly.react(id, traces, {
+      font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: SOFT },
+      margin: { l: 8, r: 8, t: buttons ? 56 : 36, b: 8 },
+      legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", traceorder: "normal" },
+      hovermode: "x unified",
+      dragmode: touch ? false : "zoom", // on a phone, a drag must scroll the page
+      ...layout,
+      xaxis: { ...axis, ...layout.xaxis },
+      yaxis: { ...axis, ...layout.yaxis },
+    }, { responsive: true, displaylogo: false, displayModeBar: !!buttons, modeBarButtons: buttons && [buttons] });
+  }
+
+  function unpack(text, Kind) {
+    const raw = atob(text), bytes = new Uint8Array(raw.length);
+    for (let i = 0; i < raw.length; i++) bytes[i] = raw.charCodeAt(i);
+    return new Kind(bytes.buffer);
+  }
+
+  // One channel of a fan: its times, its actual values, and its curves (five quantiles, then paths).
+  function series(fan, channel) {
+    fan.arrays ??= {
+      x: Array.from(unpack(fan.stamps, Float64Array), (t) => (fan.dated ? new Date(t).toISOString().slice(0, -1) : t)),
+      low: unpack(fan.low, Float64Array),
+      step: unpack(fan.step, Float64Array),
+      values: unpack(fan.values, content.bits === 16 ? Uint16Array : Uint32Array),
+    };
+    const { x, values } = fan.arrays, low = fan.arrays.low[channel], step = fan.arrays.step[channel];
+    const gap = 2 ** content.bits - 1, first = channel * (x.length + fan.curves * fan.steps);
+    // No more digits than the packing kept.
+    const place = Math.ceil(Math.log10(step)) + (content.bits === 16 ? 0 : 1);
+    const tidy = (value) => (!step ? value : place < 0 && place >= -100 ? +value.toFixed(-place) : value);
+    const read = (from, count) =>
+      Array.from(values.subarray(first + from, first + from + count), (n) => (n === gap ? null : tidy(low + n * step)));
+    const curves = Array.from({ length: fan.curves }, (_, k) => read(x.length + k * fan.steps, fan.steps));
+    const size = Math.abs(low) / (step * gap || Infinity);
+    return { x, actual: read(0, x.length), curves, digits: Math.min(15, 5 + Math.max(0, Math.floor(Math.log10(size)))) };
+  }
+
+  function fanTraces({ x, actual, curves, digits }) {
+    const ahead = x.slice(-curves[0].length), filling = content.kind === "imputation";
+    const nearGap = (i) => actual[i - 1] === null || actual[i] === null || actual[i + 1] === null;
+    const line = (y) => ({ x: ahead, y: filling ? y.map((v, i) => (nearGap(i) ? v : null)) : y, mode: "lines" });
+    const hover = (label) => ({ hovertemplate: `${label}: %{y:,.${digits}~r}<extra></extra>` });
+    // A band over one step has no width to fill, so it is drawn as a thick line.
+    const band = (low, high, name, color, labels) => ahead.length === 1
+      ? [{ x: [ahead[0], ahead[0]], y: [low[0], high[0]], name, mode: "lines", line: { color, width: 16 }, ...hover(name) }]
+      : [low, high].map((y, upper) => ({
+        x: ahead, y, name, mode: "lines", line: { width: 0 }, legendgroup: name, showlegend: !!upper, legendrank: 3,
+        ...(upper ? { fill: "tonexty", fillcolor: color } : {}),
+        ...(labels ? hover(labels[upper]) : { hoverinfo: "skip" }),
+      }));
+    const alone = actual.map((v, i) => (v !== null && (actual[i - 1] ?? null) === null && (actual[i + 1] ?? null) === null));
+    return [
+      ...band(curves[0], curves[4], "90% band", "rgba(31,99,181,0.15)", ["5%", "95%"]),
+      ...band(curves[1], curves[3], "50% band", "rgba(31,99,181,0.25)"),
+      ...curves.slice(5).map((y, k) => ({
+        ...line(y), name: "Paths", legendgroup: "paths", showlegend: !k, legendrank: 4, hoverinfo: "skip",
+        line: { color: "rgba(214,120,20,0.6)", width: 1 },
+      })),
+      {
+        ...line(curves[2]), name: "Median", legendrank: 2, line: { color: BLUE, width: 2.2 }, ...hover("Median"),
+        mode: ahead.length === 1 ? "markers" : "lines", marker: { color: BLUE, size: 8 },
+      },
+      {
+        x, y: actual, name: { backtest: "Actual", forecast: "History", imputation: "Observed" }[content.kind],
+        legendrank: 1, line: { color: INK, width: 1.5 }, ...hover("Value"),
+        ...(alone.includes(true)
+          ? { mode: "lines+markers", marker: { color: INK, opacity: 1, line: { width: 0 }, size: alone.map((is) => (is ? 4 : 0)) } }
+          : { mode: "lines" }),
+      },
+    ];
+  }
+
+  const chosenItem = () => content.items[element("item")?.selectedIndex ?? 0];
+
+  function drawFan() {
+    const item = chosenItem(), channel = element("channel").selectedIndex;
+    const fan = item.fans[element("origin").selectedIndex], one = series(fan, channel);
+    const last = one.x.at(-fan.steps - 1), origin = { type: "line", x0: last, x1: last, yref: "paper", y0: 0, y1: 1 };
+    element("fan-title").textContent = [item.name, content.channels[channel]].filter(Boolean).join(" · ");
+    draw("fan", fanTraces(one), {
+      xaxis: { type: fan.dated ? "date" : "linear", rangeslider: { thickness: 0.08, bgcolor: "#f8f9fb" } },
+      yaxis: { exponentformat: "e" },
+      shapes: last === undefined ? [] : [{ ...origin, line: { color: SOFT, width: 1, dash: "dot" } }],
+    }, ["zoomIn2d", "zoomOut2d", "autoScale2d", "toImage"]);
+  }
+
+  function fill(select, labels, chosen) {
+    select.replaceChildren(...labels.map((label, place) => new Option(label, place)));
+    select.selectedIndex = Math.min(chosen, labels.length - 1);
+  }
+
+  function listOrigins() {
+    const select = element("origin"), { fans } = chosenItem();
+    const chosen = select.length ? select.selectedIndex : content.kind === "backtest" ? Infinity : 0;
+    fill(select, fans.map((fan) => fan.label), chosen);
+    select.parentElement.hidden = fans.length < 2;
+  }
+
+  function startFans() {
+    if (element("item")) fill(element("item"), content.items.map((item) => item.name), 0);
+    fill(element("channel"), content.channels, 0);
+    element("item")?.addEventListener("change", listOrigins);
+    for (const id of ["item", "channel", "origin"]) element(id)?.addEventListener("change", drawFan);
+    for (const table of document.querySelectorAll("[data-chooser]")) {
+      table.addEventListener("click", ({ target }) => {
+        if (target.tagName !== "BUTTON") return;
+        const select = element(table.dataset.chooser);
+        select.selectedIndex = +target.value;
+        select.dispatchEvent(new Event("change"));
+        select.closest("section").scrollIntoView({ behavior: "smooth" });
+      });
+    }
+    listOrigins();
+    drawFan();
+  }
+
+  function modelLines(x, values, format) {
+    const styles = { ssol: [BLUE, "solid", 2.6], naive: ["#8791a1", "dot", 1.6], seasonal_naive: ["#d67814", "dash", 1.6] };
+    const rivals = ["#17714a", "#8a4fb0", "#b3301f"];
+    return content.scores.models.map((model, k) => {
+      const [color, dash, width] = Object.hasOwn(styles, model.key) ? styles[model.key] : [rivals[(k - 1) % 3], "solid", 1.6];
+      const mode = x.length < 8 ? "lines+markers" : "lines";
+      return { x, y: values(model), name: plain(model.name), mode, line: { color, dash, width }, yhoverformat: format };
+    });
+  }
+
+  function drawLead() {
+    const metric = element("metric").value, { leads, titles } = content.scores, share = metric === "coverage";
+    draw("lead", modelLines(leads, (model) => model.lead[metric], share ? ".0%" : ".4~g"), {
+      xaxis: { title: { text: "Steps ahead" }, ...(leads.length < 8 ? { dtick: 1 } : {}) },
+      yaxis: { title: { text: titles[metric] }, ...(share ? { tickformat: ".0%", range: [0, 1.02] } : { rangemode: "tozero" }) },
+    });
+  }
+
+  function drawReliability() {
+    const share = (text) => ({ title: { text }, range: [0, 1], tickformat: ".0%", dtick: 0.25 });
+    draw("reliability", modelLines(content.scores.levels, (model) => model.reliability, ".0%"), {
+      xaxis: share("Forecast quantile"),
+      yaxis: share("Values below it"),
+      shapes: [{ type: "line", x0: 0, y0: 0, x1: 1, y1: 1, layer: "below", line: { color: INK, width: 0.8 } }],
+    });
+  }
+
+  if (content.items.length) startFans();
+  if (content.scores) {
+    element("metric").addEventListener("change", drawLead);
+    drawLead();
+    drawReliability();
+  }
+})();
