@@ -12,6 +12,9 @@ $(READY): pyproject.toml constraints.txt
 	$(VENV)/bin/python -m pip install --quiet -c constraints.txt torch -e ".[dev]"
 	touch $@
 
+demo: $(READY)
+	$(VENV)/bin/python -m pipeline.demo
+
 test: $(READY)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
@@ -21,3 +24,18 @@ test: $(READY)
 
 test-system: $(READY)
 	$(VENV)/bin/pytest -m system -n 2 --dist loadfile
+
+# What the user gives reaches ssol through the environment, unexpanded, so neither make nor the shell acts on it.
+GIVEN := DATA HORIZON NAME OUT EFFORT DASK CRON TIMEZONE REPRO
+unexport $(GIVEN)
+$(foreach name,$(GIVEN),$(eval retrain schedule: export GIVEN_$(name) := $$(value $(name))))
+flag = $${GIVEN_$(1):+"--$(2)=$$GIVEN_$(1)"}
+FEED = $(call flag,HORIZON,horizon) $(call flag,NAME,name) $(call flag,OUT,out) $(call flag,EFFORT,effort) \
+	$(call flag,DASK,dask) $${GIVEN_DATA:+-- "$$GIVEN_DATA"}
+
+retrain: $(READY)
+	@exec $(VENV)/bin/ssol retrain $(FEED)
+
+schedule: $(READY)
+	@exec $(VENV)/bin/ssol schedule $(call flag,CRON,cron) $(call flag,TIMEZONE,cron-timezone) \
+		$${GIVEN_REPRO:+--repro} $(FEED)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import ssol
-from ssol.cli import ask, backtest, demo, fit, forecast, impute, inspect
+from ssol.cli import ask, backtest, demo, fit, forecast, impute, inspect, retrain, rollback, schedule
 from ssol.cli.options import notes_on_stderr
 from ssol.errors import InputError, SsolError
 
@@ -19,6 +19,9 @@ COMMANDS = (
     ask,
     impute,
     backtest,
+    retrain,
+    schedule,
+    rollback,
 )
 
 

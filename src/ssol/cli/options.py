@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 _ONLY_FOR_FITTING = ("lookback", "validation", "recipe", "effort", "holidays")
 
 
-def add_command(commands: Any, name: str, summary: str, notes: str = "") -> argparse.ArgumentParser:
-    """`notes` end the command's help, with their lines as they are."""
+def add_command(commands: Any, name: str, summary: str, notes: str = "", usage: str = "") -> argparse.ArgumentParser:
+    """`notes` end the command's help, with their lines as they are. `usage` stands for the list of all flags."""
     return commands.add_parser(
         name,
         help=summary,
         description=f"{summary[0].upper()}{summary[1:]}.",
         epilog=notes,
+        usage=f"%(prog)s {usage} [options]" if usage else None,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
 
@@ -34,7 +35,7 @@ def add_data_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", help="a folder that `ssol fit` wrote; without one, a model is fitted first")
+    parser.add_argument("--model", help="a folder that `ssol fit` wrote, or models:/NAME@champion (default: fit one)")
 
 
 def add_future_argument(parser: argparse.ArgumentParser) -> None:
@@ -142,6 +143,10 @@ def check_outputs(arguments: argparse.Namespace, suffixes: Mapping[str, Collecti
 
 def open_model(name: str, device: str = "auto") -> "Model":
     """The model that a --model flag names."""
+    if name.startswith("models:"):
+        from ssol.ops.registry import load_registered
+
+        return load_registered(name, device)
     from ssol.model.model import load
 
     return load(name, device)
