@@ -1,0 +1,186 @@
+"""The pages, as files and in a real browser. How good the models are does not matter here, so none is trained."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ssol
+from ssol.model.fans import MOST_VALUES, Fan, context_rows, make_room
+from ssol.model.fitting import Fitting
+from ssol.report.page import write_result_page
+
+MARKUP = '</script><img src=x onerror="document.title=1"><b>bold</b> <!-- &amp; %{y}'
+PHONE = {"viewport": {"width": 375, "height": 700}, "is_mobile": True, "has_touch": True}
+TRACE = "name => document.getElementById('fan').data.findLast(trace => trace.name === name)"
+
+
+def table(rows=300, items=("north", MARKUP)):
+    rng, stamps = np.random.default_rng(0), pd.date_range("2024-01-01", periods=rows, freq="h", tz="Asia/Tokyo")
+    parts = [
+        pd.DataFrame({"site": item, "time": stamps, "load": 1e9 + rng.normal(size=rows), MARKUP: rng.random(rows)})
+        for item in items
+    ]
+    return pd.concat(parts).assign(**{f"note {MARKUP}": "text"})
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Fitting(table(200), horizon=6, lookback=24, id="site", quiet=True).model
+
+
+@pytest.fixture(scope="module")
+def backtest(model):
+    return replace(model.backtest(table(), samples=20, rivals={MARKUP: model}), source=MARKUP)
+
+
+@pytest.fixture(scope="module")
+def wide(backtest):
+    """The size of a backtest of 862 channels over 192 steps."""
+    names, rng = [f"sensor {number} of the northern motorway" for number in range(862)], np.random.default_rng(0)
+    context = context_rows(192, 24)
+    room, stamps = make_room(1, 862, context, 192, 6), pd.date_range("2024-01-01", periods=context + 192, freq="h")
+    fans = [Fan(None, stamps, rng.random((len(stamps), 862)), rng.random((8, 192, 862))) for _ in range(room.fans)]
+    assert room.channels == 862
+    by_channel = {name: dict.fromkeys(names, scores["load"]) for name, scores in backtest.by_channel.items()}
+    return replace(backtest, fans=fans, by_channel=by_channel, by_item={name: {} for name in backtest.models})
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        found = shutil.which("chromium") or shutil.which("chromium-browser") or playwright.chromium.executable_path
+        if not Path(found).exists():
+            pytest.skip("Chromium is not installed.")
+        yield playwright.chromium.launch(executable_path=found, timeout=180_000)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Writes a page and opens it. The test then fails on any console error, and on any request but for the file."""
+    faults, contexts = [], []
+
+    def open_page(write, content, **device):
+        path = tmp_path / "page.html"
+        write(content, path)
+        contexts.append(browser.new_context(timezone_id="America/Denver", **device))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(120_000)
+        page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
+        page.goto(path.as_uri())
+        page.wait_for_selector("#fan .scatterlayer .trace")
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not faults
+
+
+def test_the_verdict_comes_first_and_names_stay_text(backtest, tmp_path):
+    ssol.write_report(backtest, tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    titles = [
+        "Forecasts and what happened",
+        "Error by lead time",
+        "Reliability",
+        "By item",
+        "What was read and repaired",
+    ]
+    places = [page.index(f"<h2>{title}") for title in (backtest.verdict.headline, *titles)]
+    assert places == sorted(places)
+    assert "<img src=x" not in page and "<b>bold" not in page and "note &lt;/script&gt;" in page
+
+
+def test_a_wide_report_stays_under_ten_megabytes(wide, tmp_path):
+    ssol.write_report(wide, tmp_path / "r.html")
+    assert (tmp_path / "r.html").stat().st_size < 10_000_000
+
+
+@pytest.mark.parametrize("items", [1, 30, 100_000])
+@pytest.mark.parametrize(("channels", "steps"), [(1, 1), (1, 10_000), (862, 720), (20_000, 24)])
+def test_the_fans_of_any_table_fit_the_page(items, channels, steps):
+    context = context_rows(steps, 24)
+    room = make_room(items, channels, context, steps, 6)
+    assert 0 < room.items * room.fans * room.channels * (context + 9 * steps) <= MOST_VALUES
+
+
+def test_stored_scores_make_a_page_without_fans(tmp_path):
+    stored = json.loads((Path(__file__).parents[1] / "model" / "fixtures" / "backtest-1.json").read_text())
+    ssol.write_report(ssol.Backtest.from_json(stored), tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert stored["verdict"]["headline"] in page and 'id="fan"' not in page
+
+
+@pytest.mark.system
+def test_the_choosers_change_the_charts_to_the_right_values(show, backtest):
+    page = show(ssol.write_report, backtest)
+    for item, channel, origin in ((0, 0, 5), (0, 1, 5), (1, 1, 5), (1, 0, 2)):
+        drawn = page.inner_html("#fan .scatterlayer")
+        for name, place in (("item", item), ("channel", channel), ("origin", origin)):
+            page.select_option(f"#{name}", index=place)
+        fan = backtest.fans[6 * item + origin]
+        assert page.evaluate(TRACE, "Actual")["y"] == pytest.approx(fan.actual[:, channel], rel=0, abs=1e-5)
+        assert page.evaluate(TRACE, "90% band")["y"] == pytest.approx(fan.curves[4, :, channel], rel=0, abs=1e-5)
+        assert pd.Timestamp(page.evaluate(TRACE, "Median")["x"][0]) == fan.timestamps[-6].tz_localize(None)
+        assert (page.inner_html("#fan .scatterlayer") == drawn) == (item == channel == 0)
+    page.select_option("#metric", "mae")
+    by_lead = page.evaluate("document.getElementById('lead').data[0].y")
+    assert by_lead == pytest.approx(backtest.by_lead["ssol"]["mae"], rel=1e-3)
+    assert page.locator("#reliability .scatterlayer .trace").count() == 4
+
+
+@pytest.mark.system
+def test_markup_shows_as_text_and_the_chart_zooms(show, backtest):
+    page = show(ssol.write_report, backtest)
+    page.click("[data-chooser=channel] button[value='1']")
+    page.select_option("#item", index=1)
+    assert page.text_content("#fan-title") == f"{MARKUP} · {MARKUP}"
+    assert page.text_content("h1") == MARKUP and page.title() == f"Backtest: {MARKUP}"
+    assert MARKUP in page.locator("#lead .legendtext").all_text_contents()
+    assert page.locator("img").count() == 0
+    span = "(([from, to]) => new Date(to) - new Date(from))(document.getElementById('fan').layout.xaxis.range)"
+    whole = page.evaluate(span)
+    page.click("#fan [data-title='Zoom in']")
+    page.wait_for_function(f"() => {span} < {0.6 * whole}")
+
+
+@pytest.mark.system
+def test_a_wide_report_works_on_a_phone(show, wide):
+    page = show(ssol.write_report, wide, **PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
+    assert page.locator("#verdict h2").bounding_box()["y"] < 400
+    assert page.locator("#channel option").count() == 862
+    page.select_option("#channel", index=861)
+    assert page.evaluate(TRACE, "Median")["y"] == pytest.approx(wide.fans[0].curves[2, :, 861], abs=1e-4)
+
+
+@pytest.mark.system
+def test_a_forecast_has_a_page(show, model):
+    result = model.forecast(table(), samples=20)
+    page = show(write_result_page, result)
+    page.select_option("#item", label="north")
+    page.select_option("#channel", index=1)
+    assert page.evaluate(TRACE, "Median")["y"] == pytest.approx(result["north"].quantiles(0.5)[0, :, 1], abs=1e-5)
+
+
+@pytest.mark.system
+def test_an_imputation_has_a_page(show):
+    data = pd.DataFrame({"level": np.random.default_rng(0).random(2000), "dead": np.nan})
+    data.loc[1700:1704, "level"] = np.nan
+    result = Fitting(data, task="impute", lookback=16, quiet=True).model.impute(data, samples=20)
+    page = show(write_result_page, result)
+    assert page.text_content("h1") == "5 missing values filled"
+    page.select_option("#origin", index=1)
+    assert page.evaluate(TRACE, "Observed")["y"][200:205] == [None] * 5
+    assert page.evaluate(TRACE, "Median")["y"][200:205] == pytest.approx(
+        result.quantiles(0.5)[0, 1700:1705, 0], abs=1e-5
+    )
