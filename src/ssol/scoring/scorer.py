@@ -39,9 +39,16 @@ def cell_scores(quantiles: np.ndarray, bands: np.ndarray, truth: np.ndarray) -> 
 
 def count_below(bands: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """For each of LEVELS, how many true values lie below that quantile."""
-    # A tie counts half, or a forecast of exactly zero at night would look miscalibrated at every level.
-    below = (truth[..., None] < bands).view(np.uint8) + (truth[..., None] <= bands).view(np.uint8)
-    return np.ones(truth.size, np.float32) @ below.reshape(-1, len(LEVELS)) / np.float64(2)
+    # A value that equals several quantiles is spread evenly over their levels. Otherwise a forecast of exactly zero
+    # at night would look miscalibrated.
+    places, counted = len(LEVELS) + 1, ~np.isnan(truth)
+    under, up_to = (
+        np.einsum("...l->...", side.view(np.uint8))[counted].astype(int)
+        for side in (bands < truth[..., None], bands <= truth[..., None])
+    )
+    cells = np.bincount(under * places + up_to, minlength=places**2)
+    under, up_to = np.divmod(np.arange(places**2)[:, None], places)
+    return cells @ ((np.arange(1, places) - under) / np.maximum(up_to + 1 - under, 1)).clip(0, 1)
 
 
 def _ratio(numerator: Any, denominator: Any) -> Any:
