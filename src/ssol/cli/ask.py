@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from ssol.model.results import Result
 
+_USAGE = "DATA (--horizon H | --model MODEL) QUESTION..."
 _NOTES = """The same --model, --seed and --samples give the paths of `ssol forecast`.
 With a model for imputation, the questions are about the table itself, gaps filled.
 
@@ -25,7 +26,9 @@ _SPREADS = {"total": "sum", "peak": "highest value", "lowest": "lowest value"}
 
 
 def register(commands: Any) -> None:
-    parser = options.add_command(commands, "ask", "ask about totals, peaks and the chance of passing a level", _NOTES)
+    parser = options.add_command(
+        commands, "ask", "ask about totals, peaks and the chance of passing a level", _NOTES, _USAGE
+    )
     options.add_data_argument(parser)
     options.add_model_argument(parser)
     options.add_future_argument(parser)

@@ -13,6 +13,7 @@ from ssol.config import TASKS
 from ssol.errors import OutputError, SettingError
 from ssol.files import check_folder_writable
 
+_USAGE = "DATA --out MODEL (--horizon H | --task impute | --from MODEL)"
 _NOTES = """examples:
   ssol fit my.csv --horizon 2d --out model
   ssol fit data.csv --task impute --out filler
@@ -20,7 +21,7 @@ _NOTES = """examples:
 
 
 def register(commands: Any) -> None:
-    parser = options.add_command(commands, "fit", "train a model on a table and save it", _NOTES)
+    parser = options.add_command(commands, "fit", "train a model on a table and save it", _NOTES, _USAGE)
     options.add_data_argument(parser)
     add = parser.add_argument
     add("--out", metavar="MODEL", required=True, help="the folder to write; an earlier model there is replaced")

@@ -10,6 +10,7 @@ from ssol.cli.training import draw_forecast
 if TYPE_CHECKING:
     from ssol.model.results import Result
 
+_USAGE = "DATA (--horizon H | --model MODEL) [--out FILE] [--plot FILE]"
 _NOTES = f"""{outputs.FORMATS}
 
 examples:
@@ -19,7 +20,7 @@ examples:
 
 
 def register(commands: Any) -> None:
-    parser = options.add_command(commands, "forecast", "forecast what follows a table's last row", _NOTES)
+    parser = options.add_command(commands, "forecast", "forecast what follows a table's last row", _NOTES, _USAGE)
     options.add_data_argument(parser)
     options.add_model_argument(parser)
     options.add_future_argument(parser)

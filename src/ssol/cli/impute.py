@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ssol.model.model import Model
     from ssol.tables import Panel
 
+_USAGE = "DATA [--model MODEL] --out FILE [--bands FILE] [--plot FILE]"
 _NOTES = f"""{outputs.FORMATS}
 
 examples:
@@ -25,7 +26,7 @@ log = logging.getLogger("ssol")
 
 
 def register(commands: Any) -> None:
-    parser = options.add_command(commands, "impute", "fill the gaps in a table, with bands", _NOTES)
+    parser = options.add_command(commands, "impute", "fill the gaps in a table, with bands", _NOTES, _USAGE)
     options.add_data_argument(parser)
     options.add_model_argument(parser)
     group = parser.add_argument_group("outputs")
