@@ -1,4 +1,4 @@
-"""A feed's versions in MLflow's model registry. Moving the alias `champion` is the one step that changes what serves."""
+"""A feed's versions in MLflow's registry. Moving the alias `champion` is the one step that changes what serves."""
 
 import json
 import os

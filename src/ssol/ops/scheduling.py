@@ -48,7 +48,7 @@ class Deployment:
             Cron(cron)
         except ValueError:
             raise SettingError(
-                f'Cannot read {quoted(cron)} as a schedule; give minute, hour, day, month and weekday, as in "0 3 * * *".'
+                f'Cannot read {quoted(cron)} as a schedule; give minute, hour, day, month and weekday: "0 3 * * *".'
             ) from None
         # Other folders and machines may serve a feed of the same name from the same server.
         name = f"{title}-{digest([socket.gethostname(), str(Path.cwd()), sorted(parameters.get('feeds', ()))])[:6]}"

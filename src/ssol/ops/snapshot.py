@@ -28,7 +28,7 @@ _LEAST_SHARE_KEPT = 2 / 3
 def ticks(timestamps: pd.Index) -> np.ndarray:
     """Times as whole numbers that keep their order, in any zone. Row numbers stay as they are."""
     if isinstance(timestamps, pd.DatetimeIndex):
-        return timestamps.values.astype("M8[us]").view(np.int64)
+        return timestamps.as_unit("us").asi8
     return np.asarray(timestamps, dtype=np.int64)
 
 

@@ -1,0 +1,250 @@
+"""Whole runs against MLflow's real local store, without Prefect."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ssol
+from ssol.cli.main import main
+from ssol.ops import hindsight
+from ssol.ops.contest import Lineage, Outcome, hold_contest
+from ssol.ops.decisions import Report
+from ssol.ops.journal import Entry, Journal
+from ssol.ops.processes import LOOPBACK, free_port
+from ssol.ops.registry import Registry, from_tag, load_registered
+from ssol.ops.retraining import feed_run, retrain
+from ssol.ops.rollback import roll_back
+from ssol.ops.snapshot import take_snapshot
+from ssol.ops.tracking import Store
+from ssol.tables import Panel
+from tests.ops.support import (
+    BROKEN_TABLES,
+    FIRST,
+    GROWN,
+    WEEK,
+    champion_of,
+    feed_in,
+    is_champions_forecast,
+    runs_of,
+    table,
+    text,
+)
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("operator"))
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def trained(folder):
+    """A first champion and its challenger, trained once. Tests give them the scores that they need."""
+    feed = feed_in(folder, "trained", FIRST)
+    with feed_run(feed) as (run, _):
+        first = hold_contest(run.prepare())
+        run.conclude(first)
+    with feed_run(feed_in(folder, "trained", GROWN)) as (run, _):
+        return first, hold_contest(run.prepare())
+
+
+@pytest.fixture
+def run_with(trained):
+    def run_with(name, content, crps=None, **settings):
+        """One run. `crps` is the challenger's, against the champion's 1."""
+        first, second = trained
+        with feed_run(feed_in(".", name, content, **settings)) as (run, _):
+            if run.prepare() is None:
+                return run.conclude(None)
+            if crps is None:
+                return run.conclude(first)
+            scores = second.scores["champion"] | {"coverage": 0.9}
+            both = {"champion": scores | {"crps": 1.0}, "challenger": scores | {"crps": crps}}
+            return run.conclude(Outcome(second.challenger, both))
+
+    return run_with
+
+
+def written(name):
+    return Path(f"forecasts/{name}.csv").read_bytes()
+
+
+def test_a_feeds_life(run_with):
+    assert (run_with("life", FIRST).decision, champion_of("life")) == ("first", 1)
+    assert is_champions_forecast("life")
+
+    before = Path("forecasts/life.csv").stat().st_mtime_ns
+    assert run_with("life", table(FIRST)[::-1]).decision == "unchanged"
+    assert Path("forecasts/life.csv").stat().st_mtime_ns == before
+    Path("forecasts/life.csv").unlink()
+    assert run_with("life", FIRST).decision == "unchanged" and is_champions_forecast("life")
+
+    issued, kept = pd.read_csv("forecasts/life.csv"), run_with("life", FIRST + 24)
+    assert (kept.decision, kept.challenger) == ("kept", None) and is_champions_forecast("life")
+    truth = table(FIRST + 24)[FIRST:].drop(columns="time").to_numpy().ravel()
+    [past] = kept.past
+    assert past.scores["cells"] == 48
+    assert past.scores["coverage"] == ((issued["0.05"] <= truth) & (truth <= issued["0.95"])).mean()
+
+    assert (run_with("life", GROWN, crps=1.1).decision, champion_of("life")) == ("rejected", 1)
+    assert run_with("life", GROWN).decision == "unchanged" and is_champions_forecast("life")
+    assert (run_with("life", GROWN + 1, crps=0.9).decision, champion_of("life")) == ("promoted", 3)
+    assert is_champions_forecast("life")
+    logged = runs_of("life")[0]
+    assert (logged.info.status, logged.data.tags["decision"], logged.data.tags["start"]) == (
+        "FINISHED",
+        "promoted",
+        "warm",
+    )
+    assert "0.9000, is better than the champion's 1.0000" in logged.data.tags["reasons"]
+    assert "How past forecasts fared" in logged.data.tags["mlflow.note.content"]
+    assert (logged.data.metrics["challenger.crps"], logged.data.metrics["past.cells"]) == (0.9, 48 + 48 + 2)
+
+    promoted = written("life")
+    assert main(["rollback", "life"]) == 0
+    assert champion_of("life") == 1 and written("life") != promoted and is_champions_forecast("life")
+    assert (run_with("life", GROWN + 24, crps=0.5).decision, champion_of("life")) == ("kept", 1)
+    with pytest.raises(ssol.SettingError, match="was the first champion"):
+        roll_back("life")
+    with pytest.raises(ssol.ModelError, match="no version 9"):
+        roll_back("life", 9)
+    Path("life.csv").write_text("")
+    assert (roll_back("life", 3).forecast, champion_of("life")) == (None, 3)
+    assert run_with("life", GROWN + 24).forecast and is_champions_forecast("life")
+
+
+@pytest.fixture
+def failing(run_with):
+    """Checks that a run fails with this cause and harms nothing."""
+    if champion_of("faults") is None:
+        run_with("faults", FIRST)
+
+    def failing(kind, cause, content, **settings):
+        before = written("faults")
+        with pytest.raises(kind, match=cause) as raised:
+            run_with("faults", content, crps=0.5, **settings)
+        run = runs_of("faults")[0]
+        assert (run.info.status, run.data.tags["decision"]) == ("FAILED", "failed")
+        assert run.data.tags["reasons"] == str(raised.value) and "/ssol-" not in str(raised.value)
+        assert (champion_of("faults"), written("faults")) == (1, before)
+        assert not list(Path("forecasts").glob(".*"))
+
+    return failing
+
+
+@pytest.mark.parametrize("fault", BROKEN_TABLES)
+def test_a_broken_table_fails_the_run_and_the_next_recovers(fault, failing, run_with):
+    content, cause = BROKEN_TABLES[fault]
+    failing(ssol.DataError, cause, content())
+    assert run_with("faults", FIRST).decision == "unchanged"
+
+
+def test_another_horizon_fails(failing):
+    failing(ssol.SettingError, "forecasts 24 steps, not 48", GROWN, horizon="2d")
+
+
+@pytest.mark.parametrize("out", ["absent/f.csv", "faults.csv", "forecasts", "f.txt"])
+def test_an_output_that_cannot_be_written_fails_before_training(out, failing):
+    failing(ssol.OutputError, "Cannot", GROWN, out=out)
+    assert "start" not in runs_of("faults")[0].data.tags
+
+
+@pytest.mark.parametrize("moment", ["writing", "renaming"])
+def test_a_disk_that_fills_after_a_win_leaves_the_old_champion(moment, failing, monkeypatch):
+    rename = Path.replace
+
+    def full(source, target):
+        if str(target).endswith("/faults.csv" if moment == "renaming" else "-faults.csv"):
+            raise OSError(28, "No space left on device")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", full)
+    failing(ssol.OutputError, "No space left", GROWN)
+
+
+def test_a_champion_that_changed_during_the_run_is_not_overruled(failing):
+    registry = Registry(Store(), "faults")
+    with pytest.raises(ssol.SsolError, match="was changed during this run"):
+        registry.promote(registry.require(), over=None)
+
+
+def test_an_unreachable_mlflow_gets_one_sentence_without_its_password(monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@{LOOPBACK}:{free_port()}")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with pytest.raises(ssol.SsolError, match=r"^Cannot use MLflow at http://127.*does not answer") as raised:
+        retrain(feed_in(".", "unreachable", FIRST))
+    assert "secret" not in str(raised.value)
+
+
+def test_a_run_left_open_is_marked_failed_and_its_leftovers_go(run_with, failing):
+    journal = Journal(Store(), "faults")
+    abandoned = journal.client.create_run(journal.experiment, tags={"ssol.open": journal._place}).info.run_id
+    Path("forecasts/.0123456789ab-faults.csv").touch()
+    Path("forecasts/faults.csv").unlink()
+    run_with("faults", FIRST)
+    assert journal.client.get_run(abandoned).info.status == "FAILED"
+    assert not list(Path("forecasts").glob(".*"))
+
+
+def test_a_meant_change_needs_replace(run_with):
+    run_with("meant", FIRST)
+    changed = feed_in(".", "meant", text(2 * WEEK).replace("load", "demand"), horizon=12)
+    assert retrain(changed, replace=True).decision == "replaced"
+    assert load_registered("models:/meant@champion").channels == ["demand", "CO(GT)"]
+    assert load_registered("models:/meant/1").horizon == 24
+    assert retrain(feed_in(".", "meant", text(3 * WEEK).replace("load", "demand"), horizon=12, min_unseen=999)).past
+
+
+def test_a_store_that_has_moved_says_so(trained, tmp_path, monkeypatch):
+    (tmp_path / "mlflow.db").write_bytes(Path("mlflow.db").read_bytes())
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ssol.SettingError, match="move it back"):
+        retrain(feed_in(".", "trained", GROWN))
+
+
+def test_forecast_takes_a_registered_model(trained, capsys):
+    assert main(["forecast", "trained.csv", "--model", "models:/trained@champion", "--out", "f.csv"]) == 0
+    assert len(pd.read_csv("f.csv")) == 48
+    assert main(["forecast", "trained.csv", "--model", "models:/absent@champion"]) == 2
+    assert "no version called 'champion' of 'absent'" in capsys.readouterr().err
+
+
+def test_a_writer_that_never_ends_its_last_line_is_no_fault(tmp_path):
+    extent = take_snapshot(feed_in(tmp_path, content=text(FIRST).rstrip())).extent
+    assert take_snapshot(feed_in(tmp_path, content=text(GROWN).rstrip()), last=extent).extent.rows == GROWN
+    with pytest.raises(ssol.DataError, match="half written"):
+        take_snapshot(feed_in(tmp_path, content=text(GROWN)[:-12]))
+
+
+def test_a_clock_change_in_new_rows_is_no_fault(tmp_path):
+    def zoned(rows):
+        return table(rows).assign(time=pd.date_range("2024-03-01", periods=rows, freq="h", tz="Europe/Berlin"))
+
+    winter = take_snapshot(feed_in(tmp_path, content=zoned(FIRST)))
+    model = ssol.fit(winter.panel, horizon=24, effort=0.001, quiet=True)
+    spring = take_snapshot(feed_in(tmp_path, content=zoned(725)), model.schema, winter.extent)
+    assert model.record.is_unseen(spring.panel.items[0].timestamps).sum() == 725 - FIRST
+
+
+def test_names_stay_text_on_the_page():
+    page = Report("a_b", "failed", ["lost '<img src=x>', '[a](http://b)' and '|\x1b'"]).markdown()
+    assert r"\<img src=x\>" in page and r"\[a\](http\://b)" in page and "\x1b" not in page
+
+
+def test_the_first_stored_formats_still_read():
+    tags = json.loads((FIXTURES / "tags-1.json").read_text())
+    assert Entry.from_tag(json.dumps(tags["ssol.entry"])).extent.rows == 672
+    assert Lineage(**from_tag(json.dumps(tags["ssol.lineage"]))).cold_rows == 672
+    with pytest.raises(ssol.ModelError, match="upgrade"):
+        from_tag('{"format_version": 99}')
+    # The quantile at level q is 20 q, then 100 more. The values 10 and 0 have a deviation of 5; the third is absent.
+    panel = Panel.from_array([[10.0], [0.0], [np.nan]], ["load"], "2024-01-01", "h")
+    scores = hindsight.score_issued(pd.read_parquet(FIXTURES / "quantiles-1.parquet"), hindsight.standard_values(panel))
+    assert (scores["cells"], scores["coverage"], scores["mae"]) == (2, 0.5, (0 + 110) / 2 / 5)

@@ -1,0 +1,107 @@
+"""The MLflow model, through the code that MLflow's server runs for each request."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import pyfunc
+from mlflow.exceptions import MlflowException
+from mlflow.pyfunc.scoring_server import invocations
+
+import ssol
+from ssol.ops.bundling import save_mlflow_model
+from ssol.ops.snapshot import take_snapshot
+from tests.ops.support import FIRST, feed_in, table
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_import_path():
+    """Loading an MLflow model puts its code first on the path."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend("")
+        yield
+
+
+def bundled(folder, content, **reading):
+    panel = take_snapshot(feed_in(folder, content=content, **reading)).panel
+    model = ssol.fit(panel, horizon=24, effort=0.001, quiet=True, **reading)
+    save_mlflow_model(model, panel, folder / "model")
+    return model, pyfunc.load_model(str(folder / "model"), suppress_warnings=True), folder / "model"
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    return bundled(tmp_path_factory.mktemp("served"), FIRST)
+
+
+def post(loaded, body, kind="application/json"):
+    answer = invocations(body, kind, loaded, loaded.metadata.get_input_schema())
+    return pd.DataFrame(json.loads(answer.response)["predictions"])
+
+
+def request(frame, **params):
+    return json.dumps(
+        {"dataframe_split": json.loads(frame.to_json(orient="split", date_format="iso")), "params": params}
+    )
+
+
+def test_the_model_has_a_signature_an_example_and_no_pickle(served):
+    _, loaded, folder = served
+    assert loaded.metadata.get_input_schema().required_input_names() == ["load", "CO(GT)"]
+    assert len(post(loaded, (folder / "serving_input_example.json").read_text())) == 48
+    assert "pickle" not in (folder / "MLmodel").read_text()
+    stored = [path for path in folder.rglob("*") if path.is_file() and not path.is_relative_to(folder / "code")]
+    assert {path.suffix for path in stored} == {"", ".json", ".safetensors", ".txt", ".yaml"}
+    assert "ssol" not in (folder / "requirements.txt").read_text() and (folder / "code/ssol/ops/serving.py").exists()
+
+
+def test_the_answer_is_the_librarys_forecast(served):
+    model, loaded, _ = served
+    history = table(FIRST + 5)
+    history.loc[FIRST, "load"] = np.nan
+    expected = model.forecast(history, samples=20, seed=4, quantiles=[0.1]).to_frame()
+    for frame in (history, history.rename(columns={"time": "timestamp"}).assign(other="x")):
+        answer = post(loaded, request(frame, samples=20, seed=4, quantiles="0.1"))
+        pd.testing.assert_frame_equal(answer.astype({"timestamp": "M8[us]"}), expected)
+    as_csv = post(loaded, history.to_csv(index=False), "text/csv")
+    assert as_csv.equals(post(loaded, request(history))) and not as_csv.equals(post(loaded, request(history, seed=1)))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (lambda: "{", "valid JSON"),
+        (lambda: request(table(FIRST).drop(columns="load")), "missing inputs ['load']"),
+        (lambda: request(table(FIRST).drop(columns="time")), "has no time"),
+        (lambda: request(table(FIRST).assign(load="high")), "load"),
+        (lambda: request(table(FIRST)[:0]), "no rows"),
+        (lambda: request(table(20)), "has 20 rows"),
+        (lambda: request(table(FIRST, freq="D")), "every day"),
+        (lambda: request(table(FIRST), samples=0), "number of samples"),
+        (lambda: request(table(FIRST), seed=-1), "seed"),
+        (lambda: request(table(FIRST), quantiles="2"), "quantiles"),
+        (lambda: request(table(100_001)), "too large"),
+        (lambda: request(pd.concat([table(2000), table(100_500)[-1:]])), "too large"),
+        (lambda: request(table(FIRST), quantiles=",".join(map(str, np.linspace(0.1, 0.9, 50_000)))), "too large"),
+    ],
+)
+def test_a_bad_request_gets_400_and_its_cause(served, body, cause):
+    with pytest.raises(MlflowException) as raised:
+        post(served[1], body())
+    assert raised.value.get_http_status_code() == 400 and cause in raised.value.message
+
+
+def test_items_known_columns_and_a_zone(tmp_path):
+    rows = table(324).assign(price=np.arange(324) % 5, day=["work", "work", "rest"] * 108)
+    rows.loc[300:, ["load", "CO(GT)"]] = np.nan
+    rows["time"] = rows.time.dt.strftime("%d.%m.%Y %H:%M")
+    sites = pd.concat([rows.assign(site=name) for name in ("007", "=b")])
+    reading = {"id": "site", "known": "price,day", "timezone": "Europe/Berlin", "time_format": "%d.%m.%Y %H:%M"}
+    _, loaded, folder = bundled(tmp_path, sites, **reading)
+    assert len(post(loaded, (folder / "serving_input_example.json").read_text())) == 48
+    answer = post(loaded, sites.to_csv(index=False), "text/csv")
+    assert (list(answer.item_id.unique()), answer.timestamp[0]) == (["007", "=b"], "2024-01-13T12:00:00+01:00")
+    many = pd.concat([rows.assign(site=str(number)) for number in range(5)])
+    with pytest.raises(MlflowException, match="paths would hold 24,000,000"):
+        post(loaded, request(many, samples=100_000))
