@@ -74,7 +74,6 @@ class LocationSettings(LoopSettings):
     width: int = 256
     dropout: float = 0.3
     squared_weight: float = 0.3
-    spectral_weight: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -87,14 +86,14 @@ class SpreadSettings(LoopSettings):
 
 @dataclass(frozen=True)
 class DenoiserSettings(LoopSettings):
-    steps: int = 1500
+    steps: int = 900
     learning_rate: float = 3e-3
     basis: str = "db1"
     """An orthogonal PyWavelets wavelet, `fourier` or `none`."""
     wavelet_level: int = 8
     frequency_aware: bool = True
     """False leaves a plain residual block: no basis and no α(σ)."""
-    width: int = 128
+    width: int = 48
     layers: int = 2
     rank: int = 8
     log_sigma_mean: float = 0.3
@@ -103,11 +102,11 @@ class DenoiserSettings(LoopSettings):
 
 @dataclass(frozen=True)
 class OperatorSettings(LoopSettings):
-    steps: int = 800
+    steps: int = 500
     anchored: bool = True
     """False is stage 2 as the paper prints it."""
     levels: int = 20
-    pairs: int = 4000
+    pairs: int = 2500
 
 
 @dataclass(frozen=True)
@@ -176,13 +175,14 @@ _PAPER = {
     "calibrated": False,
     "antithetic": False,
     "batch_rows": 1_000_000,
-    "denoiser": {**_PAPER_LOOP, "wavelet_level": 3, "layers": 4, "log_sigma_mean": -1.2, "log_sigma_std": 1.2},
+    "denoiser": _PAPER_LOOP
+    | {"wavelet_level": 3, "width": 128, "layers": 4, "log_sigma_mean": -1.2, "log_sigma_std": 1.2},
     "operator": {**_PAPER_LOOP, "anchored": False},
 }
 _IMPUTE = {
     "location": {"steps": 3000, "batch_size": 24, "learning_rate": 3e-3, "width": 96, "dropout": 0.0},
     "spread": {"steps": 600, "batch_size": 16, "width": 32},
-    "denoiser": {"steps": 800, "width": 48},
+    "denoiser": {"steps": 800},
     "operator": {"steps": 400},
 }
 RECIPES = ("default", "paper")

@@ -62,6 +62,12 @@ def test_heun_makes_twenty_calls_and_converges_to_the_exact_flow():
     torch.testing.assert_close(heun(best_denoiser, noise, calls=400), exact_flow(80 * noise, 80), rtol=2e-3, atol=0)
 
 
+@pytest.mark.parametrize(("std", "tolerance"), [(0.3, 0.07), (1, 0.001), (8, 0.06)])
+def test_twenty_calls_keep_the_spread(std, tolerance):
+    solution = heun(lambda x, sigma: x * std**2 / (std**2 + sigma**2), torch.ones(1, 1))
+    assert float(solution) == pytest.approx(std, rel=tolerance)
+
+
 def test_one_call_of_the_exact_operator_has_the_spread_of_the_data_and_stage_one_has_not():
     noise = torch.randn(20_000, 1, generator=seeded())
     assert float(one_call(exact_flow, noise).std()) == pytest.approx(STD, rel=0.02)

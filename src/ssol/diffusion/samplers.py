@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from ssol.diffusion.levels import SIGMA_MAX, karras_grid, per_example
-from ssol.diffusion.operator import jump
 from ssol.diffusion.preconditioning import Denoiser
 
 
@@ -16,10 +15,18 @@ def one_call(denoise: Denoiser, noise: Tensor, sigma_max: float = SIGMA_MAX) -> 
 
 
 def heun_step(denoise: Denoiser, x: Tensor, tau: Tensor, gamma: Tensor) -> Tensor:
-    """One second-order step from τ to γ > 0, in two calls. The operator is its Euler half."""
-    euler = jump(denoise, x, tau, gamma)
-    slope_at_end = (euler - denoise(euler, gamma)) / gamma
-    return (x + euler + (gamma - tau) * slope_at_end) / 2
+    """One second-order step from τ to γ > 0, in two calls.
+
+    It steps u = x·cos θ in θ = atan σ, where unit normal data stand still. Ten steps of x in σ end 14% too wide.
+    """
+
+    def slope(u: Tensor, sigma: Tensor, angle: Tensor) -> Tensor:
+        return (u * angle.cos() - denoise(u / angle.cos(), sigma)) / angle.sin()
+
+    start, end = tau.atan(), gamma.atan()
+    u = x * start.cos()
+    euler = torch.addcmul(u, end - start, slope(u, tau, start))
+    return torch.addcmul(u + euler, end - start, slope(euler, gamma, end)) / (2 * end.cos())
 
 
 def heun(denoise: Denoiser, noise: Tensor, sigma_max: float = SIGMA_MAX, calls: int = 20) -> Tensor:

@@ -45,10 +45,6 @@ def train_location(
         truth, counted = _fenced(conditioner, examples.truth)
         error = (conditioner.locate(examples.windows, generator).location - truth) * counted
         total = error.abs().sum() + section.squared_weight * error.square().sum()
-        if generator is not None and section.spectral_weight:
-            # Errors at neighbouring leads are nearly one error; their spectrum counts it once (FreDF, Wang et al. 2025).
-            spectrum = torch.view_as_real(torch.fft.rfft(error, norm="ortho"))
-            total = total + 2 * section.spectral_weight * (spectrum.square().sum(-1) + 1e-8).sqrt().sum()
         return total / counted.sum().clamp_min(1)
 
     validate = _validator(loss, validation, settings, section, _VALIDATION_ROWS)
