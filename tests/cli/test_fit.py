@@ -1,3 +1,6 @@
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -23,8 +26,23 @@ def test_an_interrupted_fit_resumes_and_ends_as_an_unbroken_one(ssol, monkeypatc
     ssol(f"{FIT} --out resumed --checkpoints progress", status=130)
     assert not Path("resumed").exists()
     ssol(f"{FIT} --out resumed --checkpoints progress")
-    assert len(steps) - limit < total / 2 and not Path("progress").exists()
+    assert len(steps) - limit < total / 2 and not list(Path("progress").iterdir())
     assert Path("resumed/weights.safetensors").read_bytes() == Path("model/weights.safetensors").read_bytes()
+
+
+@pytest.mark.system
+def test_a_killed_fit_leaves_no_model_and_then_resumes(ssol):
+    line = "fit my.csv --horizon 6h --lookback 24 --effort 0.3 --quiet"
+    command = [sys.executable, "-m", "ssol", *line.split(), "--out", "resumed", "--checkpoints", "progress"]
+    with subprocess.Popen(command) as process:
+        deadline = time.monotonic() + 600
+        while process.poll() is None and time.monotonic() < deadline and not list(Path().glob("progress/*/[!.]*")):
+            time.sleep(0.01)
+        process.kill()
+    assert list(Path().glob("progress/*/[!.]*")) and not Path("resumed").exists()
+    ssol(f"{line} --out resumed --checkpoints progress")
+    ssol(f"{line} --out unbroken")
+    assert Path("resumed/weights.safetensors").read_bytes() == Path("unbroken/weights.safetensors").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,7 @@ def test_bounds_hold_the_paths(ssol):
     ssol("forecast my.csv --model model --bounds load=90:95 --bounds temperature=:0 --paths p.csv")
     values = pd.read_csv("p.csv").groupby("channel")["value"]
     assert 90 <= values.min()["load"] <= values.max()["load"] <= 95 and values.max()["temperature"] <= 0
+    assert table(ssol("forecast my.csv --model model --bounds -9:-8").out)["mean"].between(-9, -8).all()
 
 
 def test_a_future_on_standard_input_serves_the_check_and_the_forecast(ssol):
@@ -65,6 +66,20 @@ def test_answers_come_from_the_forecasts_paths(ssol):
     assert [question.split()[0] for question in answers["question"]] == ["total", "peak", "above", "below"]
     assert answers["mean"][0] == pytest.approx(paths[..., :2].sum((1, 2)).mean())
     assert answers["chance"][2:].tolist() == [0.5, 0]
+
+
+def test_answers_on_a_terminal_are_aligned_and_cannot_steer_it(ssol, monkeypatch):
+    Path("sites.csv").write_text(Path("sites.csv").read_text().replace("north", "\x1b[2Jn"))
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    lines = ssol("ask sites.csv --model sites --future future.csv --total --above -1e9").out.splitlines()
+    assert len(lines) == 5 and len(set(map(len, lines))) == 1 and "\\x1b[2Jn" in lines[1] and lines[-1].endswith(" 1")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_behind_standard_output_is_no_traceback(ssol, monkeypatch):
+    with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        assert "No space left" in ssol("forecast my.csv --model model", status=2).err
 
 
 def test_a_path_band_is_wider_than_the_band_of_single_cells_and_keeps_to_bounds(ssol):

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import sys
 from typing import TYPE_CHECKING, Any
 
 from ssol.cli import options
@@ -32,7 +33,7 @@ def register(commands: Any) -> None:
     options.add_data_argument(parser)
     options.add_model_argument(parser)
     options.add_future_argument(parser)
-    parser.add_argument("--out", metavar="FILE", help="write the answers (default: CSV on standard output)")
+    parser.add_argument("--out", metavar="FILE", help="write the answers (default: standard output, as CSV if piped)")
     add = parser.add_argument_group("questions", "Give one or more.").add_argument
     for name, figure in _SPREADS.items():
         add(f"--{name}", action="store_true", help=f"the mean and quantiles of the period's {figure}")
@@ -69,7 +70,11 @@ def run(arguments: argparse.Namespace) -> None:
         if model is not None:
             options.check_same_horizon(model, arguments.horizon)
         result = draw_forecast(arguments, model, lambda shaped: model or shaped.total(**_scope(arguments)))
-    write_table(_answers(arguments, result), arguments.out)
+    answers = _answers(arguments, result)
+    if arguments.out is None and sys.stdout.isatty():
+        print(_for_reading(answers))
+    else:
+        write_table(answers, arguments.out)
 
 
 def _check_questions(arguments: argparse.Namespace) -> None:
@@ -104,3 +109,10 @@ def _answers(arguments: argparse.Namespace, result: "Result") -> "pd.DataFrame":
     for side in ("above", "below"):
         answers |= {f"{side} {x:.15g}": result.chance(**{side: x}, **scope) for x in getattr(arguments, side)}
     return pd.concat(answers, names=["question"]).reset_index("question")
+
+
+def _for_reading(answers: "pd.DataFrame") -> str:
+    from ssol.tables import printable
+
+    names = {name: answers[name].map(printable) for name in ("item_id", "channel") if name in answers}
+    return answers.assign(**names).to_string(index=False, na_rep="", float_format="{:.6g}".format)

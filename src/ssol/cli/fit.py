@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +50,6 @@ def run(arguments: argparse.Namespace) -> None:
     fitting = start_fitting(arguments, arguments.data, task=task, start_from=earlier, checkpoints=arguments.checkpoints)
     finish_fitting(fitting).save(arguments.out)
     fitting.discard_checkpoints()
-    if arguments.checkpoints is not None:
-        with suppress(OSError):  # it may hold another fit's
-            Path(arguments.checkpoints).rmdir()
     logging.getLogger("ssol").info("Saved the model in %s.", arguments.out)
 
 

@@ -79,8 +79,10 @@ def _read(arguments: argparse.Namespace, model: "Model | None") -> "Panel":
 
 
 def _count_gaps(result: "Imputation") -> Counter[str]:
-    counts = sum(one.gaps.sum(0) for _, one in result.each())
-    return +Counter(dict(zip(result.channels, map(int, counts), strict=True)))
+    counts: Counter[str] = Counter()
+    for _, one in result.each():
+        counts.update(dict(zip(result.channels, one.gaps.sum(0).tolist(), strict=True)))
+    return +counts
 
 
 def _fill(arguments: argparse.Namespace, model: "Model | None", panel: "Panel") -> "Imputation":

@@ -1,7 +1,9 @@
 """The `ssol` command. Each subcommand's module imports the library only when it runs, so `--help` is instant."""
 
 import argparse
+import errno
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -29,6 +31,8 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **keywords: Any) -> None:
         # An abbreviation that works today would break when a flag is added.
         super().__init__(allow_abbrev=False, **keywords)
+        # As from Python 3.14: `-5:5` and `-200,-9999` are values, not flags.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"ssol: {message[0].upper()}{message[1:]}; see `{self.prog} --help`.\n")
@@ -63,14 +67,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(words)
     try:
         with notes_on_stderr(getattr(arguments, "quiet", False)):
-            return arguments.run(arguments) or 0
+            status = arguments.run(arguments) or 0
+        sys.stdout.flush()
+        return status
     except SsolError as error:
         print(f"ssol: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("ssol: interrupted.", file=sys.stderr)
         return 130
-    except BrokenPipeError:
-        # The reader (`head`, say) has gone; Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the reader, `head` say, has gone
+        _drop_standard_output()
         return 141
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        print(f"ssol: Cannot write: {error.strerror}; make room, or choose another place.", file=sys.stderr)
+        _drop_standard_output()
+        return 2
+
+
+def _drop_standard_output() -> None:
+    """Or Python would complain again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

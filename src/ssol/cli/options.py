@@ -63,8 +63,8 @@ def add_fitting_arguments(parser: argparse.ArgumentParser, *, horizon: bool = Tr
         "--bounds",
         action="append",
         metavar="RANGE",
-        help="limits on the values: 0:100, 0:, none, or NAME=0:100 for each channel in turn; "
-        "write --bounds=-5:5 for a negative one (default: what was never negative stays so)",
+        help="limits on the values: 0:100, 0:, none, or NAME=0:100 for each channel in turn "
+        "(default: what was never negative stays so)",
     )
 
 
