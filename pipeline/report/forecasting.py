@@ -1,0 +1,144 @@
+"""The paper's Tables 1, 2 and 8, and the baselines."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pipeline import pictures
+from pipeline.report.page import (
+    COMPARED,
+    COVERAGES,
+    NOT_RUN,
+    TITLES,
+    Results,
+    cells,
+    joined,
+    picture,
+    printed,
+    published,
+    table,
+    text,
+    titles,
+    windows,
+)
+from pipeline.results import Result
+from pipeline.stage import param
+
+_ALL_SCORES = ("mse", "mae", "rmse", "crps", "ncrps", "ncrps_sum", *COVERAGES)
+_PAPERS = ("mse", "mae", "ncrps", "crps_sum")
+_PAPERS_TITLE = "Published SSOL: MSE / MAE / nCRPS / nCRPS-sum"
+_RIVALS = {
+    "ssol `default`": {"recipe": "default"},
+    "ssol `paper`": {"recipe": "paper"},
+    "DLinear": {"variant": "dlinear"},
+    "Seasonal naive": {"variant": "seasonal-naive"},
+}
+
+
+def on_shared_windows(result: Result | None) -> dict[str, Any] | None:
+    """The scores, and their windows, by which this result may be compared with others."""
+    return result and next((case for case in result.get("cases", []) if case["case"] == "compared"), result)
+
+
+def default_at(results: Results, data: str, horizon: int) -> Result | None:
+    return results.one(study="forecasting", recipe="default", data=data, horizon=horizon)
+
+
+def _against_the_paper(result: Result) -> str | None:
+    rows = published("forecasting", model="SSOL", data=result["data"], horizon=result["horizon"])
+    if not rows:
+        return None
+    pairs = {"mse": "mse", "mae": "mae", "ncrps": "ncrps", "ncrps_sum": "crps_sum"}
+    behind = [TITLES[ours] for ours, name in pairs.items() if round(result["scores"][ours], 3) > float(rows[0][name])]
+    return f"is behind in {joined(behind)}" if behind else "matches or beats all four"
+
+
+def _headline(found: dict[str, Result | None], horizon: int) -> Iterator[str]:
+    yield f"### The `default` recipe at horizon {horizon}"
+    yield table(
+        ["Data set", *titles(_ALL_SCORES), "Windows (stride)", _PAPERS_TITLE],
+        (
+            [
+                text(data),
+                *cells(result and result["scores"], _ALL_SCORES),
+                windows(result),
+                printed("forecasting", _PAPERS, model="SSOL", data=data, horizon=horizon),
+            ]
+            for data, result in found.items()
+        ),
+    )
+    done = [result for result in found.values() if result]
+    verdicts = [f"{text(result['data'])} {verdict}" for result in done if (verdict := _against_the_paper(result))]
+    if verdicts:
+        yield f"Against the paper's four figures, to its three decimals: {'; '.join(verdicts)}."
+    resting = [result for result in done if "coverage_off_bound" in result["scores"]]
+    if resting:
+        shares = [f"{result['scores']['coverage_off_bound']:.3f} on {text(result['data'])}" for result in resting]
+        yield f"Some channels often rest on their least value. Without those cells the band covers {joined(shares)}."
+    if done:
+        yield picture(pictures.fan(done[0]), "forecast", "A forecast with its band")
+        yield f"The window in the middle of the test part of {text(done[0]['data'])}."
+
+
+def _published(found: dict[str, Result | None], horizon: int) -> Iterator[str]:
+    rows = published("forecasting", horizon=horizon)
+    sources = {row["model"]: row["source"] for row in reversed(rows) if " + " not in row["model"]}
+    if not sources:
+        return
+    known = [data for data in found if any(row["data"] == data for row in rows)]
+    yield "### Beside published models"
+    for label, names in (("MSE / MAE", ("mse", "mae")), ("CRPS, not normalised", ("crps",))):
+        ours = [" / ".join(cells(one["scores"], names)) if (one := found[data]) else NOT_RUN for data in known]
+        theirs = {
+            model: [printed("forecasting", names, model=model, data=data, horizon=horizon) for data in known]
+            for model in sources
+        }
+        lines = [[f"{model}, as published", *line] for model, line in theirs.items() if any(line)]
+        yield table([label, *known], [["**ssol `default`, measured here**", *ours], *lines])
+    yield "Each published figure has its source in [metrics/published](../metrics/published)."
+
+
+def _rivals(results: Results, datasets: list[str], horizon: int) -> Iterator[str]:
+    rows, lines = [], {}
+    for data in datasets:
+        found = {
+            name: results.one(study="forecasting", data=data, horizon=horizon, **how) for name, how in _RIVALS.items()
+        }
+        if not any(found.values()):
+            rows.append([text(data), "all", NOT_RUN])
+            continue
+        lines[data] = {name.replace("`", ""): result for name, result in found.items() if result}
+        for name, result in found.items():
+            shared = on_shared_windows(result)
+            rows.append([text(data), name, *cells(shared and shared["scores"], COMPARED), windows(shared)])
+    yield "### The `paper` recipe and the baselines, on shared windows"
+    yield (
+        "`paper` is the method as printed, with Table 5's settings and the steps given under [Cost](#cost). DLinear "
+        "and the seasonal naive are point forecasts; their paths add whole past errors, drawn at random."
+    )
+    yield table(["Data set", "Model", *titles(COMPARED), "Windows (stride)"], rows)
+    if lines:
+        shown = dict(list(lines.items())[:4])
+        yield picture(pictures.reliability(shown), "reliability", "Reliability diagrams")
+        yield "Reliability: a calibrated forecast lies on the diagonal, and a flatter line has too narrow bands."
+
+
+def _horizons(results: Results, usual: int) -> Iterator[str]:
+    rows = []
+    for data in param("enabled.horizons"):
+        for horizon in (horizon for horizon in param("other_horizons") if horizon != usual):
+            result = default_at(results, data, horizon)
+            theirs = printed("forecasting", _PAPERS, model="SSOL", data=data, horizon=horizon)
+            rows.append([text(data), horizon, *cells(result and result["scores"], COMPARED), windows(result), theirs])
+    yield "### Other horizons"
+    yield table(["Data set", "Horizon", *titles(COMPARED), "Windows (stride)", _PAPERS_TITLE], rows)
+
+
+def section(results: Results) -> Iterator[str]:
+    horizon = param("horizon")
+    datasets = results.datasets(param("enabled.datasets"), study="forecasting", horizon=horizon)
+    found = {data: default_at(results, data, horizon) for data in datasets}
+    yield "## Forecasting"
+    yield from _headline(found, horizon)
+    yield from _published(found, horizon)
+    yield from _rivals(results, datasets, horizon)
+    yield from _horizons(results, horizon)

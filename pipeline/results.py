@@ -1,0 +1,97 @@
+"""A result: one JSON file in git that is enough for the results page and for MLflow.
+
+`dvc metrics show` prints all that is not in a list, so the bulk (work done, curves, examples) is kept in lists.
+"""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline.stage import param, results_folder, sha256_of
+from ssol.errors import DataError
+from ssol.files import write_text
+
+if TYPE_CHECKING:
+    from pipeline.parts import Parts
+    from ssol.model.model import Model
+
+FORMAT_VERSION = 1
+Result = dict[str, Any]
+
+
+def plain(value: Any, digits: int = 6) -> Any:
+    """Arrays as lists, and numbers short. What is not finite becomes null."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain(entry, digits) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(entry, digits) for entry in value]
+    if isinstance(value, float) and not value.is_integer():
+        return float(f"{value:.{digits}g}") if math.isfinite(value) else None
+    return value
+
+
+def write_compact(path: Path, content: Mapping[str, Any]) -> None:
+    """JSON with one line for each entry of a list."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, list) and value:
+            return "[\n" + ",\n".join(f"    {json.dumps(entry)}" for entry in value) + "\n  ]"
+        return json.dumps(value)
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    entries = plain({"format_version": FORMAT_VERSION, **content}).items()
+    write_text(path, "{\n" + ",\n".join(f"  {json.dumps(key)}: {text(value)}" for key, value in entries) + "\n}\n")
+
+
+def losses(curves: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [{"loop": loop, **vars(check)} for loop, curve in curves.items() for check in curve]
+
+
+def load_trained(folder: Path) -> tuple["Model", Result]:
+    """A training stage's model, and what a result says of it."""
+    from ssol.model.model import load
+    from ssol.model.storage import WEIGHTS
+
+    model = load(folder / "model", param("device"))
+    work = json.loads((folder / "work.json").read_text(encoding="utf-8"))
+    work[-1] |= {
+        "model": (folder / "model").as_posix(),
+        "weights_sha256": sha256_of(folder / "model" / WEIGHTS),
+        "settings": {"lookback": model.lookback, "channels": len(model.channels), **model.settings.to_json()},
+    }
+    described = {"recipe": model.settings.recipe, "seed": model.record.seed, "work": work}
+    return model, described | {"losses": losses(model.record.curves)}
+
+
+def publish(parts: "Parts", run: str, content: Result, scoring: Mapping[str, Any]) -> None:
+    """Write a result and log it. `scoring` is a meter's reading, to follow the `work` in `content`."""
+    from pipeline.track import log_results
+
+    work = [*content.get("work", []), {**scoring, "data_sha256": parts.sha256}]
+    head = {"data": parts.name, "run": run, "budget": param("budget"), "hardware": work[0]["hardware"]}
+    small = {key: value for key, value in content.items() if not isinstance(value, list)}
+    path = results_folder() / parts.name / f"{run}.json"
+    write_compact(path, {**head, **small, **content, "work": work})
+    shown = {name: score for name, score in content["scores"].items() if name in ("mse", "mae", "ncrps", "coverage")}
+    print(f"{path}: " + ", ".join(f"{name} {score:.4g}" for name, score in (shown or content["scores"]).items()))
+    log_results([path], required=False)
+
+
+def read_result(path: Path) -> Result:
+    try:
+        result = json.loads(path.read_text(encoding="utf-8"))
+        version = result["format_version"]
+    except (ValueError, LookupError, TypeError) as error:
+        raise DataError(f"{path} is not a result; restore it from git, or remove it and run dvc repro.") from error
+    if version != FORMAT_VERSION:
+        raise DataError(f"{path} has format version {version}, not {FORMAT_VERSION}; update this checkout.")
+    return result
+
+
+def result_paths() -> list[Path]:
+    """Those of the chosen budget. Hidden files are writes that a kill cut short."""
+    return sorted(results_folder().rglob("[!.]*.json"))
