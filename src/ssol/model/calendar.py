@@ -23,7 +23,7 @@ def calendar_width(calendar: tuple[str, ...]) -> int:
 def calendar_features(timestamps: pd.DatetimeIndex, calendar: tuple[str, ...]) -> np.ndarray:
     features = []
     if "year" in calendar:
-        angle = 2 * np.pi * timestamps.dayofyear.to_numpy() / 365.25
+        angle = 2 * np.pi * timestamps.day_of_year.to_numpy() / 365.25
         features += [np.sin(angle), np.cos(angle), np.sin(2 * angle), np.cos(2 * angle)]
     if "month" in calendar:
         features += [timestamps.is_month_start, timestamps.is_month_end, timestamps.day.to_numpy() / 31 - 0.5]
