@@ -93,15 +93,15 @@ def check(path: Path, options: dict, expect: Expected | None, as_frame: bool) ->
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--seconds", type=float, default=60, help="of CPU time")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     rng, outcomes, failures = random.Random(arguments.seed), Counter(), set()
     warnings.simplefilter("error")
-    deadline = time.monotonic() + arguments.seconds
+    deadline = time.process_time() + arguments.seconds
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
-        while time.monotonic() < deadline:
+        while time.process_time() < deadline:
             path.write_bytes(data := damaged_table(rng))
             options = {name: rng.choice(values) for name, values in OPTIONS.items() if rng.random() < 0.08}
             expect = Expected(("a",), Grid(rng.choice(["h", "D", "B", "MS", None]))) if rng.random() < 0.1 else None

@@ -9,11 +9,14 @@ import pandas as pd
 
 from ssol.tables.grid import DAY, HOUR, MINUTE, SECOND
 from ssol.tables.numbers import looks_numeric
+from ssol.tables.vocabulary import PARTS, suggests
 
 _CLOCK = r"\d{1,2}(?:[:.h]\d{2}(?:[:.]\d{2}(?:[.,:]\d+)?)?(?:\s*[AaPp]\.?[Mm]\.?)?|\s*[AaPp]\.?[Mm]\.?)"
-_ZONE = r"(?:UTC|GMT)?[+-]\d{2}(?::?\d{2})?|[A-Zz]{1,4}"
-# An interval ("00:00 - 00:15") is stamped by its start.
-STAMP = rf"^(?P<date>.*?)(?:[\sT_]+(?P<clock>{_CLOCK})\s*(?P<zone>{_ZONE})?)?(?P<rest>\s-\s.*)?$"
+_ZONE = r"(?:UTC|GMT)?[+-]\d{2}(?::?\d{2})?(?: [A-Z]{3,4})?|(?:UTC|GMT)[+-]\d(?::\d{2})?|[A-Zz]{1,4}"
+# An interval ("00:00 - 00:15") is stamped by its start. A zone's long name only repeats the offset before it.
+_REST = r"\s-\s.*|/\d{4}-\d\d-\d\d.*|\s\(.* Time\)|\[\w+(?:/\w+)*\]|\sUhr"
+STAMP = rf"^(?P<date>.*?)(?:[\sT_:]+(?P<clock>{_CLOCK})\s*(?P<zone>{_ZONE})?)?(?P<rest>{_REST})?$"
+_YEAR_AND_WEEK = r"^((?:19|20)\d\d)[-/ _]?([0-5]\d)$"
 _TOKEN = re.compile(r"[0-9]+|[^\W\d_]+")
 _MONTH_NAMES = (
     "january januar janvier enero gennaio janeiro januari janv jan ene gen",
@@ -94,11 +97,20 @@ def read_clock(clock: str) -> int | None:
 
 def read_offset(zone: str) -> int | None:
     """The microseconds by which '+05:30' or 'CEST' is ahead of UTC."""
-    match = re.search(r"([+-])(\d\d):?(\d\d)?$", zone)
+    match = re.search(r"([+-])(\d\d?):?(\d\d)?(?: \w+)?$", zone)
     if match is None:
         return _ZONE_HOURS[zone.upper()] * HOUR if zone.upper() in _ZONE_HOURS else None
     offset = int(match[2]) * HOUR + int(match[3] or 0) * MINUTE
     return None if offset > 18 * HOUR else offset if match[1] == "+" else -offset
+
+
+def weeks_spelled_out(name: str, cells: pd.Series | list[str]) -> pd.Series | None:
+    """202405 or 2024-05 as 2024-W05, in a column that is named for weeks; None for any other."""
+    if not suggests(name, PARTS["week"] | {"yearweek", "yyyyww"}):
+        return None
+    text = pd.Series(cells, dtype="str")
+    spelled = text.str.replace(_YEAR_AND_WEEK, r"\1-W\2", regex=True)
+    return spelled if 2 * text.str.fullmatch(_YEAR_AND_WEEK).sum() > text.count() else None
 
 
 def has_usual_date(cell: str) -> bool:

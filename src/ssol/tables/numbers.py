@@ -17,26 +17,8 @@ from ssol.tables.raw import distinct_text, spread
 
 MISSING_WORDS = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "null", "none", "nil", "missing", "no data", "undefined"}
-    | {
-        "<na>",
-        "(null)",
-        "\\n",
-        "nd",
-        "n.d.",
-        "n/e",
-        "k.a.",
-        "-",
-        "--",
-        "---",
-        "–",
-        "—",
-        ".",
-        "..",
-        "...",
-        ":",
-        "?",
-        "*",
-    }
+    | {"<na>", "(null)", "\\n", "nd", "n.d.", "n/e", "k.a."}
+    | {"-", "--", "---", "–", "—", ".", "..", "...", ":", "?", "*"}
     | {"#n/a", "#n/a n/a", "#na", "#nv", "#value!", "#wert!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"}
 )
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "wahr": 1.0, "falsch": 0.0}
@@ -130,7 +112,11 @@ def _read_text(column: pd.Series, missing: Sequence[str]) -> Numbers:
     if not gap.all() and text[~gap].isin(list(TRUTH)).all():
         return Numbers(spread(text.map(TRUTH), codes, np.nan), is_truth=True)
     if text.str.contains(r"[^\d.,]", regex=True).any():
-        text = text.str.replace(r"^[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+        text = (
+            _without_unit(text, gap)
+            .str.replace(r"^[−–]", "-", regex=True)
+            .str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+        )
         text = text.str.replace(r"^([\d.,]+)-$", r"-\1", regex=True).str.replace(_DRESS, r"\1", regex=True)
     point, comma = (np.where(gap, np.nan, _with_decimal(text, mark)) for mark in ".,")
     no_point, no_comma = np.isnan(point), np.isnan(comma)
@@ -146,6 +132,13 @@ def _read_text(column: pd.Series, missing: Sequence[str]) -> Numbers:
         bare = np.abs(point[point == comma])
         numbers.grouped = doubtful.sum() >= 20 and (bare >= 100).any() and bool((bare < 1000).all())
     return numbers
+
+
+def _without_unit(text: pd.Series, gap: np.ndarray) -> pd.Series:
+    """'12.5 kwh' as '12.5', where the numbers vary and all of them have that one unit."""
+    filled = text[~gap]
+    unit = re.fullmatch(r"[^a-z]*\d( [a-z°μ][a-z°/\d]{0,7}| ?°[cf]?)", filled.iloc[0]) if len(filled) > 4 else None
+    return text.str.removesuffix(unit[1]) if unit and filled.str.endswith(unit[1]).all() else text
 
 
 def _with_decimal(text: pd.Series, mark: str) -> np.ndarray:

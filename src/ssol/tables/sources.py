@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from pathlib import Path
@@ -18,24 +19,35 @@ from ssol.tables.messages import Notes, printable, quoted
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, unique_names
 
-_UNREAD = {b"\xd0\xcf\x11\xe0": "an old or encrypted workbook", b"%PDF": "a PDF", b"\xfd7zXZ": "an xz archive"}
-_UNREAD |= {b"BZh9": "a bzip2 archive", b"\x28\xb5\x2f\xfd": "a zstd archive", b"ARROW1": "an Arrow file"}
+_UNREAD = {
+    rb"\xd0\xcf\x11\xe0": "an old or encrypted workbook",
+    rb"%PDF": "a PDF",
+    rb"\xfd7zXZ": "an xz archive",
+    rb"BZh9": "a bzip2 archive",
+    rb"\x28\xb5\x2f\xfd": "a zstd archive",
+    rb"ARROW1": "an Arrow file",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html[\s>]|\?xml )": "a web page or XML, as a failed download leaves",
+    rb'\s*\[?\s*\{\s*"[^"\n]*"\s*:': "JSON",
+}
 
 
 def load(source: Any, options: ReadOptions, notes: Notes) -> RawTable:
     if isinstance(source, pd.DataFrame | pd.Series) or (isinstance(source, np.ndarray) and source.ndim in (1, 2)):
         unnamed = isinstance(source, pd.Series) and source.name is None
         return _from_frame(source.to_frame("value") if unnamed else pd.DataFrame(source))
-    if not isinstance(source, str | os.PathLike):
+    if isinstance(source, io.IOBase):
+        name = "The open file"
+    elif isinstance(source, str | os.PathLike):
+        name = "Standard input" if source == "-" else printable(os.fspath(source))
+    else:
         raise DataError(f"Cannot read a {type(source).__name__} as a table; give a path or a pandas DataFrame.")
-    name = "Standard input" if source == "-" else printable(os.fspath(source))
     data = _read_bytes(source, name)
     if data.startswith(b"\x1f\x8b"):
         data = _unzipped(data, name)
     if not data or data.isspace():
         raise DataError(f"{name} is empty; give a file with a row for each time and at least one numeric column.")
     for start, kind in _UNREAD.items():
-        if data.startswith(start):
+        if re.match(start, data[:1000]):
             raise DataError(f"{name} is {kind}; save the table as CSV, Parquet or xlsx.")
     if data.startswith(b"PAR1") and b"\0" in data:
         return _read_parquet(data, name)
@@ -50,8 +62,8 @@ def load(source: Any, options: ReadOptions, notes: Notes) -> RawTable:
 
 def _read_bytes(source: Any, name: str) -> bytes:
     try:
-        if source == "-":
-            data = _read_at_most(sys.stdin.buffer, limits.MAX_TEXT_BYTES)
+        if isinstance(source, io.IOBase) or source == "-":
+            data = _read_at_most(sys.stdin.buffer if source == "-" else source, limits.MAX_TEXT_BYTES)
         elif Path(source).expanduser().stat().st_size > limits.MAX_TEXT_BYTES:
             data = None
         else:
@@ -69,7 +81,7 @@ def _read_at_most(file: Any, limit: int) -> bytes:
     """The whole stream, or a little over `limit` bytes of it."""
     buffer = io.BytesIO()
     while buffer.tell() <= limit and (chunk := file.read(1 << 22)):
-        buffer.write(chunk)
+        buffer.write(chunk.encode() if isinstance(chunk, str) else chunk)
     return buffer.getvalue()
 
 

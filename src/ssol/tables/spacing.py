@@ -78,8 +78,9 @@ class Spacing:
             raise DataError("The table has only one time, so it has no step; give more rows, or --freq.")
         typical = float(np.median(self.gaps))
         step = _ROUND_STEPS[min(np.searchsorted(_ROUND_STEPS, 0.95 * typical), len(_ROUND_STEPS) - 1)]
+        apart = str(pd.Timedelta(microseconds=typical)).removeprefix("0 days ").removesuffix(" 00:00:00")
         raise DataError(
-            f"The times are unevenly spaced, typically {pd.Timedelta(microseconds=typical)} apart; choose a step to "
+            f"The times are unevenly spaced, typically {apart} apart; choose a step to "
             f"average them onto, such as --freq {'MS' if typical > 2 * WEEK else _alias(int(step))}."
         )
 

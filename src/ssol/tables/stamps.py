@@ -89,6 +89,12 @@ def read_written(
         stamps = _read_formatted(name, text, options.time_format)
         if (stamps.wall != NO_TIME).any():
             return stamps
+    if (weeks := dates.weeks_spelled_out(name, text)) is not None:
+        mark = text[text != weeks].dropna().iloc[0][4:-2]
+        writers = {name: partial(_as_weeks, mark, column.dtype.kind in "iuf")}
+        return replace(_read_any(name, weeks, None, notes, step, clock), writers=dict(writers), form="ISO weeks")
+    if text.iloc[:12].str.fullmatch(r"\d{4}\.0\d").any():  # as a number, October has lost its zero
+        text = text.str.replace(r"^(\d{4})\.1$", r"\1.10", regex=True)
     examples = text.iloc[:: max(1, len(text) // 499)].dropna().tolist() or text.dropna().tolist()
     stamps = _read_iso(text) or _read_any(name, text, options.date_order, notes, step, clock)
     if examples and not dates.has_usual_date(examples[len(examples) // 2]):
@@ -97,6 +103,10 @@ def read_written(
             if guess.startswith(("%Y%m", "%Y-%m", "%a %b")):  # the others leave day and month open
                 return _read_formatted(name, text, guess)
     return replace(stamps, writers={name: partial(dates.write_like, examples, stamps.date_order or "dmy")})
+
+
+def _as_weeks(mark: str, as_number: bool, stamps: pd.DatetimeIndex) -> pd.Index:
+    return stamps.strftime(f"%G{mark}%V").astype(np.int64 if as_number else "str")
 
 
 def _read_formatted(name: str, text: pd.Series, form: str) -> Stamps:

@@ -1,5 +1,6 @@
 """Finding the column, or columns, that hold the time."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -71,6 +72,8 @@ class TimeFinder:
             if fits.mean() > 0.5:
                 return True
         if (self.named or suggests(name, TIME | PERIOD)) and self._mostly(name, _is_dotted_month):
+            return True
+        if dates.weeks_spelled_out(name, self.samples[name]) is not None:
             return True
         return self._mostly(name, dates.looks_like_date) and not self._is_clock(name, dotted=False)
 
@@ -219,7 +222,7 @@ class TimeFinder:
 
 
 def _is_dotted_month(cell: str) -> bool:
-    return len(cell) == 7 and dates.shape(cell) == "nY"
+    return bool(re.fullmatch(r"\d\d\D\d{4}|(19|20)\d\d\.(0[1-9]|1[0-2])", cell))
 
 
 def _part_of(part: str, stamps: pd.DatetimeIndex) -> np.ndarray:

@@ -1,0 +1,79 @@
+"""Forms that particular programs and offices write."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ssol
+from ssol.tables import filled_frame, read_panel
+
+HOURS = pd.date_range("2024-01-12", periods=60, freq="h")
+WEEKS = pd.date_range("2020-11-02", periods=30, freq="W-MON")
+MONTHS = pd.date_range("2019-01-01", periods=30, freq="MS")
+
+
+def lines(name, stamps, unit=""):
+    return f"{name},v\n" + "".join(f'"{stamp}",{number}.5{unit}\n' for number, stamp in enumerate(stamps))
+
+
+@pytest.mark.parametrize(
+    ("form", "zone"),
+    [
+        ("%a %b %d %Y %H:%M:%S GMT+0100 (Central European Standard Time)", "UTC+01:00"),
+        ("%Y-%m-%dT%H:%M:%S+01:00[Europe/Berlin]", "UTC+01:00"),
+        ("%Y-%m-%d %H:%M:%S -0500 EST", "UTC-05:00"),
+        ("%Y-%m-%d %H:%M GMT+5:30", "UTC+05:30"),
+        ("%d/%b/%Y:%H:%M:%S +0000", "UTC"),
+        ("%d%b%Y:%H:%M:%S", None),
+        ("%d.%m.%Y %H:%M Uhr", None),
+    ],
+)
+def test_stamps_of_logs_and_programming_languages(panel_of, form, zone):
+    panel = panel_of(lines("time", HOURS.strftime(form)))
+    assert panel.grid.timezone == zone and panel.items[0].timestamps.tz_localize(None).equals(HOURS)
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "expected"),
+    [
+        ("yearweek", WEEKS.strftime("%G%V"), WEEKS),
+        ("Week", WEEKS[9:20].strftime("%G-%V"), WEEKS[9:20]),
+        ("week", WEEKS.to_period("W"), WEEKS),
+        ("month", MONTHS.strftime("%Y.%m"), MONTHS),
+        ("month", MONTHS.strftime("%Y.%m").astype(float), MONTHS),
+    ],
+)
+def test_weeks_and_months_that_look_like_something_else(panel_of, name, written, expected):
+    panel = panel_of(lines(name, written))
+    assert panel.channels == ("v",) and panel.items[0].timestamps.equals(expected)
+
+
+def test_an_absent_week_comes_back_as_the_others_are_written():
+    table = pd.DataFrame({"week": WEEKS.strftime("%G%V").astype(int), "v": np.arange(30) + 0.5})
+    panel = read_panel(table.drop(8))
+    assert filled_frame(panel, {None: table[["v"]].to_numpy()}).week.tolist() == table.week.tolist()
+
+
+@pytest.mark.parametrize("unit", [" kWh", " EUR", "°C", " m/s", " µg/m³"])
+def test_numbers_that_all_carry_one_unit(panel_of, unit):
+    assert panel_of(lines("time", HOURS, unit)).items[0].values[:3, 0].tolist() == [0.5, 1.5, 2.5]
+
+
+def test_mixed_units_and_a_constant_label_stay_text(panel_of):
+    rows = "".join(f"{stamp},{n}.5,{n} {'kM'[n % 2]}Wh,15 min\n" for n, stamp in enumerate(HOURS))
+    assert panel_of(f"time,v,mixed,interval\n{rows}").channels == ("v",)
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"), [("<!DOCTYPE html>\n<h1>404</h1>", "a web page"), ('[{"t": 1, "v": 2}, {"t": 2}]', "JSON")]
+)
+def test_other_formats_are_named(panel_of, content, kind):
+    with pytest.raises(ssol.DataError, match=kind):
+        panel_of(content)
+
+
+def test_open_files_are_read():
+    text = lines("time", HOURS)
+    assert ssol.read(io.StringIO(text)).shape == ssol.read(io.BytesIO(text.encode())).shape == (60, 2)
