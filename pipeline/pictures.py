@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
 from pipeline.results import Result
 from ssol.files import atomic_path
@@ -133,6 +134,7 @@ def _checks_row(panels: Sequence[Axes], result: Result) -> None:
     panels[3].set(title="Starting from less noise", xlabel="σ_max")
     panels[4].set(title=f"Composition error, {loss}", xlabel="τ")
     for one in panels:
+        one.xaxis.set_minor_formatter(NullFormatter())
         one.legend(frameon=False, fontsize="small")
 
 

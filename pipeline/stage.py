@@ -1,6 +1,8 @@
 """What every stage starts from: the parameters, the places of its files, and its command line."""
 
+import atexit
 import copy
+import gc
 import hashlib
 import inspect
 import sys
@@ -65,3 +67,4 @@ def run_stage(*commands: Callable[..., None]) -> None:
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:
         sys.exit(130)
+    atexit.register(gc.freeze)  # a last collection of all that torch made would take a second

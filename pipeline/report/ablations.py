@@ -46,7 +46,7 @@ def finding(complete: Seeds, variant: Seeds) -> str:
     parts = []
     for sign, word in ((1, "worse"), (-1, "better")):
         sizes = [
-            f"{_NAMES[metric]} by " + format(abs(loss.mean()), ".2f" if metric in COVERAGES else ".0%")
+            f"{_NAMES[metric]} by " + format(abs(loss.mean()), ".3f" if metric in COVERAGES else ".1%")
             for metric, loss in losses.items()
             if effect(loss) == sign
         ]

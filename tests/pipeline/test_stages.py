@@ -1,0 +1,149 @@
+"""Every stage of dvc.yaml, with real Prefect and MLflow, but in this process, which spares each one its imports."""
+
+import runpy
+import shlex
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import ssol
+from pipeline import stage as shared
+from pipeline.results import read_result, result_paths
+from pipeline.track import log_results
+from pipeline.workspace import lay_out
+from ssol.ops.server import prefect_server
+from ssol.ops.tracking import Store
+
+pytestmark = [pytest.mark.system, pytest.mark.filterwarnings("ignore:.*found in sys.modules")]
+
+# The first is in every path that a stage names; the others change no result.
+UNTRACKED = ("budget", "device", "download", "tracking")
+
+
+def run_here(command):
+    """The names of the parameters that it read."""
+    read, (_, _, module, *words) = set(), shlex.split(command)
+
+    def watched(text, parsed=shared._parsed):
+        read.add(sys._getframe(1).f_locals["name"])
+        return parsed(text)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "argv", [module, *words])
+        patch.setattr(shared, "_parsed", watched)
+        runpy.run_module(module, run_name="__main__")
+    return read
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory, bare_file, toy_params):
+    import networkx
+    from dvc.repo import Repo
+
+    folder = tmp_path_factory.mktemp("stages")
+    (folder / "toy.txt.gz").write_bytes(bare_file)
+    lay_out(folder, toy_params("toy.txt.gz"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        with Repo() as repo:
+            order = list(networkx.dfs_postorder_nodes(repo.index.graph))
+        with prefect_server():
+            yield {stage: run_here(stage.cmd) for stage in order}
+
+
+def result(run):
+    return read_result(Path(f"metrics/results/tiny/Toy/{run}.json"))
+
+
+def test_every_stage_makes_its_outputs(built):
+    assert len(built) > 20
+    assert not [out.def_path for stage in built for out in stage.outs if not out.exists]
+    assert "not run" not in Path("docs/results.md").read_text().lower().partition("## wide tables")[0]
+
+
+def test_every_parameter_that_a_stage_reads_can_make_it_stale(built):
+    def declared(stage):
+        own = {name for dep in stage.params for name in dep.params}
+        upstream = (other for other in built for out in other.outs for dep in stage.deps if dep.fs_path == out.fs_path)
+        return own.union(*map(declared, upstream))
+
+    for stage, read in built.items():
+        known = [f"{name}." for name in (*declared(stage), *UNTRACKED)]
+        for name in read:
+            # A section that is read whole must have each of its parts declared.
+            whole = shared.param(name)
+            names = [f"{name}.{part}." for part in whole] if isinstance(whole, dict) else [f"{name}."]
+            assert all(one.startswith(tuple(known)) for one in names), (stage.addressing, name)
+
+
+def test_compared_rows_share_their_windows_and_headlines_have_all(built):
+    headline = result("default-24")
+    assert (headline["windows"], headline["stride"]) == (860 - 720 - 24 + 1, 1)
+    others = ("paper-24", "baselines-24/dlinear", "baselines-24/seasonal-naive", "nsdiff-24/one-call")
+    assert {result(run)["windows"] for run in others} == {headline["cases"][0]["windows"]} == {12}
+    assert headline["scores"]["mse"] < 0.5, "a clean daily cycle with unit variance is easy"
+
+
+def test_variants_differ_in_one_thing_and_share_their_conditioner(built):
+    folder = Path("models/tiny/Toy/ablation-default")
+    complete, fourier, other_seed = (
+        ssol.load(folder / run / "model") for run in ("complete/seed0", "fourier/seed0", "complete/seed1")
+    )
+    assert fourier.settings == complete.settings.changed({"denoiser": {"basis": "fourier"}}) != complete.settings
+
+    def same_conditioner(model):
+        ours, theirs = complete.network.conditioner.state_dict(), model.network.conditioner.state_dict()
+        return all(ours[name].equal(theirs[name]) for name in ours)
+
+    assert same_conditioner(fourier) and not same_conditioner(other_seed)
+    assert "calibration" not in complete.record.steps
+    scores = [result(f"ablation-default/{name}-seed0")["scores"] for name in ("complete", "no-composition")]
+    assert scores[0] != scores[1]
+
+
+def test_the_papers_ninety_percent_hides_three_quarters(built):
+    hidden = [case["hidden"] for case in result("imputation")["cases"]]
+    assert hidden == pytest.approx([0.1, 0.25, 0.5, 0.75, 0.75, 0.9], abs=0.1)
+    assert hidden[-2] < 0.82 < hidden[-1]
+
+
+def test_the_two_stages_are_tasks_of_a_flow(built):
+    from prefect import get_client
+    from prefect.client.schemas.filters import FlowRunFilter
+
+    wanted, named = (
+        {"conditioner", "stage 1: denoiser", "stage 2: operator", "calibration"},
+        {"any_": ["Toy default-24"]},
+    )
+    with get_client(sync_client=True) as client:
+        for _ in range(120):  # task runs reach the server in the background
+            tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(name=named))
+            if (done := {task.name for task in tasks if task.state.is_completed()}) == wanted:
+                break
+            time.sleep(1)
+    assert done == wanted
+
+
+def test_mlflow_has_each_result_once_with_its_model_and_plots(built):
+    client = Store().client
+    runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+    assert len({run.info.run_name for run in runs}) == len(runs) == len(result_paths())
+    run = next(run for run in runs if run.info.run_name == "Toy default-24")
+    assert run.data.metrics["ncrps"] == result("default-24")["scores"]["ncrps"]
+    assert run.data.params["denoiser.width"] == "16"
+    assert {"data": "Toy", "recipe": "default", "variant": "complete"}.items() <= run.data.tags.items()
+    assert run.data.tags["data_sha256"] == shared.param("datasets.Toy.source.sha256") and run.data.tags["commit"]
+    assert client.get_metric_history(run.info.run_id, "operator/training_loss")
+    assert {file.path for file in client.list_artifacts(run.info.run_id)} == {"default-24.json", "model", "plots"}
+    assert log_results(result_paths()) == 0
+
+
+def test_a_run_that_a_kill_cut_short_is_logged_afresh(built):
+    store, path = Store(), Path("metrics/results/tiny/Toy/paper-24.json")
+    asked = [store.experiment("forecasting")], f"tags.result = '{shared.sha256_of(path)}'"
+    store.client.update_run(store.client.search_runs(*asked)[0].info.run_id, "RUNNING")
+    assert log_results([path]) == 1
+    assert [run.info.status for run in store.client.search_runs(*asked)] == ["FINISHED"]
