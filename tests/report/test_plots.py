@@ -84,6 +84,12 @@ def test_the_gap_picture_finds_the_gaps_and_draws_only_their_rows():
     assert len(drawn(ssol.plot(result, start="2024-01-02", end="2024-01-03").axes[0], "observed")[0].get_xdata()) == 48
 
 
+def test_the_items_with_the_most_gaps_come_first():
+    items = {f"item{n}": imputation_of(np.arange(40)[:, None] < n)[0] for n in range(12)}
+    figure = ssol.plot(Imputation(items, ["x"], items["item0"].grid))
+    assert titles(figure) == [f"item{n}  ·  x" for n in range(11, 3, -1)]
+
+
 def test_a_page_is_written_for_html(tmp_path):
     assert ssol.plot(result_of(random_paths(), ["sunshine"]), tmp_path / "f.html") is None
     assert "sunshine" in (tmp_path / "f.html").read_text(encoding="utf-8")

@@ -53,7 +53,7 @@ def draw_forecast(
     with _rereadable(arguments.future) as future:
         # One path from the untrained model meets every refusal that the real forecast could.
         with _silence():
-            check(fitting.model.forecast(fitting.panel, future=future, **dict(sampling, samples=1)))
+            check(fitting.model.forecast(fitting.panel, future=future, samples=1))
         return finish_fitting(fitting).forecast(fitting.panel, future=future, **sampling)
 
 

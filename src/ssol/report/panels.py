@@ -36,8 +36,7 @@ def choose_panels(
     names = choose_names(channels, result.channels, "channel")
     ids: list[Any] = choose_names(items, result.item_ids, "item") or [None]
     if items is None:
-        if len(ids) > 1 and gaps_of(result[ids[0]]) is not None:
-            ids.sort(key=lambda item_id: -np.count_nonzero(gaps_of(result[item_id])))
+        ids.sort(key=lambda item_id: -_count_gaps(result, item_id))
         ids = ids[: max(1, USUAL_PANELS // (len(names) if channels is not None else min(len(names), 2)))]
     room = len(names) if channels is not None else max(1, USUAL_PANELS // len(ids))
     if (count := len(ids) * min(room, len(names))) > MOST_PANELS:
@@ -56,6 +55,11 @@ def choose_panels(
                 shown = [names[at] for at in sorted(np.argsort(-merit, kind="stable")[:room]) if counts[at]]
         views.append(View(item_id, one, shown[:room], rows))
     return views
+
+
+def _count_gaps(result: Result, item_id: str | None) -> int:
+    gaps = gaps_of(result if item_id is None else result[item_id])
+    return 0 if gaps is None else int(gaps.sum())
 
 
 def _busiest_rows(gaps: np.ndarray) -> slice:
