@@ -117,7 +117,7 @@ def main() -> int:
             except Exception as error:
                 outcomes["failed"] += 1
                 frames = traceback.extract_tb(error.__traceback__)
-                own = [frame for frame in frames if "site-packages" not in frame.filename][-1]
+                own = [frame for frame in frames if {"ssol", "fuzz"} & set(Path(frame.filename).parts)][-1]
                 if (where := f"{Path(own.filename).name}:{own.lineno} {type(error).__name__}") not in failures:
                     failures.add(where)
                     print(f"{where}: {str(error)[:200]!r}\n  {options} {expect} {as_frame=}\n  {data!r}")

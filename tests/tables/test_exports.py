@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ssol
-from ssol.tables import filled_frame, read_panel
+from ssol.tables import filled_frame, read_panel, write_table
 
 HOURS = pd.date_range("2024-01-12", periods=60, freq="h")
 WEEKS = pd.date_range("2020-11-02", periods=30, freq="W-MON")
@@ -77,3 +77,15 @@ def test_other_formats_are_named(panel_of, content, kind):
 def test_open_files_are_read():
     text = lines("time", HOURS)
     assert ssol.read(io.StringIO(text)).shape == ssol.read(io.BytesIO(text.encode())).shape == (60, 2)
+
+
+def test_a_digit_of_another_script_makes_a_gap_and_no_crash(panel_of):
+    panel = panel_of(lines("time", HOURS).replace(",7.5", ",7٣.5"))
+    assert np.isnan(panel.items[0].values[7, 0]) and "7٣.5" in panel.warnings[0]
+
+
+@pytest.mark.parametrize("digits", [18, 27])
+def test_a_filled_column_with_a_huge_whole_number_goes_to_parquet_unrounded(panel_of, tmp_path, digits):
+    panel = panel_of(lines("time", HOURS).replace(",7.5", "," + "9" * digits))
+    write_table(filled_frame(panel, {None: panel.items[0].values}), tmp_path / "filled.parquet")
+    assert pd.read_parquet(tmp_path / "filled.parquet").v[7] == "9" * digits

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -58,19 +59,31 @@ def read_delimited(data: bytes, name: str, options: ReadOptions, notes: Notes) -
     check_channels(max((len(cells) for _, cells in head), default=0))
     layout = find_layout([cells for _, cells in head], options.header, notes)
     above = head[layout.first - 1][0] if layout.first else 0
-    start, width = sum(map(len, lines[:above])), len(layout.labels)
-    body = content[start:].rstrip("\r\n\x1a")
-    count = max(body.count("\n"), body.count("\r")) + 1
+    width, as_read = len(layout.labels), content.isascii() and len(content) == len(data)
+    body = _body(data if as_read else content.encode(), len("".join(lines[:above]).encode()))
+    count = max(_count(body, b"\n"), _count(body, b"\r") if "\r" in content else 0) + 1
     check_cells(count, width)
     padded = separator == " " or f'{separator} "' in "".join(lines)
     cells = None if padded else _split_even(body, separator, width, count)
     if cells is None:
-        cells = _split_uneven(body, separator, width, above, notes)
+        cells = _split_uneven(str(body, "utf-8"), separator, width, above, notes)
     else:
         cells.index = pd.RangeIndex(above + 1, above + 1 + count)
     cells.columns = unique_names(layout.labels)
     text = Text(content, separator, match.encoding, identify_sig_or_bom(data[:8])[1], name.lower().endswith(".tsv"))
     return RawTable(cells, layout.labels, text=text)
+
+
+def _body(utf8: bytes, start: int) -> memoryview:
+    """The rows of data without their last line ends, and without a copy."""
+    tail = utf8[-100_000:]
+    return memoryview(utf8)[start : len(utf8) - len(tail) + len(tail.rstrip(b"\r\n\x1a"))]
+
+
+def _count(body: memoryview, byte: bytes) -> int:
+    """Several times faster than `bytes.count`."""
+    codes, step = np.frombuffer(body, np.uint8), 1 << 18
+    return sum(int(np.count_nonzero(codes[at : at + step] == byte[0])) for at in range(0, len(codes), step))
 
 
 def _sample(content: str, at_least: int) -> list[str]:
@@ -103,12 +116,12 @@ def _find_separator(lines: list[str]) -> str:
     return best
 
 
-def _split_even(body: str, separator: str, width: int, count: int) -> pd.DataFrame | None:
+def _split_even(body: memoryview, separator: str, width: int, count: int) -> pd.DataFrame | None:
     """At Arrow's speed, if every line is one record of `width` cells."""
     names = [str(at) for at in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(body.encode()),
+            pa.BufferReader(body),
             pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 22, width << 14), use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=width > 1),
             pyarrow.csv.ConvertOptions(

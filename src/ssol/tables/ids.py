@@ -9,9 +9,13 @@ from ssol.tables.raw import TEXT_MARK, as_text
 from ssol.tables.vocabulary import ID, suggests
 
 
+def _unmarked(text: pd.Series) -> pd.Series:
+    return text.str.replace(TEXT_MARK, r"\1", regex=True) if text.str.startswith("'").any() else text
+
+
 def item_labels(cells: pd.DataFrame, names: list[str]) -> pd.Series:
     """Each row's id as typed; the values of several columns are joined by '/'."""
-    parts = [as_text(cells[name]).str.replace(TEXT_MARK, r"\1", regex=True) for name in names]
+    parts = [_unmarked(as_text(cells[name])) for name in names]
     if len(parts) == 1:
         return parts[0]
     escaped = [part.fillna("").str.replace("\\", "\\\\").str.replace("/", "\\/") for part in parts]

@@ -22,14 +22,15 @@ MISSING_WORDS = frozenset(
     | {"#n/a", "#n/a n/a", "#na", "#nv", "#value!", "#wert!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"}
 )
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "wahr": 1.0, "falsch": 0.0}
-_DRESS = r"^([+-]?)\s*[$€£¥₹]\s*|\s*[%$€£¥₹]$"
+_DRESS = r"^([+-]?) *[$€£¥₹] *| *[%$€£¥₹]$"  # with \s, pandas would leave Arrow for Python's slower engine
 _DIGITS = r"(\d([\d.,'’]|\s(?=\d{3}))*|[.,]\d+)([eE][+-]?\d+)?"
 _LOOKS_NUMERIC = re.compile(rf"[(+\-−]?[$€£¥₹]?\s?[+\-−]?{_DIGITS}\s?[%$€£¥₹)-]?|[+-]?inf")
 
 
 def _style(decimal: str, group: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
-    return rf"[+-]?(?:(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?|inf|infinity)"
+    number = rf"[+-]?(?:(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?|inf|infinity)"
+    return number.replace(r"\d", "[0-9]")  # Arrow reads no other digits
 
 
 _STYLES = {".": _style(".", ","), ",": _style(",", ".")}

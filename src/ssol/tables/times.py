@@ -233,9 +233,12 @@ def _part_of(part: str, stamps: pd.DatetimeIndex) -> np.ndarray:
 
 def _sample(column: pd.Series) -> list[str]:
     """Up to 25 filled cells from all over the column."""
-    for cells in (column.iloc[:: max(1, len(column) // 23)], None):
-        cells = column.dropna().iloc[:25] if cells is None else cells
-        texts = (str(cell).strip() for cell in cells.tolist() if cell is not None)
+    step = max(1, len(column) // 23)
+    # To slice a long Arrow column with a step would copy all of it.
+    spaced = [column.array[at] for at in range(0, len(column), step)] if step > 1000 else column.iloc[::step].tolist()
+    for cells in (spaced, None):
+        cells = column.dropna().iloc[:25].tolist() if cells is None else cells
+        texts = (str(cell).strip() for cell in cells if cell is not None)
         sample = [text for text in texts if text.lower() not in MISSING_WORDS]
         if len(sample) >= min(3, len(column)):
             break

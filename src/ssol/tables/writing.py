@@ -119,7 +119,12 @@ def _as_arrow(chunk: pd.DataFrame) -> pa.Table:
 
 
 def _is_loose(column: pd.Series) -> bool:
-    return pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer", "empty")
+    """Whether only text can hold it: cells of several kinds, or whole numbers too long for a float to keep."""
+    kind = pd.api.types.infer_dtype(column)
+    if kind in ("integer", "mixed-integer-float"):
+        longest = 2**63 if kind == "integer" else 2**53
+        return any(isinstance(cell, int) and abs(cell) >= longest for cell in column)
+    return kind in ("mixed", "mixed-integer", "empty")
 
 
 def _check_sheet(rows: int, columns: int) -> None:
