@@ -1,0 +1,1 @@
+"""ssol beside its peers, on the same windows, threads and scorer: `python -m benchmarks.peers`."""
