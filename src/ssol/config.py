@@ -180,7 +180,14 @@ _PAPER = {
     "operator": {**_PAPER_LOOP, "anchored": False},
 }
 _IMPUTE = {
-    "location": {"steps": 3000, "batch_size": 24, "learning_rate": 3e-3, "width": 96, "dropout": 0.0},
+    "location": {
+        "steps": 3000,
+        "batch_size": 24,
+        "learning_rate": 3e-3,
+        "width": 96,
+        "dropout": 0.0,
+        "squared_weight": 1.0,
+    },
     "spread": {"steps": 600, "batch_size": 16, "width": 32},
     "denoiser": {"steps": 800},
     "operator": {"steps": 400},

@@ -46,4 +46,9 @@ def draw_noise(shape: tuple[int, ...], generator: torch.Generator, *, antithetic
         return torch.randn(shape, generator=generator, device=generator.device)
     windows, samples, *rest = shape
     half = torch.randn((windows, (samples + 1) // 2, *rest), generator=generator, device=generator.device)
-    return torch.stack((half, -half), dim=2).flatten(1, 2)[:, :samples]
+    return mirrored(half)[:, :samples]
+
+
+def mirrored(noise: Tensor) -> Tensor:
+    """Each sample followed by its opposite."""
+    return torch.stack((noise, -noise), dim=2).flatten(1, 2)

@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ssol.diffusion.samplers import draw_noise
 from ssol.errors import DataError
 from ssol.files import PathLike
 from ssol.model.forecasts import still_values
@@ -62,12 +61,10 @@ class _FilledPaths(ItemPaths):
 
     def _noise(self, first: int, stop: int) -> Tensor:
         """[sample, channel, row] of the field, which is seeded piece by piece."""
-        shape, antithetic = (1, self.shape[0], self.schema.layout.channels, self.hop), self.network.settings.antithetic
-        pieces = [
-            draw_noise(shape, torch.Generator().manual_seed(derive_seed(self.seed, piece)), antithetic=antithetic)[0]
-            for piece in range(first // self.hop, -(-stop // self.hop))
-        ]
-        return torch.cat(pieces, dim=-1)[..., first % self.hop :][..., : stop - first].to(self.network.device)
+        seeds = (derive_seed(self.seed, piece) for piece in range(first // self.hop, -(-stop // self.hop)))
+        generators = (torch.Generator().manual_seed(seed) for seed in seeds)
+        pieces = [self.network.free_noise(1, self.shape[0], generator, self.hop)[0] for generator in generators]
+        return torch.cat(pieces, dim=-1)[..., first % self.hop :][..., : stop - first]
 
     @torch.inference_mode()
     def draw(self, rows: slice) -> np.ndarray:
@@ -79,14 +76,15 @@ class _FilledPaths(ItemPaths):
         starts = self.starts[chosen]
         low, high = min(first, int(starts[0])), max(stop, int(starts[-1]) + window)
         noise = self._noise(low, high)
-        total, weight = torch.zeros_like(noise), noise.new_full((high - low,), 1e-12)
+        samples = self.shape[0]
+        total, weight = noise.new_zeros(samples, *noise.shape[1:]), noise.new_full((high - low,), 1e-12)
         ramp = torch.arange(window, device=noise.device) + 0.5
         fade = torch.minimum(ramp, window - ramp)
         for batch in chosen.split(max(1, _CHUNK_CELLS // (noise[..., 0].numel() * window))):
             windows = replace(self.rows.cut(self.starts[batch], window), outside=self.outside[batch])
             knots, conditioning = network.condition(windows.to(network.device))
             places = [slice(start - low, start - low + window) for start in self.starts[batch].tolist()]
-            scores = network.scores(conditioning, torch.stack([noise[..., place] for place in places]))
+            scores = network.draw(conditioning, torch.stack([noise[..., place] for place in places]), samples)
             for place, paths in zip(places, scores if knots is None else to_values(knots, scores), strict=True):
                 total[..., place].addcmul_(paths, fade)
                 weight[place] += fade

@@ -64,13 +64,11 @@ class _FuturePaths(ItemPaths):
         knots, conditioning = network.condition(self.windows)
         generator, parts = torch.Generator().manual_seed(self.seed), []
         # An even number, so that no antithetic pair is split.
-        step = (
-            2
-            * max(4, _CHUNK_CELLS // (2 * network.layout.channels * network.length))
-            * (64 if knots is not None and knots.is_cuda else 1)
-        )
+        cells = _CHUNK_CELLS * (64 if conditioning.context.is_cuda else 1)
+        step = 2 * max(4, cells // (2 * network.layout.channels * network.length))
         for first in range(0, samples, step):
-            scores = network.scores(conditioning, network.noise(1, min(step, samples - first), generator))[..., rows]
+            count = min(step, samples - first)
+            scores = network.draw(conditioning, network.free_noise(1, count, generator), count)[..., rows]
             parts.append(scores if knots is None else to_values(knots[..., rows], scores))
         paths = self.schema.restore((parts[0] if len(parts) == 1 else torch.cat(parts, dim=1))[0], self.units)
         return paths if self.still is None else np.where(np.isnan(self.still), paths, self.still)

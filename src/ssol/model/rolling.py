@@ -34,9 +34,9 @@ def _draw(
     schema: Schema, network: Network, windows: Windows, units: Units, seeds: list[int], samples: int, sampler: Sampler
 ) -> np.ndarray:
     """Each window has its own noise, so its paths do not depend on the others in its batch."""
-    noise = torch.cat([network.noise(1, samples, torch.Generator().manual_seed(seed)) for seed in seeds])
+    noise = torch.cat([network.free_noise(1, samples, torch.Generator().manual_seed(seed)) for seed in seeds])
     knots, conditioning = network.condition(windows)
-    scores = network.scores(conditioning, noise, sampler)
+    scores = network.draw(conditioning, noise, samples, sampler)
     return schema.restore(scores if knots is None else to_values(knots, scores), units)
 
 

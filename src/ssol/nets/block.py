@@ -49,6 +49,8 @@ class FrequencyAwareBlock(nn.Module):
 
     def __init__(self, settings: DenoiserSettings, channels: int, length: int, context: int) -> None:
         super().__init__()
+        self.transports = False
+        """Whether a silent block is the exact operator of unit normal data, not their exact denoiser."""
         width = settings.width
         self.basis = make_basis(settings.basis if settings.frequency_aware else "none", settings.wavelet_level, length)
         self.register_buffer("frequencies", torch.arange(1.0, _NOISE_FREQUENCIES + 1), persistent=False)
@@ -67,12 +69,19 @@ class FrequencyAwareBlock(nn.Module):
         self.mixing = ChannelMixing(channels, settings.rank)
         self.mixing_gain = zero_linear(_EMBEDDING, self.mixing.rank * length)
 
+    def embed_level(self, c_noise: Tensor) -> Tensor:
+        angle = c_noise * self.frequencies
+        return silu(self.embed_noise(torch.cat((angle.sin(), angle.cos()), dim=-1)))
+
+    def transport(self, c_noise: Tensor) -> Tensor:
+        """The share of its input that the block passes on: tan(θ/2), where σ = tan θ, or none."""
+        return ((4 * c_noise).exp().atan() / 2).tan() * self.transports
+
     def forward(self, x: Tensor, c_noise: Tensor, context: Tensor, fixed: Tensor | None) -> Tensor:
         """`context` is [window, channel, feature]; `fixed` marks the cells that are not drawn, if there are any."""
-        angle = c_noise * self.frequencies
         with _mixed_precision(x):
             # All but `coefficients` and `hidden` is computed once a window, whatever the number of samples.
-            level = silu(self.embed_noise(torch.cat((angle.sin(), angle.cos()), dim=-1)))
+            level = self.embed_level(c_noise)
             embedding = silu(self.embed_both(level) + self.embed_context(context)[:, None] + self.embed_channel)
             coefficients = self.basis.analyse(x)
             if self.alpha is not None:
@@ -97,6 +106,7 @@ class FrequencyAwareBlock(nn.Module):
         def network(x: Tensor, c_noise: Tensor) -> Tensor:
             if fixed is not None:
                 x = torch.where(fixed[:, None], 0.0 if given is None else given[:, None], x)
-            return self(x, c_noise, context, fixed)
+            output = self(x, c_noise, context, fixed)
+            return torch.addcmul(output, self.transport(c_noise), x) if self.transports else output
 
         return network

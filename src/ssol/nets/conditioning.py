@@ -56,10 +56,10 @@ def knot_scores(device: torch.device | None = None) -> Tensor:
 
 def to_values(knots: Tensor, scores: Tensor) -> Tensor:
     """Normal scores [window, sample, ...] to values, by quantiles [window, knot, ...]; linear between and beyond."""
-    position = scores * (1 / KNOT_SPACING) + _MIDDLE
+    position = torch.mul(scores, 1 / KNOT_SPACING).add_(_MIDDLE)
     left = position.clamp(0, KNOTS - 2).floor_()
     index = left.long()
-    return torch.addcmul(knots.gather(1, index), knots.diff(dim=1).gather(1, index), position.sub_(left))
+    return knots.gather(1, index).addcmul_(knots.diff(dim=1).gather(1, index), position.sub_(left))
 
 
 def to_scores(knots: Tensor, values: Tensor) -> Tensor:

@@ -34,3 +34,14 @@ def bridge(values: Tensor, outside: Tensor | None = None) -> Bridge:
     before, after = before.nan_to_num(0.0), after.nan_to_num(0.0)
     share = (since / (since + until)).nan_to_num(0.0)
     return Bridge(torch.lerp(before, after, share), before, after, since, until)
+
+
+def by_phase(cells: Tensor, clock: Tensor, period: int) -> Tensor:
+    """The sums of cells [channel, row] at each place in a cycle: [phase, channel]."""
+    return torch.zeros(period, len(cells), device=cells.device).index_add_(0, clock % period, cells.T.float())
+
+
+def bridge_phases(shape: Tensor, unseen: Tensor) -> Tensor:
+    """A cycle's shape [phase, channel] drawn through the phases that never had a value, such as a nightly restart."""
+    period = len(shape)
+    return bridge(shape.masked_fill(unseen, torch.nan).T.repeat(1, 3)).line[:, period:-period].T

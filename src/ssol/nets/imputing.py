@@ -9,7 +9,7 @@ from torch.nn.functional import gelu, pad
 from ssol.config import Layout, LocationSettings, Settings, SpreadSettings
 from ssol.nets.conditioner import PINNED_DEPTH, Conditioner, Located
 from ssol.nets.conditioning import KNOTS, Conditioning, Windows
-from ssol.nets.gaps import Bridge, bridge
+from ssol.nets.gaps import Bridge, bridge, bridge_phases, by_phase
 from ssol.nets.layers import dropout, phase_features, zero_linear
 from ssol.nets.quantiles import QuantileHead
 
@@ -132,21 +132,19 @@ class GapConditioner(Conditioner):
         self.register_buffer("resting", torch.zeros(period, layout.channels, dtype=torch.bool))
 
     def prepare(self, values: Tensor, clock: Tensor, floor: Tensor) -> None:
-        def by_phase(cells: Tensor, period: int) -> Tensor:
-            return values.new_zeros(period, len(values)).index_add_(0, clock % period, cells.T.float())
-
         values = values.clamp(self.fence[0], self.fence[1])
         seen, profile = ~values.isnan(), self.location.profile
         self.location.step.copy_((values[:, 2:] - values[:, :-2]).abs().nanmean(-1, True).nan_to_num(1.0) + 0.01)
         rest = values
         for period in self.layout.clock_cycles:
             if len(profile) % period == 0:
-                shape = by_phase(rest.nan_to_num(0.0), period) / (by_phase(seen, period) + 2)
+                count = by_phase(seen, clock, period)
+                shape = bridge_phases(by_phase(rest.nan_to_num(0.0), clock, period) / (count + 2), count == 0)
                 profile += shape.repeat(len(profile) // period, 1)
                 rest = rest - shape[clock % period].T
         raised, period = values > floor, len(self.resting)
-        expected = by_phase(seen, period) * raised.sum(-1) / seen.sum(-1).clamp_min(1)
-        self.resting.copy_((by_phase(raised, period) == 0) & (expected > 6))
+        expected = by_phase(seen, clock, period) * raised.sum(-1) / seen.sum(-1).clamp_min(1)
+        self.resting.copy_((by_phase(raised, clock, period) == 0) & (expected > 6))
 
     def locate(self, windows: Windows, generator: torch.Generator | None = None) -> _Filling:
         return self.location(self.without_outliers(windows.values), windows, generator)

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from ssol.nets.gaps import bridge_phases, by_phase
+
 
 def zero_linear(inputs: int, outputs: int) -> nn.Linear:
     """A layer that starts silent, so that training begins from whatever it is added to."""
@@ -42,6 +44,12 @@ class CycleTables(nn.Module):
         super().__init__()
         self.cycles, self.channels, self.speed = cycles, channels, speed
         self.tables = nn.ParameterList(torch.zeros(period, channels) for period in cycles)
+
+    @torch.no_grad()
+    def bridge_unseen(self, seen: Tensor, clock: Tensor) -> None:
+        """Entries that no value of `seen` [channel, row] has trained follow their neighbours."""
+        for period, table in zip(self.cycles, self.tables, strict=True):
+            table.copy_(bridge_phases(table, by_phase(seen, clock, period) == 0))
 
     def forward(self, clock: Tensor) -> Tensor:
         """[window, row] -> [window, channel, row]"""

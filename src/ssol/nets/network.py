@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,16 +11,18 @@ from torch import Tensor, nn
 
 from ssol.config import Layout, Settings, check_choice
 from ssol.diffusion.levels import SIGMA_MAX
-from ssol.diffusion.samplers import draw_noise, heun, one_call
+from ssol.diffusion.samplers import draw_noise, heun, mirrored, one_call
 from ssol.nets.block import FrequencyAwareBlock
 from ssol.nets.conditioner import Conditioner
 from ssol.nets.conditioning import Conditioning, Windows, to_values
+from ssol.nets.folded import FoldedOperator, weights_version
 from ssol.nets.forecasting import ForecastConditioner
 from ssol.nets.imputing import GapConditioner
 
 SAMPLERS = ("operator", "denoiser", "heun")
 # Cells that go through the block at once on a CPU; larger batches fall out of its cache.
 _CPU_CHUNK_CELLS = 150_000
+_CUDA_CHUNK_CELLS = 32_000_000
 _GLOBAL_GENERATOR = threading.Lock()
 
 
@@ -67,7 +69,9 @@ class Network(nn.Module):
             context = 3 + 2 * len(layout.clock_cycles) if forecasts else 1
             self.denoiser = FrequencyAwareBlock(settings.denoiser, layout.channels, self.length, context)
         self.operator = copy.deepcopy(self.denoiser)
+        self.operator.transports = settings.conditioned and settings.operator.anchored
         self.register_buffer("widening", torch.ones(layout.channels, 1))
+        self._folded: FoldedOperator | None = None
 
     @property
     def device(self) -> torch.device:
@@ -84,19 +88,32 @@ class Network(nn.Module):
         shape = (windows, samples, self.layout.channels, self.length)
         return draw_noise(shape, generator, antithetic=self.settings.antithetic).to(self.device)
 
+    def free_noise(self, windows: int, samples: int, generator: torch.Generator, rows: int | None = None) -> Tensor:
+        """The independent draws behind `noise`: one for each antithetic pair."""
+        count = (samples + 1) // 2 if self.settings.antithetic else samples
+        return torch.randn((windows, count, self.layout.channels, rows or self.length), generator=generator).to(
+            self.device
+        )
+
     def scores(self, conditioning: Conditioning, noise: Tensor, sampler: Sampler = ONE_CALL) -> Tensor:
         """The blocks' draws for the target rows: [window, sample, channel, row]."""
         block = self.operator if sampler.method == "operator" else self.denoiser
         solve = heun if sampler.method == "heun" else one_call
-        step = len(noise) if noise.is_cuda else max(1, _CPU_CHUNK_CELLS // noise[0].numel())
-        samples = noise.shape[1] if noise.is_cuda else max(1, _CPU_CHUNK_CELLS // noise[0, 0].numel())
-        drawn = []
-        for first in range(0, len(noise), step):
-            denoise = block.bind(conditioning.take(slice(first, first + step)))
-            parts = [solve(denoise, part, sampler.sigma_max) for part in noise[first : first + step].split(samples, 1)]
-            drawn.append(_joined(parts, 1))
-        scores = _joined(drawn, 0)[..., -self.layout.targets :]
-        return scores * self.widening if sampler.calibrated else scores
+        scores = _in_chunks(
+            lambda given, part: solve(block.bind(given), part, sampler.sigma_max), conditioning, noise, 1
+        )
+        return scores[..., -self.layout.targets :] * (self.widening if sampler.calibrated else 1)
+
+    def draw(self, conditioning: Conditioning, free_noise: Tensor, samples: int, sampler: Sampler = ONE_CALL) -> Tensor:
+        """The same as `scores`, from `free_noise`, and for the default recipe's one call in less than half the time."""
+        if not self.settings.antithetic:
+            return self.scores(conditioning, free_noise, sampler)
+        if self.conditioner is None or (sampler.method, sampler.sigma_max) != ("operator", SIGMA_MAX):
+            return self.scores(conditioning, mirrored(free_noise)[:, :samples], sampler)
+        if self._folded is None or self._folded.version != weights_version(self.operator):
+            self._folded = FoldedOperator(self.operator)
+        scores = _in_chunks(self._folded, conditioning, free_noise, 2)[:, :samples]
+        return scores.mul_(self.widening) if sampler.calibrated else scores
 
     @torch.inference_mode()
     def sample(self, windows: Windows, noise: Tensor, sampler: Sampler = ONE_CALL) -> Tensor:
@@ -105,6 +122,19 @@ class Network(nn.Module):
         scores = self.scores(conditioning, noise, sampler)
         paths = scores if knots is None else to_values(knots, scores)
         return paths.clamp(windows.floor[:, None], windows.ceiling[:, None])
+
+
+def _in_chunks(
+    call: Callable[[Conditioning, Tensor], Tensor], conditioning: Conditioning, noise: Tensor, growth: int
+) -> Tensor:
+    """`call` gives `growth` samples for each of the noise's."""
+    cells = (_CUDA_CHUNK_CELLS if noise.is_cuda else _CPU_CHUNK_CELLS) // growth
+    if noise.numel() <= cells:
+        return call(conditioning, noise)
+    step, samples = max(1, cells // noise[0].numel()), max(4, cells // noise[0, 0].numel())
+    batches = (slice(first, first + step) for first in range(0, len(noise), step))
+    parts = [[call(conditioning.take(batch), part) for part in noise[batch].split(samples, 1)] for batch in batches]
+    return _joined([_joined(part, 1) for part in parts], 0)
 
 
 def _joined(parts: list[Tensor], dim: int) -> Tensor:

@@ -15,7 +15,9 @@ _LIMITS = (0.5, 8.0)
 # Stretches of held-out rows at which a channel's own evidence counts as much as that of all channels together.
 _CHANNEL_PRIOR = 12
 # And at which the evidence for narrower bands is half believed. Evidence for wider ones is believed at once.
-_NARROWING_PRIOR = 4
+_NARROWING_PRIOR = 30
+# The newest held-out window is most like the future, and counts up to e³ times as much as the oldest.
+_RECENCY = 3.0
 
 
 @torch.no_grad()
@@ -34,15 +36,24 @@ def needed_widening(network: Network, bank: Bank, generator: torch.Generator) ->
     return np.stack(needed)
 
 
-def widening(needed: np.ndarray, stretches: float) -> Tensor:
-    """[channel, 1]. `stretches` is how many windows would fit into the held-out rows without overlap."""
+def widening(needed: np.ndarray, ages: np.ndarray, stretches: float) -> Tensor:
+    """[channel, 1]. `ages` [window] run from 0 for the newest to 1 for the oldest.
+
+    `stretches` is how many windows would fit into the held-out rows without overlap.
+    """
+    recency = np.exp(-_RECENCY * ages * min(1, stretches / _CHANNEL_PRIOR))[:, None, None]
 
     def log_factor(cells: np.ndarray) -> float | None:
-        cells = cells[~np.isnan(cells)]
-        return float(np.log(np.quantile(cells, _COVERAGE).clip(*_LIMITS))) if len(cells) >= 10 else None
+        counted = ~np.isnan(cells)
+        if counted.sum() < 10:
+            return None
+        weights = np.broadcast_to(recency, cells.shape)[counted]
+        return float(
+            np.log(np.quantile(cells[counted], _COVERAGE, method="inverted_cdf", weights=weights).clip(*_LIMITS))
+        )
 
     common = log_factor(needed) or 0.0
-    own = np.array([log_factor(needed[:, channel]) or common for channel in range(needed.shape[1])])
+    own = np.array([log_factor(needed[:, [channel]]) or common for channel in range(needed.shape[1])])
     offsets = (own - common) * stretches / (stretches + _CHANNEL_PRIOR)
     factors = offsets + (log_factor(needed / np.exp(offsets)[:, None]) or 0.0)
     factors = np.where(factors < 0, factors * stretches / (stretches + _NARROWING_PRIOR), factors)

@@ -9,12 +9,15 @@ from torch import Tensor
 from ssol.config import LoopSettings, Settings
 from ssol.nets.conditioner import Conditioner
 from ssol.nets.conditioning import KNOTS, knot_scores
+from ssol.nets.layers import CycleTables
 from ssol.training.loop import Run, train
 from ssol.training.rows import Examples, WindowSource
 
 _VALIDATION_ROWS = 4096
 _LEADS_A_STEP = 24
 _STALE_SHARE = 0.04
+# A value on a bound is aimed at this far beyond it, or its quantiles would settle on both sides of the bound.
+_BOUND_MARGIN = 0.2
 
 
 def mean_where(errors: Tensor, counted: Tensor) -> Tensor:
@@ -44,12 +47,23 @@ def train_location(
     def loss(examples: Examples, generator: torch.Generator | None = None) -> Tensor:
         truth, counted = _fenced(conditioner, examples.truth)
         error = (conditioner.locate(examples.windows, generator).location - truth) * counted
-        total = error.abs().sum() + section.squared_weight * error.square().sum()
-        return total / counted.sum().clamp_min(1)
+        if training.layout.horizon:
+            return mean_where(error.abs() + section.squared_weight * error.square(), counted)
+        return _filling_loss(error, counted, section.squared_weight)
 
     validate = _validator(loss, validation, settings, section, _VALIDATION_ROWS)
     train("location", conditioner.location, lambda g, _: loss(training.draw(batch_size, g), g), validate, section, run)
+    for module in conditioner.location.modules():
+        if isinstance(module, CycleTables):
+            module.bridge_unseen(~training.rows.values.isnan(), training.rows.clock)
     _measure_typical_error(conditioner, training, batch_size)
+
+
+def _filling_loss(error: Tensor, counted: Tensor, squared_weight: float) -> Tensor:
+    """Windows with few hidden cells have few and small errors, which the long gaps of the others would drown."""
+    share, squared = counted.mean((1, 2), keepdim=True), error.square()
+    typical = (squared.mean((1, 2), keepdim=True) / share.clamp_min(1e-6) + 0.01).sqrt().detach()
+    return mean_where(error.abs() + squared_weight * squared / typical, counted * (share + 0.05).rsqrt())
 
 
 @torch.no_grad()
@@ -63,11 +77,12 @@ def _measure_typical_error(conditioner: Conditioner, source: WindowSource, batch
 
 
 def pinball_loss(quantiles: Tensor, truth: Tensor, floor: Tensor, ceiling: Tensor) -> Tensor:
-    """For each cell, over the knots. A quantile beyond a bound is as right as the bound when the truth lies on it."""
+    """For each cell, over the knots. Any quantile beyond a bound is right when the truth lies on it."""
     scores = knot_scores(quantiles.device)
     # Unweighted, the tails would hardly learn; these weights are halfway to giving every knot the same pull.
     weights = torch.exp(scores**2 / 8)
-    error = truth[..., None] - quantiles
+    beyond = _BOUND_MARGIN * ((truth >= ceiling).float() - (truth <= floor).float())
+    error = (truth + beyond)[..., None] - quantiles
     below, above = torch.special.ndtr(scores) * weights, torch.special.ndtr(-scores) * weights
     too_low, too_high = error.relu() @ below, (-error).relu() @ above
     return (too_low * (truth > floor) + too_high * (truth < ceiling)) * (4 / KNOTS)

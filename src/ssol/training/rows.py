@@ -70,6 +70,12 @@ class WindowSource(ABC):
         for starts in self.spread_starts(count).split(batch_size):
             yield self.at(starts, generator)
 
+    def ages(self, starts: Tensor) -> Tensor:
+        """From 0 for the last window of its item to 1 for the farthest from that."""
+        items = self.rows.item
+        last = self.starts[torch.searchsorted(items[self.starts], items[starts], right=True) - 1]
+        return (last - starts) / (last - starts).max().clamp_min(1)
+
     def spread_starts(self, count: int) -> Tensor:
         return self.starts[spread_indices(len(self), count)]
 

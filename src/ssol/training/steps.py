@@ -57,7 +57,8 @@ class Trainer:
             return torch.ones_like(self.network.widening)
         needed = self._needed[windows]
         stretches = (1 + len(self.validation) / self.network.layout.targets) * len(needed) / len(self._needed)
-        return calibration.widening(needed, stretches)
+        ages = self.validation.ages(self.validation.spread_starts(self.held_out_windows)).cpu().numpy()
+        return calibration.widening(needed, ages[windows], stretches)
 
     @property
     def held_out_windows(self) -> int:

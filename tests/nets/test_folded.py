@@ -1,0 +1,28 @@
+import pytest
+import torch
+
+from ssol.config import Layout, preset
+from ssol.nets.conditioning import Conditioning
+from ssol.nets.network import Network
+
+
+def shaken(network, seed):
+    generator = torch.Generator().manual_seed(seed)
+    for weight in network.state_dict().values():
+        if weight.is_floating_point():
+            weight += 0.1 * torch.randn(weight.shape, generator=generator)
+
+
+@pytest.mark.parametrize("block", [{}, {"basis": "fourier"}, {"frequency_aware": False}])
+@pytest.mark.parametrize(("horizon", "samples", "masked"), [(12, 5, False), (12, 4, True), (601, 200, True)])
+def test_the_folded_call_equals_the_block_also_after_its_weights_change(block, horizon, samples, masked):
+    network = Network(Layout("forecast", 3, 8, horizon), preset().changed({"denoiser": block}))
+    generator = torch.Generator().manual_seed(0)
+    fixed = torch.rand(2, 3, horizon, generator=generator) < 0.3 * masked
+    conditioning = Conditioning(torch.randn(2, 3, 3, generator=generator), fixed if masked else None)
+    for seed in (1, 2):
+        shaken(network, seed)
+        with torch.inference_mode():
+            plain = network.scores(conditioning, network.noise(2, samples, generator.manual_seed(0)))
+            folded = network.draw(conditioning, network.free_noise(2, samples, generator.manual_seed(0)), samples)
+        assert float(((folded - plain) * ~fixed[:, None]).abs().max()) < 1e-4 * float(plain.std())
