@@ -7,10 +7,10 @@ from pathlib import Path
 
 from distributed import get_worker
 
+from ssol.model.fitting import fit
 from ssol.ops import contest
 
 HIDDEN, NOTES = os.environ["DRIVERS_FOLDER"], Path(os.environ["WORKERS_NOTES"])
-fit = contest.fit
 
 
 def refuse_hidden(event, arguments):

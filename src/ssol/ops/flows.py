@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+from httpx import HTTPError
 from prefect import flow, get_client, get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
@@ -18,7 +19,6 @@ from prefect.context import FlowRunContext
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Crashed
-from prefect.utilities.annotations import quote
 
 from ssol.errors import InputError, SsolError
 from ssol.ops import cluster
@@ -61,7 +61,7 @@ def retrain_flow(feeds: dict[str, dict[str, Any]], replace: bool = False) -> lis
 
         def finish() -> None:
             with held:
-                report = _named(_conclude, name)(run, quote(outcome()))
+                report = _named(_conclude, name)(run, outcome())
             reports.append(report)
             _publish(report)
 
@@ -84,14 +84,14 @@ def _named(step: Any, name: str) -> Any:
 
 
 def _start_contest(run: FeedRun, remote: Any) -> Callable[[], Any]:
-    """Returns what to call for the outcome. `quote` keeps Prefect from walking through the table."""
+    """Returns what to call for the outcome."""
     contest, challenge = _named(_prepare, run.feed.name)(run), _named(_challenge, run.feed.name)
     if contest is None:
         return lambda: None
     if remote is None:
-        return partial(challenge, quote(contest))
+        return partial(challenge, contest)
     with cluster.placement(remote, run.feed.device):
-        return challenge.submit(quote(contest)).result
+        return challenge.submit(contest).result
 
 
 def artifact_key(name: str) -> str:
@@ -104,7 +104,10 @@ def _publish(report: Report) -> None:
     get_run_logger().log(logging.ERROR if failed else logging.INFO, "%s", report)
     if not failed:
         logging.getLogger("ssol").info("%s", report)
-    create_markdown_artifact(report.markdown(), key=artifact_key(report.name), description=report.decision)
+    try:
+        create_markdown_artifact(report.markdown(), key=artifact_key(report.name), description=report.decision)
+    except HTTPError as error:  # the decision stands, and MLflow has it
+        logging.getLogger("ssol").warning("Prefect did not take the page on %s: %s", report.name, error)
 
 
 def _mark_crashed(flow_runs: Sequence[str]) -> None:

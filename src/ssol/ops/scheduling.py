@@ -147,7 +147,7 @@ async def _run(plan: Path) -> None:
     from ssol.ops import flows
 
     content = json.loads(plan.read_text())
-    runner = Runner(name="ssol", limit=None)
+    runner = Runner(name="ssol", limit=None, prefetch_seconds=0)  # or a run would start before its time
     for each in (Deployment(**entry) for entry in content["deployments"]):
         deployment_id = await runner.aadd_flow(
             flows.configured(getattr(flows, each.flow), **content["running"]),
