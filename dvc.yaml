@@ -141,7 +141,7 @@ stages:
   report:
     cmd: python -m pipeline.report
     deps: ["metrics/results/${budget}", metrics/published, metrics/channels, pipeline/report, pipeline/pictures.py]
-    params: [enabled, horizon]
+    params: [enabled, horizon, other_horizons, references]
     outs: [{docs/results.md: {cache: false}}, {docs/results: {cache: false}}]
   track:
     cmd: python -m pipeline.track
