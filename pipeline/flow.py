@@ -24,12 +24,13 @@ def run_flow(name: str, steps: Mapping[str, Step]) -> None:
     from prefect import flow, task
     from prefect.cache_policies import NO_CACHE
 
-    def call(label: str) -> None:
+    @task(task_run_name="{label}", cache_policy=NO_CACHE, persist_result=False)
+    def step(label: str) -> None:
         steps[label]()
 
     @flow(name="train", flow_run_name=name)
     def train() -> None:
         for label in steps:
-            task(call, name=label, task_run_name=label, cache_policy=NO_CACHE, persist_result=False)(label)
+            step.with_options(name=label)(label)
 
     train()

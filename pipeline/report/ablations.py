@@ -82,7 +82,7 @@ def section(results: Results) -> Iterator[str]:
                 runs = list(seeds.values())
                 theirs = printed("ablations", ("mse", "mae"), variant=name, data=data, horizon=runs[0]["horizon"])
                 scores = [_spread(runs, metric) for metric in COMPARED]
-                rows.append([*where, text(name), *scores, len(runs), runs[0]["horizon"], windows(runs[0]), theirs])
+                rows.append([*where, text(name), *scores, str(len(runs)), runs[0]["horizon"], windows(runs[0]), theirs])
                 if name != "complete" and "complete" in variants:
                     pair = variants["complete"], seeds
                     claim = [_CLAIMS[name], verdict(*pair)] if name in _CLAIMS else ["", ""]
