@@ -1,6 +1,6 @@
 """Time and peak memory of reading a clean CSV file, beside pandas.read_csv, and of writing it.
 
-    python benchmarks/reading.py [--cells 1000000 10000000]
+    python benchmarks/reading.py [--cells 1000000 10000000] [--channels 10]
 
 Each figure is the best of several runs in a fresh process, without its imports.
 """
@@ -18,12 +18,10 @@ import pandas as pd
 
 from ssol.tables import Expected, read_panel, write_table
 
-CHANNELS = 10
 
-
-def table(rows: int) -> pd.DataFrame:
-    values = np.random.default_rng(0).normal(100, 30, (rows, CHANNELS)).round(4)
-    frame = pd.DataFrame(values, columns=[f"c{number}" for number in range(CHANNELS)])
+def table(rows: int, channels: int) -> pd.DataFrame:
+    values = np.random.default_rng(0).normal(100, 30, (rows, channels)).round(4)
+    frame = pd.DataFrame(values, columns=[f"c{number}" for number in range(channels)])
     frame.insert(0, "time", pd.date_range("2020-01-01", periods=rows, freq="min"))
     return frame
 
@@ -38,8 +36,8 @@ def best(task, repeats: int) -> tuple[float, float]:
     return min(cpu for cpu, _ in times), min(wall for _, wall in times)
 
 
-def measure(name: str, path: Path, rows: int, repeats: int) -> tuple[float, float, float]:
-    frame = table(rows) if name == "write_table" else None
+def measure(name: str, path: Path, rows: int, channels: int, repeats: int) -> tuple[float, float, float]:
+    frame = table(rows, channels) if name == "write_table" else None
     tasks = {
         "write_table": lambda: write_table(frame, path),
         "pandas.read_csv": lambda: pd.read_csv(path),
@@ -51,17 +49,21 @@ def measure(name: str, path: Path, rows: int, repeats: int) -> tuple[float, floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cells", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    parser.add_argument("--channels", type=int, default=10)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
+    channels = arguments.channels
     fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     print(f"{'cells':>12} {'':16} {'CPU s':>7} {'wall s':>7} {'peak MB':>8}")
     with tempfile.TemporaryDirectory() as folder, fresh:
         for cells in arguments.cells:
             for name in ("write_table", "pandas.read_csv", "read_panel"):
-                job = fresh.submit(measure, name, Path(folder, "table.csv"), cells // CHANNELS, arguments.repeats)
+                job = fresh.submit(
+                    measure, name, Path(folder, "table.csv"), cells // channels, channels, arguments.repeats
+                )
                 print("{:12,} {:16} {:7.2f} {:7.2f} {:8.0f}".format(cells, name, *job.result()), flush=True)
 
-    history = table(336).iloc[:, :8]
+    history = table(336, 7)
     panel = read_panel(history)
     expect = Expected(panel.channels, panel.grid)
     for where, frame in (("index", history.set_index("time")), ("column", history)):

@@ -89,3 +89,9 @@ def test_a_filled_column_with_a_huge_whole_number_goes_to_parquet_unrounded(pane
     panel = panel_of(lines("time", HOURS).replace(",7.5", "," + "9" * digits))
     write_table(filled_frame(panel, {None: panel.items[0].values}), tmp_path / "filled.parquet")
     assert pd.read_parquet(tmp_path / "filled.parquet").v[7] == "9" * digits
+
+
+def test_the_time_is_found_at_the_far_end_of_a_wide_table(panel_of):
+    table = pd.DataFrame(np.random.default_rng(0).random((60, 80))).add_prefix("sensor ")
+    panel = panel_of(table.assign(taken=HOURS.strftime("%d.%m.%Y"), hour=HOURS.hour).to_csv(index=False))
+    assert len(panel.channels) == 80 and panel.items[0].timestamps.equals(HOURS)

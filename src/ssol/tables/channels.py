@@ -150,9 +150,8 @@ def _why_no_channel(table: RawTable, name: str, numbers: Numbers, stamps: Stamps
     values = numbers.values
     if stamps is not None and not stamps.is_number and len(values) > 2 and _restates_time(name, values, stamps.wall):
         return "another time"
-    column = table.cells[name]
     named = table.is_unnamed(name) or not words(name) or words(name)[-1] in COUNTER or words(name)[0] == "row"
-    leading = name == table.names[0] and values[0] in (0, 1) and not (table.from_frame and column.dtype.kind == "f")
+    leading = name == table.names[0] and values[0] in (0, 1) and not (table.from_frame and _is_float(table, name))
     if not (named or leading) or len(values) < 3 or (values % 1 != 0).any():
         return None
     distinct = np.unique(values)
@@ -163,6 +162,10 @@ def _why_no_channel(table: RawTable, name: str, numbers: Numbers, stamps: Stamps
         return "a row counter" if by_one > 0.7 and (in_order or in_time or len(values) > 20) else None
     restarts = named and (np.diff(values) == 1).mean() > 0.8 and len(distinct) > 10
     return "a row counter" if restarts else None
+
+
+def _is_float(table: RawTable, name: str) -> bool:
+    return bool(table.cells[name].dtype.kind == "f")
 
 
 def _restates_time(name: str, values: np.ndarray, wall: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ssol.tables.grid import DAY, HOUR, MINUTE, SECOND
 from ssol.tables.numbers import looks_numeric
-from ssol.tables.vocabulary import PARTS, suggests
+from ssol.tables.vocabulary import WEEKS, suggests
 
 _CLOCK = r"\d{1,2}(?:[:.h]\d{2}(?:[:.]\d{2}(?:[.,:]\d+)?)?(?:\s*[AaPp]\.?[Mm]\.?)?|\s*[AaPp]\.?[Mm]\.?)"
 _ZONE = r"(?:UTC|GMT)?[+-]\d{2}(?::?\d{2})?(?: [A-Z]{3,4})?|(?:UTC|GMT)[+-]\d(?::\d{2})?|[A-Zz]{1,4}"
@@ -106,7 +106,7 @@ def read_offset(zone: str) -> int | None:
 
 def weeks_spelled_out(name: str, cells: pd.Series | list[str]) -> pd.Series | None:
     """202405 or 2024-05 as 2024-W05, in a column that is named for weeks; None for any other."""
-    if not suggests(name, PARTS["week"] | {"yearweek", "yyyyww"}):
+    if not suggests(name, WEEKS):
         return None
     text = pd.Series(cells, dtype="str")
     spelled = text.str.replace(_YEAR_AND_WEEK, r"\1-W\2", regex=True)

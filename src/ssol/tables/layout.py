@@ -9,7 +9,7 @@ from functools import lru_cache
 from ssol.errors import DataError
 from ssol.tables.dates import looks_like_date
 from ssol.tables.messages import Notes, counted, quoted
-from ssol.tables.numbers import MISSING_WORDS, TRUTH, looks_numeric
+from ssol.tables.numbers import MISSING_WORDS, PLAIN_NUMBER, TRUTH, looks_numeric
 from ssol.tables.vocabulary import PERIOD, TIME, suggests
 
 Rows = Sequence[Sequence[str]]
@@ -23,6 +23,8 @@ _UNIT = re.compile(
 @lru_cache(maxsize=4096)
 def cell_kind(cell: str) -> str:
     cell = cell.strip()
+    if PLAIN_NUMBER.fullmatch(cell):
+        return NUMBER
     if cell.lower() in MISSING_WORDS:
         return EMPTY
     return DATE if looks_like_date(cell) else NUMBER if looks_numeric(cell) else TEXT

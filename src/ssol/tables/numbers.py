@@ -22,6 +22,7 @@ MISSING_WORDS = frozenset(
     | {"#n/a", "#n/a n/a", "#na", "#nv", "#value!", "#wert!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"}
 )
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "wahr": 1.0, "falsch": 0.0}
+PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _DRESS = r"^([+-]?) *[$€£¥₹] *| *[%$€£¥₹]$"  # with \s, pandas would leave Arrow for Python's slower engine
 _DIGITS = r"(\d([\d.,'’]|\s(?=\d{3}))*|[.,]\d+)([eE][+-]?\d+)?"
 _LOOKS_NUMERIC = re.compile(rf"[(+\-−]?[$€£¥₹]?\s?[+\-−]?{_DIGITS}\s?[%$€£¥₹)-]?|[+-]?inf")

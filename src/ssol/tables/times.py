@@ -12,7 +12,7 @@ from ssol.errors import DataError
 from ssol.tables import dates
 from ssol.tables.grid import DAY, HOUR, MINUTE, SECOND, wall_micros
 from ssol.tables.messages import Notes, listed, quoted
-from ssol.tables.numbers import MISSING_WORDS, looks_numeric, read_numbers
+from ssol.tables.numbers import MISSING_WORDS, PLAIN_NUMBER, looks_numeric, read_numbers
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, as_text, words
 from ssol.tables.stamps import (
@@ -26,8 +26,9 @@ from ssol.tables.stamps import (
     read_typed,
     read_written,
 )
-from ssol.tables.vocabulary import PERIOD, SECONDARY_TIME, TIME, part_named, suggests
+from ssol.tables.vocabulary import PERIOD, SECONDARY_TIME, TIME, WEEKS, part_named, suggests
 
+_WIDE = 50
 _PART_ORDER = ("year", "month", "day", "hour", "minute", "second")
 _CLOCK_PARTS = {"hour": (HOUR, 24), "minute": (MINUTE, 59), "second": (SECOND, 60)}
 
@@ -36,6 +37,8 @@ class TimeFinder:
     """Looks among the columns that `--time` names, or else among all that have no other role."""
 
     def __init__(self, table: RawTable, names: list[str], named: bool, options: ReadOptions, step: float | None):
+        if len(names) > _WIDE and not (named or options.time_format):
+            names = names[:2] + [name for name in names[2:] if _may_hold_time(name, table.cells[name])]
         self.table, self.names, self.named, self.options, self.step = table, names, named, options, step
         self.samples = {name: _sample(table.cells[name]) for name in names}
         self.parts = {part: name for name in reversed(names) if (part := part_named(name))}
@@ -219,6 +222,12 @@ class TimeFinder:
                 writers = {name: lambda stamps: wall_micros(stamps) / SECOND}
                 return replace(Stamps(micros(values, SECOND), dict(writers)), is_number=True)
         return None
+
+
+def _may_hold_time(name: str, column: pd.Series) -> bool:
+    """A quick look that spares a wide table a long one at each of its channels."""
+    hinted = suggests(name, TIME | PERIOD | WEEKS | {"hhmm"}) or part_named(name)
+    return bool(hinted) or not PLAIN_NUMBER.fullmatch(str(column.array[len(column) // 2]))
 
 
 def _is_dotted_month(cell: str) -> bool:

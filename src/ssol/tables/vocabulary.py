@@ -24,6 +24,7 @@ PARTS = {
     "second": _set("second sec ss sekunde"),
     "weekday": _set("weekday dow dayofweek"),
 }
+WEEKS = PARTS["week"] | _set("yearweek yyyyww")
 
 
 def suggests(name: str, vocabulary: frozenset[str]) -> bool:
