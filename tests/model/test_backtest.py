@@ -89,6 +89,15 @@ def test_gaps_are_not_scored(model):
     assert all(np.isfinite(list(scores.values())).all() for scores in found.models.values())
 
 
+def test_a_channel_that_began_late_has_baseline_bands_as_wide_as_any(model):
+    late = hourly()
+    late.iloc[:330, 1] = np.nan
+    whole, short = (
+        model.backtest(table, origins=30).by_channel["seasonal_naive"]["heat"] for table in (hourly(), late)
+    )
+    assert short["width"] == pytest.approx(whole["width"], rel=0.1)
+
+
 def test_rivals_share_origins_that_none_of_them_saw(model):
     later = ssol.fit(hourly()[["heat", "load"]][:500], 6, **QUICK)
     found = model.backtest(hourly(), rivals={"later": later, "itself": model}, samples=20)

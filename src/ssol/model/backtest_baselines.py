@@ -49,6 +49,9 @@ def baseline_forecasts(
     values, horizon = item.values[:, schema.chosen], schema.layout.horizon
     low, high = schema.units(item.values[: origins.min()]).limits[:, schema.chosen]
     begin = int(np.argmax(~np.isnan(values).all(1)))
+    # Channels that began much later have a record of their own: the rows before it would count as flawless forecasts.
+    began = np.argmax(~np.isnan(values), axis=0)
+    late = {int(row): np.flatnonzero(began == row) for row in np.unique(began) if row - begin > origins.min() / 20}
     seasonal, latest = fill_forward(values, period), fill_forward(values)
     step = max(1, _BATCH_CELLS // (samples * horizon * values.shape[1]))
     for first in range(0, len(origins), step):
@@ -57,6 +60,9 @@ def baseline_forecasts(
         for window, origin in zip(paths, rows, strict=True):
             rng = np.random.default_rng(derive_seed(seed, item.id, int(origin), "baseline"))
             window[:] = naive_paths(seasonal[begin:origin], horizon, period, samples, rng)
+            for row, channels in late.items():
+                if row < origin:
+                    window[..., channels] = naive_paths(seasonal[row:origin, channels], horizon, period, samples, rng)
             # A channel that began within the last season has only its last value to repeat.
             np.copyto(window, latest[origin - 1], where=np.isnan(window))
         yield Batch(rows, paths.clip(low, high, out=paths), values[rows[:, None] + np.arange(horizon)])

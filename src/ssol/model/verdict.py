@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ssol.tables.messages import counted, listed
+from ssol.tables.messages import listed
 
 BASELINES = ("naive", "seasonal_naive")
 LEAST_ORIGINS = 20
@@ -119,14 +119,17 @@ def judge(
     if scores["scaled_crps"] is None:
         return Verdict("level", "No skill shown: no value ever changes, so there is nothing to forecast.", [])
     if found.outcome == "too_few":
-        needed = max(LEAST_PERIODS * PERIOD_HORIZONS * horizon, LEAST_ORIGINS + horizon - 1)
-        details.append(
-            f"With {counted(origins, 'origin')} that may be chance: forecasts that overlap share their errors, and "
-            f"a verdict needs {LEAST_ORIGINS} origins or more, spread over at least {needed:,} unseen rows."
-        )
+        details.append(f"That may be chance: {_shortfall(origins, horizon)}.")
     if found.outcome == "better" and weak_channels:
         details.append(f"A baseline did better on {listed(weak_channels, 5)}.")
     return Verdict(found.outcome, headline, [*details, *_on_bands(scores, found.outcome != "too_few")])
+
+
+def _shortfall(origins: int, horizon: int) -> str:
+    needed = max(LEAST_PERIODS * PERIOD_HORIZONS * horizon, LEAST_ORIGINS + horizon - 1)
+    if origins < LEAST_ORIGINS:
+        return f"a verdict needs {LEAST_ORIGINS} origins, not {origins}, spread over at least {needed:,} unseen rows"
+    return f"forecasts that overlap share their errors, and a verdict needs at least {needed:,} unseen rows"
 
 
 def _on_bands(scores: Mapping[str, Any], enough_origins: bool) -> Iterator[str]:
