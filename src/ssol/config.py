@@ -69,7 +69,7 @@ class LoopSettings(_Section):
 class LocationSettings(LoopSettings):
     steps: int = 2000
     batch_size: int = 64
-    learning_rate: float = 1e-3
+    learning_rate: float = 2e-3
     ema: float = 0.995
     width: int = 256
     dropout: float = 0.3
@@ -87,8 +87,9 @@ class SpreadSettings(LoopSettings):
 @dataclass(frozen=True)
 class DenoiserSettings(LoopSettings):
     steps: int = 900
-    learning_rate: float = 3e-3
-    basis: str = "db1"
+    learning_rate: float = 1e-2
+    patience: int = 20
+    basis: str = "sym4"
     """An orthogonal PyWavelets wavelet, `fourier` or `none`."""
     wavelet_level: int = 8
     frequency_aware: bool = True
@@ -103,6 +104,7 @@ class DenoiserSettings(LoopSettings):
 @dataclass(frozen=True)
 class OperatorSettings(LoopSettings):
     steps: int = 500
+    learning_rate: float = 5e-3
     anchored: bool = True
     """False is stage 2 as the paper prints it."""
     levels: int = 20
@@ -176,7 +178,7 @@ _PAPER = {
     "antithetic": False,
     "batch_rows": 1_000_000,
     "denoiser": _PAPER_LOOP
-    | {"wavelet_level": 3, "width": 128, "layers": 4, "log_sigma_mean": -1.2, "log_sigma_std": 1.2},
+    | {"basis": "db1", "wavelet_level": 3, "width": 128, "layers": 4, "log_sigma_mean": -1.2, "log_sigma_std": 1.2},
     "operator": {**_PAPER_LOOP, "anchored": False},
 }
 _IMPUTE = {
@@ -189,8 +191,7 @@ _IMPUTE = {
         "squared_weight": 1.0,
     },
     "spread": {"steps": 600, "batch_size": 16, "width": 32},
-    "denoiser": {"steps": 800},
-    "operator": {"steps": 400},
+    "denoiser": {"steps": 1200},
 }
 RECIPES = ("default", "paper")
 

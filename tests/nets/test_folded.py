@@ -14,12 +14,12 @@ def shaken(network, seed):
 
 
 @pytest.mark.parametrize("block", [{}, {"basis": "fourier"}, {"frequency_aware": False}])
-@pytest.mark.parametrize(("horizon", "samples", "masked"), [(12, 5, False), (12, 4, True), (601, 200, True)])
+@pytest.mark.parametrize(("horizon", "samples", "masked"), [(12, 5, False), (0, 4, True), (601, 200, True)])
 def test_the_folded_call_equals_the_block_also_after_its_weights_change(block, horizon, samples, masked):
-    network = Network(Layout("forecast", 3, 8, horizon), preset().changed({"denoiser": block}))
+    network = Network(Layout("forecast" if horizon else "impute", 3, 8, horizon), preset().changed({"denoiser": block}))
     generator = torch.Generator().manual_seed(0)
-    fixed = torch.rand(2, 3, horizon, generator=generator) < 0.3 * masked
-    conditioning = Conditioning(torch.randn(2, 3, 3, generator=generator), fixed if masked else None)
+    fixed = torch.rand(2, 3, network.length, generator=generator) < 0.3 * masked
+    conditioning = Conditioning(torch.randn(2, 3, 3 if horizon else 1, generator=generator), fixed if masked else None)
     for seed in (1, 2):
         shaken(network, seed)
         with torch.inference_mode():

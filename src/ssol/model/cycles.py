@@ -25,12 +25,18 @@ def find_cycles(items: list[Series], calendar: tuple[int, ...]) -> tuple[int, ..
             found.append(period)
             series = rest
     # What is left of a known cycle, such as a day's shape changing with the season, is no new one.
-    others = [p for p in _spectral_candidates(series) if not any(known % p == 0 or p % known == 0 for known in found)]
+    others = [p for p in _spectral_candidates(series) if not any(_in_step(p, known) for known in found)]
     gains = {period: _try_period(series, period)[0] for period in others}
     best = max(gains.values(), default=0.0)
     if best > _SEARCHED_GAIN:
         found.append(min(period for period, gain in gains.items() if gain > 0.9 * best))
     return tuple(sorted(found))
+
+
+def _in_step(first: int, second: int) -> bool:
+    """Whether one period is all but a multiple of the other. Lost rows make two days look like 287 steps of 288."""
+    ratio = max(first, second) / min(first, second)
+    return abs(ratio - round(ratio)) < 0.04
 
 
 def _try_period(series: list[Series], period: int) -> tuple[float, list[Series]]:

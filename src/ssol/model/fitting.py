@@ -38,7 +38,7 @@ WARM_EFFORT = 0.2
 class Fitting:
     """One fit. It takes the arguments of `fit`, and checks them all before any training.
 
-    `run` each of STEPS in turn, or `adopt` a saved model's first steps and run the rest. `model` is whole after any step.
+    `run` each of STEPS in turn, or `adopt` a saved model's first steps and run the rest. `model` is always whole.
     """
 
     def __init__(
@@ -104,7 +104,7 @@ class Fitting:
         conditioner.prepare(values, rows.clock, rows.floor[rows.item].T)
 
     def _fingerprint(self, split: planning.Split) -> str:
-        """Checkpoints of other data, settings or starting weights lie in other folders, so none is resumed by mistake."""
+        """Checkpoints of other data, settings or starting weights lie elsewhere, so none is resumed by mistake."""
         model, rows = self.model, self._trainer.training.rows
         facts = [model.schema.to_json(), self._settings.to_json(), self._effort, model.record.seed, split.held]
         digest = hashlib.sha256(json.dumps([*facts, model.network.device.type]).encode())

@@ -87,7 +87,7 @@ def isolated_fills(
     seed: int = 0,
     sampler: Sampler = ONE_CALL,
 ) -> Iterator[Batch]:
-    """Fill the `hidden` cells [window, time, channel] of windows that each stand alone, as the published protocol has it."""
+    """Fill the `hidden` cells [window, time, channel] of windows that each stand alone, as published scores do."""
     length, starts = schema.layout.window, np.asarray(starts, dtype=np.int64)
     units = schema.units(item.values)
     rows = schema.rows(item, units).to(network.device)

@@ -33,7 +33,7 @@ def fence(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Each channel's mean and standard deviation, outliers aside. All in float64, so that a huge offset costs nothing."""
+    """Each channel's mean and standard deviation, outliers aside. In float64, so a huge offset costs nothing."""
 
     centre: np.ndarray
     scale: np.ndarray

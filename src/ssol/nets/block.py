@@ -42,12 +42,13 @@ class FrequencyAwareBlock(nn.Module):
     """Maps noisy windows [window, sample, channel, row] to the network's output of the same shape.
 
     Ψ has three paths. A dense residual stack could absorb any orthonormal basis. The other two cannot: a gain for each
-    coefficient, and mixing between channels coefficient by coefficient.
+    coefficient, and mixing between channels coefficient by coefficient. With `gaps`, a second set of gains
+    acts near observed cells, where scores are rougher than deep in a gap.
     """
 
     frequencies: Tensor
 
-    def __init__(self, settings: DenoiserSettings, channels: int, length: int, context: int) -> None:
+    def __init__(self, settings: DenoiserSettings, channels: int, length: int, context: int, gaps: bool) -> None:
         super().__init__()
         self.transports = False
         """Whether a silent block is the exact operator of unit normal data, not their exact denoiser."""
@@ -64,6 +65,7 @@ class FrequencyAwareBlock(nn.Module):
         self.layers = nn.ModuleList(_Residual(width) for _ in range(settings.layers))
         self.leave = zero_linear(width, length)
         self.gain = zero_linear(_EMBEDDING, length)
+        self.gap_gain = zero_linear(_EMBEDDING, length) if gaps else None
         self.hidden_mixing = ChannelMixing(channels, settings.rank)
         self.hidden_mixing_gain = zero_linear(_EMBEDDING, self.hidden_mixing.rank)
         self.mixing = ChannelMixing(channels, settings.rank)
@@ -77,8 +79,8 @@ class FrequencyAwareBlock(nn.Module):
         """The share of its input that the block passes on: tan(θ/2), where σ = tan θ, or none."""
         return ((4 * c_noise).exp().atan() / 2).tan() * self.transports
 
-    def forward(self, x: Tensor, c_noise: Tensor, context: Tensor, fixed: Tensor | None) -> Tensor:
-        """`context` is [window, channel, feature]; `fixed` marks the cells that are not drawn, if there are any."""
+    def forward(self, x: Tensor, c_noise: Tensor, conditioning: Conditioning) -> Tensor:
+        context, fixed = conditioning.context, conditioning.fixed
         with _mixed_precision(x):
             # All but `coefficients` and `hidden` is computed once a window, whatever the number of samples.
             level = self.embed_level(c_noise)
@@ -94,19 +96,23 @@ class FrequencyAwareBlock(nn.Module):
                 hidden = layer(hidden, embedding)
             mixing_gain = self.mixing_gain(level).view(len(level), 1, self.mixing.rank, -1)
             output = self.leave(hidden) + self.mixing(coefficients, mixing_gain)
-            return self.basis.synthesise(torch.addcmul(output, self.gain(embedding), coefficients)).float()
+            output = self.basis.synthesise(torch.addcmul(output, self.gain(embedding), coefficients))
+            if self.gap_gain is not None:
+                near_values = self.basis.synthesise(self.gap_gain(embedding) * coefficients)
+                output = torch.addcmul(output, conditioning.nearness[:, None], near_values)
+            return output.float()
 
     def bind(self, conditioning: Conditioning) -> Denoiser:
         """H(x, σ) for these windows. Fixed cells are pasted in after c_in, which would shrink them 80-fold at σ_max."""
         return precondition(self._pasting(conditioning))
 
     def _pasting(self, conditioning: Conditioning) -> Callable[[Tensor, Tensor], Tensor]:
-        context, fixed, given = conditioning.context, conditioning.fixed, conditioning.given
+        fixed, given = conditioning.fixed, conditioning.given
 
         def network(x: Tensor, c_noise: Tensor) -> Tensor:
             if fixed is not None:
                 x = torch.where(fixed[:, None], 0.0 if given is None else given[:, None], x)
-            output = self(x, c_noise, context, fixed)
+            output = self(x, c_noise, conditioning)
             return torch.addcmul(output, self.transport(c_noise), x) if self.transports else output
 
         return network

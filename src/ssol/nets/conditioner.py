@@ -23,7 +23,7 @@ class Located:
 
 
 class Conditioner(nn.Module, ABC):
-    """Gives each hidden cell's marginal distribution, once a window. `location` and `spread` train one after the other."""
+    """Gives each hidden cell's marginal distribution, once a window. `location` trains before `spread`."""
 
     location: nn.Module
     spread: nn.Module

@@ -1,10 +1,13 @@
 """What goes into a conditioner and what comes out. Forecasting and imputation differ only in which cells are hidden."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import torch
 from torch import Tensor
+
+from ssol.nets.gaps import bridge
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,14 @@ class Conditioning:
     """[window, channel, row]: cells that are not drawn."""
     given: Tensor | None = None
     """What is pasted into the fixed cells; zeros if None."""
+
+    @cached_property
+    def nearness(self) -> Tensor:
+        """[window, channel, row]: one over the spread of a Brownian bridge between the fixed cells; 1 in a lone gap."""
+        if self.fixed is None:
+            return self.context.new_zeros(1, 1, 1)
+        bridged = bridge(torch.where(self.fixed, 0.0, torch.nan))
+        return ((1 / bridged.since.clamp_min(1) + 1 / bridged.until.clamp_min(1)) / 2).sqrt()
 
     def take(self, index: Tensor | slice) -> Self:
         fixed, given = (None if part is None else part[index] for part in (self.fixed, self.given))

@@ -39,6 +39,7 @@ class FoldedOperator:
             c.out * block.basis.synthesise(block.leave.weight.T).T,
             c.out * block.basis.synthesise(block.leave.bias),
         )
+        self.out_scale = c.out * scale
         self.signs = level.new_tensor([1, -1]).view(2, 1, 1)
 
     def __call__(self, conditioning: Conditioning, noise: Tensor) -> Tensor:
@@ -53,8 +54,12 @@ class FoldedOperator:
         for layer in block.layers:
             hidden = layer(hidden, embedding)
         odd = block.mixing(spectrum, self.mixing_gain).addcmul_(spectrum, linear(embedding, *self.gain))
+        odd = block.basis.synthesise(odd)
+        if block.gap_gain is not None:
+            near_values = block.basis.synthesise(spectrum * (self.out_scale * block.gap_gain(embedding)))
+            odd.addcmul_(near_values, conditioning.nearness[:, None])
         pairs = linear(hidden, *self.leave).unflatten(1, (-1, 2))
-        return pairs.addcmul_(block.basis.synthesise(odd)[:, :, None], self.signs).flatten(1, 2)
+        return pairs.addcmul_(odd[:, :, None], self.signs).flatten(1, 2)
 
     def _mixed(self, hidden: Tensor) -> Tensor:
         return self.block.hidden_mixing(hidden, self.hidden_gain).add_(hidden)

@@ -121,7 +121,7 @@ class ForecastLocation(nn.Module):
 
 
 class ForecastSpread(nn.Module):
-    """Quantiles from the lead time, the window's level and roughness, and the values at the same phase of past cycles."""
+    """Quantiles from the lead time, the window's level and roughness, and past cycles' values at the same phase."""
 
     def __init__(self, layout: Layout, settings: SpreadSettings) -> None:
         super().__init__()
@@ -172,7 +172,7 @@ class ForecastConditioner(Conditioner):
     location: ForecastLocation
     spread: ForecastSpread
     pinnable: Tensor
-    """[channel, 1]: whether a phase that lay on the floor in every past cycle stays there, as irradiance does at night."""
+    """[channel, 1]: whether a phase that lay on the floor in every past cycle stays there, as sunlight at night."""
 
     def __init__(self, layout: Layout, settings: Settings) -> None:
         super().__init__(layout)

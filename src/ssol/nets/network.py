@@ -67,7 +67,8 @@ class Network(nn.Module):
             self.conditioner = kind(layout, settings) if settings.conditioned else None
         with seeded_weights(seed + 1):
             context = 3 + 2 * len(layout.clock_cycles) if forecasts else 1
-            self.denoiser = FrequencyAwareBlock(settings.denoiser, layout.channels, self.length, context)
+            gaps = settings.conditioned and not forecasts
+            self.denoiser = FrequencyAwareBlock(settings.denoiser, layout.channels, self.length, context, gaps)
         self.operator = copy.deepcopy(self.denoiser)
         self.operator.transports = settings.conditioned and settings.operator.anchored
         self.register_buffer("widening", torch.ones(layout.channels, 1))

@@ -1,11 +1,12 @@
 """The four steps that train a network. Each resumes from its checkpoint, and needs only the weights before it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import torch
 
+from ssol.config import LoopSettings
 from ssol.nets.network import Network
 from ssol.training import calibration
 from ssol.training.bank import Bank, build_bank
@@ -16,6 +17,7 @@ from ssol.training.stages import train_denoiser, train_operator
 
 STEPS = ("conditioner", "denoiser", "operator", "calibration")
 _HELD_OUT_CELLS = 400_000
+_USUAL_LENGTH = 192
 
 
 @dataclass
@@ -38,15 +40,21 @@ class Trainer:
         network, section = self.network, self.network.settings.denoiser
         if not self.warm:
             network.denoiser.mixing.start_from(_leading_factors(self._bank, network.denoiser.mixing.rank))
-        batch_size = network.settings.batch_size(section, network.layout.channels)
-        train_denoiser(network.denoiser, self._bank, self._held_out_bank, section, batch_size, self.run)
+        train_denoiser(network.denoiser, self._bank, self._held_out_bank, section, self._batch_size(section), self.run)
         if not self.warm:
             network.operator.load_state_dict(network.denoiser.state_dict())
 
     def operator(self) -> None:
         network, section = self.network, self.network.settings.operator
-        batch_size = network.settings.batch_size(section, network.layout.channels)
-        train_operator(network.operator, network.denoiser, self._bank, section, batch_size, self.run)
+        train_operator(network.operator, network.denoiser, self._bank, section, self._batch_size(section), self.run)
+
+    def _batch_size(self, section: LoopSettings) -> int:
+        """Short windows go in larger batches, which cost hardly more."""
+        settings = self.network.settings
+        factor = min(4, max(1, _USUAL_LENGTH // self.network.length)) if settings.conditioned else 1
+        return settings.batch_size(
+            replace(section, batch_size=factor * section.batch_size), self.network.layout.channels
+        )
 
     def calibration(self) -> None:
         self.network.widening.copy_(self.widening_from(slice(None)))
@@ -67,7 +75,7 @@ class Trainer:
     @cached_property
     def _bank(self) -> Bank:
         settings = self.network.settings
-        drawn = settings.denoiser.steps * settings.batch_size(settings.denoiser, self.network.layout.channels)
+        drawn = settings.denoiser.steps * self._batch_size(settings.denoiser)
         return build_bank(self.network, self.training, max(64, drawn // 12 if settings.conditioned else drawn))
 
     @cached_property
