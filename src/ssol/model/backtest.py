@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -107,7 +108,7 @@ def _draw_fans(
 
 def _plain(means: Means) -> Scores:
     """As numbers or lists that JSON can hold."""
-    return {name: np.where(np.isfinite(values), values, None).tolist() for name, values in means.scores().items()}
+    return {name: np.ma.masked_invalid(values).tolist() for name, values in means.scores().items()}
 
 
 def _by_name(means: Means, names: Sequence[str]) -> dict[str, Scores]:
@@ -117,7 +118,7 @@ def _by_name(means: Means, names: Sequence[str]) -> dict[str, Scores]:
 
 def _weak_channels(found: Mapping[str, Breakdown], channels: Sequence[str]) -> list[str]:
     ours, *theirs = (found[name].by_channel.scores()["scaled_crps"] for name in ("ssol", *BASELINES))
-    return [channels[place] for place in np.flatnonzero(ours > (1 + LEAST_SKILL) * np.minimum(*theirs))]
+    return list(compress(channels, ours > (1 + LEAST_SKILL) * np.minimum(*theirs)))
 
 
 def _extent(panel: Panel) -> str:

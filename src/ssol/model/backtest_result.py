@@ -115,7 +115,8 @@ class Backtest:
             raise DataError(f"This is no backtest of format {FORMAT_VERSION}; run it again, or upgrade ssol.")
         parts = {part.name: content[part.name] for part in fields(cls) if part.name != "fans"}
         parts["comparisons"] = {name: Comparison(**found) for name, found in content["comparisons"].items()}
-        return cls(**parts | {"verdict": Verdict(**content["verdict"])})
+        parts["verdict"] = Verdict(**content["verdict"])
+        return cls(**parts)
 
     def write_json(self, path: PathLike) -> None:
         write_json(path, self.to_json())

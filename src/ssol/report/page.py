@@ -112,7 +112,7 @@ def write_result_page(result: Result, path: PathLike) -> None:
     period = f"from {stamp_text(first)} to {stamp_text(last)} ({result.grid.describe()})"
     if isinstance(result, Imputation):
         kind, fans, each_fan = "Imputation", list(imputation_fans(result)), "Stretch"
-        title = f"{counted(sum(int(one.gaps.sum()) for one in items), 'missing value')} filled"
+        title = f"{counted(sum(int(one.gaps.sum()) for _, one in result.each()), 'missing value')} filled"
         explanation = "Observed values are dark. In the gaps, the bands show how sure the filling is."
         if sum(len(fan.actual) for fan in fans) < sum(len(one.timestamps) for one in items):
             explanation += " The table is too large to show whole: these are the stretches with the most gaps."

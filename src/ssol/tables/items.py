@@ -59,11 +59,11 @@ def build_items(rows: Rows, columns: Columns, notes: Notes) -> tuple[list[Item],
     known = columns.known.iloc[rows.order[used]] if columns.known.shape[1] else None
     values, known = _on_grid(values, known, places, int(offsets[-1]), placing, notes)
 
-    first_rows = starts + [int(positions[start:end].argmin()) for start, end in zip(starts, ends, strict=True)]
+    first_rows = np.array([start + positions[start:end].argmin() for start, end in zip(starts, ends, strict=True)])
     firsts = (from_wall if grid.follows_wall else from_instants)(placing.snapped[first_rows], grid.timezone)
     indexes: dict[tuple[object, int], pd.Index] = {}
     items = []
-    for code in np.flatnonzero(lengths):
+    for code in np.flatnonzero(lengths).tolist():
         key, span = (placing.snapped[first_rows[code]], int(lengths[code])), slice(offsets[code], offsets[code + 1])
         if key not in indexes:
             steps = np.arange(key[1])

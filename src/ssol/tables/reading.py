@@ -183,5 +183,6 @@ def _place(
         notes.say("The rows were sorted by time.")
     spacing = Spacing(instants[order], codes[order], zone)
     if dated:
-        return order, spacing.place(options.freq, expect and expect.grid, bool(expect and not expect.channels), notes)
+        expected = expect.grid if expect else None
+        return order, spacing.place(options.freq, expected, bool(expect and not expect.channels), notes)
     return order, spacing.place_numbers(notes)

@@ -20,7 +20,7 @@ from ssol.tables.writing import TABLE_SUFFIXES, open_binary, write_table
 def write_filled(panel: Panel, filled: Filled, path: PathLike | None) -> None:
     """Write what `filled_frame` gives. A text file keeps its dialect, unless the suffix asks for or drops tabs."""
     origin = panel.origin
-    text = origin and origin.table.text
+    text = origin.table.text if origin else None
     name = "" if path is None else Path(path).name.lower()
     if origin is None or text is None or path is None or not _keeps_dialect(text, name):
         write_table(flat_frame(panel, filled), path)

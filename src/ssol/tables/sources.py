@@ -34,7 +34,7 @@ _UNREAD = {
 def load(source: Any, options: ReadOptions, notes: Notes) -> RawTable:
     if isinstance(source, pd.DataFrame | pd.Series) or (isinstance(source, np.ndarray) and source.ndim in (1, 2)):
         unnamed = isinstance(source, pd.Series) and source.name is None
-        return _from_frame(source.to_frame("value") if unnamed else pd.DataFrame(source))
+        return _from_frame(pd.DataFrame({"value": source} if unnamed else source))
     if isinstance(source, io.IOBase):
         name = "The open file"
     elif isinstance(source, str | os.PathLike):

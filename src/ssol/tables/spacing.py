@@ -57,7 +57,7 @@ class Spacing:
                 f"The model was trained on rows {Grid(expected.freq).describe()}, but this table has them "
                 f"{Grid(placing.grid.freq).describe()}; give a table with the model's step, or --freq {expected.freq}."
             )
-        moved = np.count_nonzero(placing.error)
+        moved = int(np.count_nonzero(placing.error))
         if moved and not placing.binned:
             furthest = np.abs(placing.error).max()
             tell = notes.warn if furthest > JITTER * placing.grid.step.length else notes.say
@@ -77,7 +77,7 @@ class Spacing:
         if not len(self.gaps):
             raise DataError("The table has only one time, so it has no step; give more rows, or --freq.")
         typical = float(np.median(self.gaps))
-        step = _ROUND_STEPS[min(np.searchsorted(_ROUND_STEPS, 0.95 * typical), len(_ROUND_STEPS) - 1)]
+        step = _ROUND_STEPS[min(int(np.searchsorted(_ROUND_STEPS, 0.95 * typical)), len(_ROUND_STEPS) - 1)]
         apart = str(pd.Timedelta(microseconds=typical)).removeprefix("0 days ").removesuffix(" 00:00:00")
         raise DataError(
             f"The times are unevenly spaced, typically {apart} apart; choose a step to "
@@ -189,7 +189,7 @@ class Spacing:
     def _fits(self, placing: Placing) -> bool:
         far = np.count_nonzero(np.abs(placing.error) > JITTER * placing.grid.step.length)
         shared = np.count_nonzero(np.diff(placing.slots)[self.moves_on] <= 0)
-        return max(far, shared) <= max(STRAYS * len(self.wall), len(self.wall) >= 12)
+        return bool(max(far, shared) <= max(STRAYS * len(self.wall), len(self.wall) >= 12))
 
     def _onto(self, grid: Grid) -> Placing:
         """Rows that already keep the step stay where they are; any others go into bins."""

@@ -1,5 +1,6 @@
 """A panel in a few figures, for `ssol inspect`."""
 
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def _extent(indexes: list[pd.Index]) -> dict[str, Any]:
 def _figures(column: np.ndarray) -> dict[str, Any]:
     seen = column[~np.isnan(column)]
     spread = (seen.min(), (seen / len(seen)).sum(), seen.max()) if len(seen) else ()
-    figures = dict(zip(("min", "mean", "max"), [float(value) for value in spread] or [None] * 3, strict=True))
+    figures = dict(zip_longest(("min", "mean", "max"), map(float, spread)))
     return {"values": len(seen), "missing": len(column) - len(seen), **figures}
 
 

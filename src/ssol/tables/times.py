@@ -103,7 +103,7 @@ class TimeFinder:
 
     def _from_date_column(self, notes: Notes) -> Stamps | None:
         written = [name for name in self.names if self._is_date(name)]
-        counted = {}
+        counted: dict[str, Stamps] = {}
         for name in self.names:
             hinted = self.named or suggests(name, TIME) or (part_named(name) is None and suggests(name, PERIOD - {"t"}))
             if name not in written and hinted and self._is_numeric(name) and part_named(name) != "year":
