@@ -222,7 +222,7 @@ def test_dask_workers_give_the_serial_results_without_the_drivers_disk_and_survi
     assert (len(pids), len(set(pids)), set(map(float, free_gpus))) == (2 + 2 + 1, 2, {0})
 
 
-def test_dvc_repro_fires_on_a_server_of_the_users_and_a_kill_leaves_no_process(prefect, tmp_path, monkeypatch):
+def test_dvc_repro_fires_on_the_users_server_outlives_its_runner_and_leaves_no_process(prefect, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path(".dvc").mkdir()
     Path(".dvc/config").write_text(f"[core]\nno_scm = true\ncheck_update = false\nsite_cache_dir = {tmp_path}/site\n")
@@ -230,8 +230,20 @@ def test_dvc_repro_fires_on_a_server_of_the_users_and_a_kill_leaves_no_process(p
     Path("dvc.yaml").write_text(f"stages: {{{stages}}}")
     finished = {"flows": {"name": {"any_": ["ssol-repro"]}}, "flow_runs": {"state": {"type": {"any_": ["COMPLETED"]}}}}
     with guarded([*SSOL, "schedule", "--cron", "* * * * * */20", "--repro", "a"]) as guard:
-        eventually(lambda: guard.poll() is not None or prefect.post("/flow_runs/count", json=finished).json())
+
+        def completed():
+            assert guard.poll() is None
+            return prefect.post("/flow_runs/count", json=finished).json()
+
+        eventually(completed)
         [command] = psutil.Process(guard.pid).children()
+        [runner] = command.children()[0].children()
+        runner.kill()
+        # As after a power cut: the slot against overlaps is taken, and no lease will ever give it back.
+        [limit] = prefect.post("/v2/concurrency_limits/filter").json()
+        prefect.patch(f"/v2/concurrency_limits/{limit['id']}", json={"active_slots": 1}).raise_for_status()
+        before = completed()
+        eventually(lambda: completed() > before)
         family = command.children(recursive=True)
         command.kill()
         eventually(lambda: not alive(family))

@@ -78,6 +78,8 @@ class Journal:
         except Timeout:
             logging.getLogger("ssol").warning("Waiting for another run of %s to end.", self.name)
             lock.acquire()
+        except OSError as error:
+            raise SettingError(f"Cannot make {printable(self._lock)}: {error.strerror}; allow that.") from None
         try:
             yield
         finally:

@@ -7,6 +7,7 @@ the run in progress and the server end with it.
 import asyncio
 import json
 import logging
+import os
 import socket
 import sys
 import time
@@ -112,6 +113,7 @@ def _port(wanted: int | None) -> int | None:
 def serve(deployments: Sequence[Deployment], running: Running, port: int | None = None) -> None:
     """Runs until Ctrl-C or SIGTERM. Once the schedules have been served, a runner or server that dies is restarted."""
     log = logging.getLogger("ssol")
+    os.environ.setdefault("PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT", "false")
     for each in deployments:
         when = f"{each.next_run():%Y-%m-%d %H:%M:%S} {each.timezone}"
         log.info("%s runs at %s, next on %s.", each.name, quoted(each.cron), when)
