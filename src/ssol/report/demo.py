@@ -58,7 +58,7 @@ def demo(
     check_samples(samples)
     table, folder = read_panel(demo_path()).to_frame(), Path(out)
     logging.getLogger("ssol").info("Fitting on the weather at Greensboro, but for the last %d days.", _TEST_ROWS // 24)
-    earlier = table[:-_TEST_ROWS]
+    earlier = read_panel(table[:-_TEST_ROWS])
     fitting = Fitting(earlier, horizon=HORIZON, bounds=_BOUNDS, effort=effort, seed=seed, device=device, quiet=quiet)
     _prepare(folder)
     for step in STEPS:
