@@ -104,12 +104,17 @@ class Schema:
 
     def restore(self, paths: torch.Tensor, units: Units) -> np.ndarray:
         """The network's paths [..., channel, row] as the targets' [..., row, channel], in the data's units."""
-        chosen = paths.index_select(-2, torch.from_numpy(self.drawn).to(paths.device)).cpu().double()
-        scale, centre, low, high = (
-            torch.from_numpy(part[self.chosen, None])
-            for part in (units.scaling.scale, units.scaling.centre, *units.limits)
-        )
-        return chosen.mul_(scale).add_(centre).clamp_(low, high).numpy().swapaxes(-1, -2)
+        standard = paths.cpu().numpy()
+        restored = np.empty((len(self.targets), *standard.shape[:-2], standard.shape[-1]))
+        # Channel by channel, each stays in the cache for all its steps.
+        for values, drawn, chosen in zip(restored, self.drawn.tolist(), self.chosen.tolist(), strict=True):
+            values[...] = standard[..., drawn, :]
+            values *= units.scaling.scale[chosen]
+            values += units.scaling.centre[chosen]
+            low, high = units.limits[:, chosen]
+            if low > -np.inf or high < np.inf:
+                values.clip(low, high, out=values)
+        return np.moveaxis(restored, 0, -1)
 
     def to_json(self) -> dict[str, Any]:
         return {

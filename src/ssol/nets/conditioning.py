@@ -69,8 +69,12 @@ def to_values(knots: Tensor, scores: Tensor) -> Tensor:
     """Normal scores [window, sample, ...] to values, by quantiles [window, knot, ...]; linear between and beyond."""
     position = torch.mul(scores, 1 / KNOT_SPACING).add_(_MIDDLE)
     left = position.clamp(0, KNOTS - 2).floor_()
-    index = left.long()
-    return knots.gather(1, index).addcmul_(knots.diff(dim=1).gather(1, index), position.sub_(left))
+    # Looking up in the flat table by 32-bit places is a third faster than `gather`.
+    table, stride = knots.reshape(-1), knots[0, 0].numel()
+    first = torch.arange(len(table), dtype=torch.int32, device=table.device).view(knots.shape)[:, :1]
+    places = left.int().mul_(stride).add_(first).reshape(-1)
+    low, high = (part.index_select(0, places).view(scores.shape) for part in (table, table[stride:]))
+    return low.lerp_(high, position.sub_(left))
 
 
 def to_scores(knots: Tensor, values: Tensor) -> Tensor:

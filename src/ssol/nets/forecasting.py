@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool1d, gelu, pad
+from torch.nn.functional import gelu, pad
 
 from ssol.config import Layout, LocationSettings, Settings, SpreadSettings
 from ssol.nets.conditioner import PINNED_DEPTH, Conditioner, Located
@@ -15,7 +16,7 @@ from ssol.nets.layers import ChannelMixing, CycleTables, dropout, phase_features
 from ssol.nets.quantiles import QuantileHead
 
 _RECENT = 96
-_OLDER_BINS = 32
+_LONGEST_RECENT = 192
 _ORDER_STATISTICS = 5
 _LEAST_SCALE = 0.003
 _SPEED = 10.0
@@ -44,17 +45,22 @@ class ForecastLocation(nn.Module):
     """A blend of classical forecasts, corrected by a linear map and an MLP, on the normalised history.
 
     The blend has few weights and learns fast, so a short table gets a sound forecast before the rest can overfit.
+    For the same reason only the blend reads a long history; the rest sees some 96 rows, in whole cycles.
     """
 
     leads: Tensor
     lead_basis: Tensor
+    level_weights: Tensor
 
     def __init__(self, layout: Layout, settings: LocationSettings) -> None:
         super().__init__()
         self.lookback, self.periods, self.rate = layout.lookback, _seen_cycles(layout), settings.dropout
-        self.recent = min(layout.lookback, _RECENT)
-        self.older = min(_OLDER_BINS, layout.lookback - self.recent)
-        inputs, horizon, width = self.recent + self.older, layout.horizon, settings.width
+        period = next((period for period in self.periods if period <= _LONGEST_RECENT), 1)
+        self.recent = min(layout.lookback, -(-_RECENT // period) * period)
+        inputs, horizon, width = self.recent, layout.horizon, settings.width
+        # Older rows set the level only when the recent ones are all missing.
+        nearness = torch.where(torch.arange(layout.lookback, 0, -1) <= self.recent, 1.0, 1e-4)
+        self.register_buffer("level_weights", nearness, persistent=False)
         self.effect = KnownEffect(layout) if layout.known else None
         self.tables = CycleTables(layout.channels, layout.clock_cycles, _SPEED)
         self.register_buffer("leads", torch.arange(horizon), persistent=False)
@@ -79,7 +85,7 @@ class ForecastLocation(nn.Module):
         missing = values.isnan()
         values, seen = values.nan_to_num(0.0), (~missing).float()
         count = seen.sum(-1, keepdim=True)
-        level = values.sum(-1, keepdim=True) / count.clamp_min(1)
+        level = (values @ self.level_weights / (seen @ self.level_weights).clamp_min(1e-6))[..., None]
         centred = (values - level) * seen
         # A window with few values leans on the table's own scale, which is one.
         prior = 3 * (1 - count / lookback) ** 4
@@ -98,8 +104,6 @@ class ForecastLocation(nn.Module):
 
     def _extend(self, history: Tensor, origin: Tensor, generator: torch.Generator | None) -> Tensor:
         inputs = history[..., -self.recent :]
-        if self.older:
-            inputs = torch.cat((adaptive_avg_pool1d(history[..., : -self.recent], self.older), inputs), dim=-1)
         timing = phase_features(origin, self.tables.cycles) @ self.timing
         hidden = gelu(self.enter(inputs) + self.channel + timing[:, None])
         hidden = dropout(hidden + self.mixing(hidden, self.mixing_gain), self.rate, generator)
@@ -164,8 +168,11 @@ class ForecastSpread(nn.Module):
 
 
 def _order_statistics(values: Tensor) -> Tensor:
-    ranks = torch.linspace(0, values.shape[-1] - 1, _ORDER_STATISTICS, device=values.device).round().long()
-    return values.sort(-1).values.index_select(-1, ranks)
+    ranks = [round(place * (values.shape[-1] - 1) / (_ORDER_STATISTICS - 1)) for place in range(_ORDER_STATISTICS)]
+    if values.is_cuda:
+        ordered = values.sort(-1).values
+        return torch.stack([ordered[..., rank] for rank in ranks], dim=-1)
+    return torch.from_numpy(np.sort(values.numpy()).take(ranks, -1))  # Several times faster than torch's sort.
 
 
 class ForecastConditioner(Conditioner):

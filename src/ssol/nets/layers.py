@@ -1,6 +1,7 @@
 """Small pieces that several networks share."""
 
 import math
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -27,10 +28,18 @@ def dropout(x: Tensor, rate: float, generator: torch.Generator | None) -> Tensor
     return x * (kept.to(x.dtype) * (256 / (256 - threshold)))
 
 
+@cache
+def _periods(cycles: tuple[int, ...], device: torch.device) -> tuple[Tensor, Tensor]:
+    """Kept on the device, since each copy to a GPU would wait for it."""
+    with torch.inference_mode(False):
+        periods = torch.tensor(cycles, dtype=torch.int64, device=device)
+        return periods, 2 * math.pi / periods
+
+
 def phase_features(clock: Tensor, cycles: tuple[int, ...]) -> Tensor:
     """Sine and cosine of each row's place in each cycle: [..., 2 × cycles]."""
-    periods = clock.new_tensor(cycles)
-    angle = (clock[..., None] % periods) * (2 * math.pi / periods)
+    periods, radians = _periods(cycles, clock.device)
+    angle = (clock[..., None] % periods) * radians
     return torch.cat((angle.sin(), angle.cos()), dim=-1)
 
 
