@@ -102,6 +102,14 @@ class ForecastLocation(nn.Module):
             location = location + effect[..., lookback:]
         return _Forecast(location, scale, level, residual + cycle[..., :lookback], future, staleness)
 
+    @torch.no_grad()
+    def repeat_last_value(self) -> None:
+        """Become the naive forecast. The hidden layers stay, so that a warm start can learn again."""
+        outputs = [self.linear, self.leave, *((self.effect.linear, self.effect.leave) if self.effect else ())]
+        for weight in (self.blend, self.channel_blend, *(part for layer in outputs for part in layer.parameters())):
+            weight.zero_()
+        self.blend[0, 0] = 1 / _SPEED
+
     def _extend(self, history: Tensor, origin: Tensor, generator: torch.Generator | None) -> Tensor:
         inputs = history[..., -self.recent :]
         timing = phase_features(origin, self.tables.cycles) @ self.timing
@@ -135,6 +143,16 @@ class ForecastSpread(nn.Module):
         self.summarise = nn.Linear(_ORDER_STATISTICS + 6, settings.width)
         self.channel = nn.Parameter(torch.zeros(layout.channels, settings.width))
         self.log_width = CycleTables(layout.channels, layout.clock_cycles[:1], 1.0)
+
+    def plain_weights(self) -> list[tuple[Tensor, Tensor]]:
+        """Weights, each with ones where it sets the width by lead time or roughness, and zeros elsewhere."""
+        head = self.head
+        by_lead, by_roughness = torch.zeros_like(head.enter.weight), torch.zeros_like(self.summarise.weight)
+        by_lead[:, _ORDER_STATISTICS + 2 : _ORDER_STATISTICS + 5], by_roughness[:, [0, 3]] = 1, 1
+        no_shift = torch.ones_like(head.leave.bias)
+        no_shift[0] = 0
+        inputs = [(head.enter.weight, by_lead), (self.summarise.weight, by_roughness)]
+        return [*inputs, (head.leave.weight, no_shift[:, None]), (head.leave.bias, no_shift)]
 
     def summary(self, forecast: _Forecast) -> Tensor:
         """[window, channel, feature]; the first three are also the denoiser's context."""

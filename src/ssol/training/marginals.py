@@ -11,6 +11,7 @@ from ssol.nets.conditioner import Conditioner
 from ssol.nets.conditioning import KNOTS, knot_scores
 from ssol.nets.layers import CycleTables
 from ssol.training.loop import Run, train
+from ssol.training.persistence import fall_back
 from ssol.training.rows import Examples, WindowSource
 
 _VALIDATION_ROWS = 4096
@@ -41,7 +42,8 @@ def _fenced(conditioner: Conditioner, truth: Tensor) -> tuple[Tensor, Tensor]:
 
 def train_location(
     conditioner: Conditioner, training: WindowSource, validation: WindowSource, settings: Settings, run: Run
-) -> None:
+) -> bool:
+    """Whether it fell back on repeating the last value."""
     section, batch_size = settings.location, settings.batch_size(settings.location, training.layout.channels)
 
     def loss(examples: Examples, generator: torch.Generator | None = None) -> Tensor:
@@ -56,7 +58,9 @@ def train_location(
     for module in conditioner.location.modules():
         if isinstance(module, CycleTables):
             module.bridge_unseen(~training.rows.values.isnan(), training.rows.clock)
+    fell_back = fall_back(conditioner, validation, validate)
     _measure_typical_error(conditioner, training, batch_size)
+    return fell_back
 
 
 def _filling_loss(error: Tensor, counted: Tensor, squared_weight: float) -> Tensor:

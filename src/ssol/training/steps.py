@@ -1,5 +1,6 @@
 """The four steps that train a network. Each resumes from its checkpoint, and needs only the weights before it."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from ssol.training import calibration
 from ssol.training.bank import Bank, build_bank
 from ssol.training.loop import Run
 from ssol.training.marginals import train_location, train_spread
+from ssol.training.persistence import plain_spread
 from ssol.training.rows import WindowSource
 from ssol.training.stages import train_denoiser, train_operator
 
@@ -33,8 +35,9 @@ class Trainer:
     def conditioner(self) -> None:
         conditioner, settings = self.network.conditioner, self.network.settings
         if conditioner is not None:
-            train_location(conditioner, self.training, self.validation, settings, self.run)
-            train_spread(conditioner, self.training, self.validation, settings, self.run)
+            fell_back = train_location(conditioner, self.training, self.validation, settings, self.run)
+            with plain_spread(conditioner) if fell_back else nullcontext():
+                train_spread(conditioner, self.training, self.validation, settings, self.run)
 
     def denoiser(self) -> None:
         network, section = self.network, self.network.settings.denoiser
