@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -128,10 +128,16 @@ class Settings(_Section):
         """The same settings with `effort` times the training steps."""
         if isinstance(effort, bool) or not isinstance(effort, Real) or not 0 < effort <= 1000:
             raise SettingError(f"effort is {effort!r}; give a number above 0 and at most 1000.")
-        sections = [field.name for field in fields(self) if is_dataclass(getattr(self, field.name))]
-        changes = {name: {"steps": math.ceil(getattr(self, name).steps * effort)} for name in sections}
+        changes = {name: {"steps": math.ceil(section.steps * effort)} for name, section in self._loops().items()}
         changes["operator"]["pairs"] = math.ceil(self.operator.pairs * effort)
         return self.changed(changes)
+
+    def with_smaller_batches(self, divisor: int) -> "Settings":
+        changes = {name: {"batch_size": max(1, loop.batch_size // divisor)} for name, loop in self._loops().items()}
+        return self.changed({**changes, "batch_rows": max(1, self.batch_rows // divisor)})
+
+    def _loops(self) -> dict[str, LoopSettings]:
+        return {name: section for name, section in vars(self).items() if isinstance(section, LoopSettings)}
 
     def batch_size(self, section: LoopSettings, channels: int) -> int:
         return min(section.batch_size, max(4, self.batch_rows // channels))

@@ -10,6 +10,7 @@ from ssol.model.cycles import find_cycles
 from ssol.model.fitting import Fitting
 from ssol.model.rolling import rolling_forecasts
 from ssol.training import loop
+from ssol.training.rows import WindowSource
 
 QUICK = {"horizon": 6, "lookback": 24, "validation": 100, "effort": 0.02, "quiet": True, "device": "cpu"}
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -86,6 +87,25 @@ def test_a_warm_start_goes_on_from_the_earlier_model_and_leaves_it_alone(model, 
     np.testing.assert_array_equal(model.forecast(frame).paths, before)
     with pytest.raises(ssol.SettingError, match="horizon of 6 steps"):
         ssol.fit(frame, horizon=7, start_from=model)
+
+
+def test_batches_shrink_until_they_fit_in_memory(frame, monkeypatch):
+    draw, sizes = WindowSource.draw, []
+
+    def draw_at_most(limit):
+        def limited(self, count, generator):
+            sizes.append(count)
+            if count > limit:
+                raise torch.OutOfMemoryError
+            return draw(self, count, generator)
+
+        monkeypatch.setattr(WindowSource, "draw", limited)
+
+    draw_at_most(20)
+    assert ssol.fit(frame, **QUICK).settings.location.batch_size == 64 and sizes[:4] == [64, 32, 16, 16]
+    draw_at_most(0)
+    with pytest.raises(ssol.TrainingError, match="GPU's memory"):
+        ssol.fit(frame, **QUICK)
 
 
 def test_cycles_come_from_the_data():

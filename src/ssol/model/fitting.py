@@ -18,7 +18,7 @@ import torch
 from tqdm.auto import tqdm
 
 from ssol.config import Settings, check_choice, preset, whole_number
-from ssol.errors import DataError, ModelError, SettingError
+from ssol.errors import DataError, ModelError, SettingError, TrainingError
 from ssol.files import PathLike
 from ssol.model import planning
 from ssol.model.devices import choose_device
@@ -33,6 +33,7 @@ from ssol.training.loop import Run, derive_seed
 from ssol.training.steps import STEPS, Trainer
 
 WARM_EFFORT = 0.2
+_MOST_SHRINKING = 32
 
 
 class Fitting:
@@ -83,7 +84,7 @@ class Fitting:
         training, held_out = window_sources(schema, self.panel, split, on_device)
         record = Record.of(self.panel, split, seed, on_device)
         self.model = Model(schema, network.to(on_device), record)
-        self._settings = network.settings
+        self._settings, self._shrinking = network.settings, 1
         self._effort = 1.0 if start_from is None else WARM_EFFORT * effort
         self._settings.scaled(self._effort)
         self._trainer = Trainer(network, training, held_out, Run(seed), warm=start_from is not None)
@@ -131,19 +132,35 @@ class Fitting:
     def run(self, step: str) -> Model:
         check_choice("step", step, STEPS)
         network, record, started = self.model.network, self.model.record, time.perf_counter()
-        # The model keeps the settings of a full fit, so that warm starts do not shrink one after another.
-        network.settings = self._settings.scaled(self._effort)
         try:
             with _progress_bars(self.quiet) as watch, torch.enable_grad():
                 self._trainer.run = Run(record.seed, self._checkpoints, watch, record.curves)
-                getattr(self._trainer, step)()
+                self._run_within_memory(step)
                 if step == "calibration":
                     record.held_out = held_out_scores(self._trainer, self.model.schema)
         finally:
+            # The model keeps the settings of a full fit, so that warm starts do not shrink one after another.
             network.settings = self._settings
         record.seconds[step] = time.perf_counter() - started
         record.steps = [*(done for done in record.steps if done != step), step]
         return self.model
+
+    def _run_within_memory(self, step: str) -> None:
+        """A step that exhausts the GPU goes on with half its batch, and so do the steps after it."""
+        network = self.model.network
+        while True:
+            network.settings = self._settings.scaled(self._effort).with_smaller_batches(self._shrinking)
+            try:
+                return getattr(self._trainer, step)()
+            except torch.OutOfMemoryError as error:
+                if self._shrinking >= _MOST_SHRINKING:
+                    raise TrainingError(
+                        f"The {step} does not fit in the GPU's memory; use a shorter window, or --device cpu."
+                    ) from error
+            self._shrinking *= 2
+            network.zero_grad()
+            torch.cuda.empty_cache()
+            logging.getLogger("ssol").warning("The GPU ran out of memory; going on with half the batch.")
 
     def discard_checkpoints(self) -> None:
         if self._checkpoints is not None:

@@ -42,6 +42,7 @@ class _DilatedLayer(nn.Module):
 class GapLocation(nn.Module):
     """Interpolates what is left after the cycle's mean shape, and corrects that from all channels at once."""
 
+    reaches: Tensor
     profile: Tensor
     """[phase, channel]"""
     step: Tensor
@@ -56,6 +57,7 @@ class GapLocation(nn.Module):
         self.enter = nn.Linear(4 * channels + 2 * len(self.cycles) + layout.known, width)
         self.layers = nn.ModuleList(_DilatedLayer(width, dilation) for dilation in _DILATIONS)
         self.leave = zero_linear(width, 3 * channels)
+        self.register_buffer("reaches", torch.tensor([8.0, 40.0, 200.0]), persistent=False)
         self.reversion = nn.Parameter(torch.zeros(channels, 1, 3))
 
     def _shape(self, clock: Tensor) -> Tensor:
@@ -80,7 +82,7 @@ class GapLocation(nn.Module):
             hidden = layer(hidden)
         shift, shrink, lean = self.leave(dropout(hidden, self.rate, generator)).transpose(1, 2).chunk(3, dim=1)
         # Far from any value, the line between two of them says less than the channel's mean.
-        remoteness = 1 - torch.exp(-nearest[..., None] / nearest.new_tensor((8.0, 40.0, 200.0)))
+        remoteness = 1 - torch.exp(-nearest[..., None] / self.reaches)
         reversion = (3 * self.reversion * remoteness).sum(-1)
         correction = shift * self.step + shrink * deviation + lean * (bridged.after - bridged.before) - reversion * line
         return _Filling(line + shape + correction, self.step.expand(len(line), -1, 1), bridged, hidden, missing)

@@ -1,0 +1,62 @@
+"""What known columns and a warm start gain, on rows that no fit saw.
+
+    python benchmarks/modelling.py [driver] [noise] [warm]
+
+Both `noise` and `warm` use the embedded weather. Times are CPU time on one thread.
+"""
+
+import argparse
+import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+import ssol
+from ssol.tables import demo_path
+
+TRUE_NOISE = 0.3
+
+
+def scored(table: pd.DataFrame, rows: int, **options: Any) -> tuple[ssol.Model, dict[str, float], float]:
+    """A model of the first `rows`, its scores on the rest, and its training time."""
+    started = time.process_time()
+    model = ssol.fit(table[:rows], 24, device="cpu", quiet=True, **options)
+    seconds = time.process_time() - started
+    return model, model.backtest(table, origins=300, quiet=True).models["ssol"], seconds
+
+
+def driver() -> None:
+    rng, hours = np.random.default_rng(0), np.arange(5000)
+    price, sale = rng.normal(size=len(hours)), rng.random(len(hours)) < 0.2
+    demand = rng.normal(20 + 3 * np.sin(hours * np.pi / 12) - 2 * price + 4 * sale, TRUE_NOISE)
+    stamps = pd.date_range("2020-01-01", periods=len(hours), freq="h")
+    table = pd.DataFrame({"demand": demand, "price": price, "sale": sale}, stamps)
+    rmse = scored(table, 4000, known=["price", "sale"])[1]["rmse"]
+    print(f"Demand driven by known columns: RMSE {rmse:.3f}, {rmse / TRUE_NOISE:.2f} times the true noise")
+
+
+def noise() -> None:
+    weather = ssol.read(demo_path())
+    weather["noise"] = np.random.default_rng(0).normal(size=len(weather))
+    for known in ([], ["noise"], ["temperature"]):
+        crps = scored(weather[["timestamp", "humidity", *known]], 7000, known=known)[1]["crps"]
+        print(f"Humidity, knowing {known or 'nothing'}: CRPS {crps:.3f}", flush=True)
+
+
+def warm() -> None:
+    weather = ssol.read(demo_path())
+    champion = scored(weather, 6300)[0]
+    for name, options in (("cold", {}), ("warm", {"start_from": champion})):
+        _, scores, seconds = scored(weather, 7000, **options)
+        print(f"A {name} start with 700 more rows: CRPS {scores['crps']:.4f} after {seconds:.0f} s", flush=True)
+
+
+if __name__ == "__main__":
+    parts = {"driver": driver, "noise": noise, "warm": warm}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    torch.set_num_threads(1)
+    for part in parser.parse_args().parts:
+        parts[part]() if part in parts else parser.error(f"choose from {', '.join(parts)}")
