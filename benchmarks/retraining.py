@@ -1,6 +1,6 @@
 """A feed left alone: the embedded weather from four weeks on, with a retraining run every ten days.
 
-    python benchmarks/retraining.py [--days 180] [--effort 1]
+    python benchmarks/retraining.py [--days 138] [--effort 1]
 
 Each run's champion is scored on the ten days that follow it, beside the first champion, which never learns again.
 """
@@ -26,7 +26,7 @@ DAY, FIRST_DAYS, DAYS_APART = 24, 28, 10
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--days", type=int, default=180, help="of data at the last run, at most 355")
+    parser.add_argument("--days", type=int, default=138, help="of data at the last run, at most 355")
     parser.add_argument("--effort", type=float, default=1.0)
     arguments, table, scores = parser.parse_args(), ssol.read(demo_path()), []
     os.environ.pop("MLFLOW_TRACKING_URI", None)
