@@ -82,7 +82,7 @@ def test_the_answer_is_the_librarys_forecast(served):
         (lambda: request(table(FIRST), seed=-1), "seed"),
         (lambda: request(table(FIRST), quantiles="2"), "quantiles"),
         (lambda: request(table(100_001)), "too large"),
-        (lambda: request(pd.concat([table(2000), table(100_500)[-1:]])), "too large"),
+        (lambda: request(table(100_500).query("index % 1000 < 100 or index > 100_400")), "too large"),
         (lambda: request(table(FIRST), quantiles=",".join(map(str, np.linspace(0.1, 0.9, 50_000)))), "too large"),
     ],
 )
