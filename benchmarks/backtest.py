@@ -62,7 +62,7 @@ def walk() -> None:
     print(
         f"Random walks, 24 steps\n{'seed':>4} {'rows':>6} {'channels':>8} {'MAE/naive':>9} {'CRPS/naive':>10} coverage"
     )
-    for seed, (rows, channels) in enumerate([(1500, 1), (3000, 3), (6000, 1)]):
+    for seed, (rows, channels) in enumerate([(1500, 1), (3000, 3), (6000, 1), (1000, 2)]):
         table = hourly(100 + np.random.default_rng(seed).normal(size=(rows, channels)).cumsum(0))
         found = ssol.backtest(table, 24, quiet=True)
         ours, naive = found.models["ssol"], found.models["naive"]
