@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from ssol.model.fitting import fit
     from ssol.model.forecasts import Forecast
     from ssol.model.model import Model, load
-    from ssol.report.page import write_report
     from ssol.report.demo import demo
+    from ssol.report.page import write_report
     from ssol.report.plots import plot
     from ssol.tables import read
 

@@ -18,3 +18,12 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise SettingError(f"The device {name!r} is absent from this machine; choose cpu or auto.")
     return device
+
+
+def keep_freed_memory() -> None:
+    """Free one large, untouched block.
+
+    glibc then keeps the megabytes that each forecast frees, where it would hand them back and fault them in again, at
+    an eighth of the forecast's time. See M_MMAP_THRESHOLD in mallopt(3).
+    """
+    torch.empty(24 << 20, dtype=torch.uint8)

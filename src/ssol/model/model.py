@@ -12,7 +12,7 @@ from ssol.errors import ModelError
 from ssol.files import PathLike
 from ssol.model.backtest import backtest_panel, source_name
 from ssol.model.backtest_result import Backtest
-from ssol.model.devices import choose_device
+from ssol.model.devices import choose_device, keep_freed_memory
 from ssol.model.fills import Imputation, impute_panel
 from ssol.model.forecasts import Forecast, forecast_panel
 from ssol.model.heldout import score_windows
@@ -31,6 +31,7 @@ _CHECK_WINDOWS = 128
 class Model:
     def __init__(self, schema: Schema, network: Network, record: Record) -> None:
         self.schema, self.network, self.record = schema, network, record
+        keep_freed_memory()
 
     @property
     def task(self) -> str:

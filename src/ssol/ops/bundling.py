@@ -4,6 +4,7 @@ import re
 from importlib.metadata import requires, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -75,9 +76,11 @@ def _signature(panel: Panel, history: pd.DataFrame) -> ModelSignature:
     times, ids = _own_labels(panel)
     values = [*panel.channels, *panel.known]
     labels = [*history.columns, *ids, *times, *[ID_COLUMN] * panel.has_ids, *[TIME_COLUMN] * bool(panel.grid.freq)]
-    inputs = [ColSpec("string", name, required=False) for name in dict.fromkeys(labels) if name not in values]
+    inputs: list[Any] = [
+        ColSpec("string", name, required=False) for name in dict.fromkeys(labels) if name not in values
+    ]
     inputs += [ColSpec("double" if history[name].dtype.kind == "f" else "string", name) for name in values]
-    outputs = [ColSpec("string", ID_COLUMN, required=False)] * panel.has_ids
+    outputs: list[Any] = [ColSpec("string", ID_COLUMN, required=False)] * panel.has_ids
     outputs += [ColSpec("string" if panel.grid.freq else "long", TIME_COLUMN), ColSpec("string", "channel")]
     outputs += [ColSpec("double", "mean"), *(ColSpec("double", str(q), required=False) for q in DEFAULT_QUANTILES)]
     quantiles = ParamSpec("quantiles", "string", ",".join(map(str, DEFAULT_QUANTILES)))

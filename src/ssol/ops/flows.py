@@ -31,9 +31,9 @@ from ssol.ops.retraining import FeedRun, feed_run
 from ssol.ops.watchdog import KILLED, Watchdog
 
 _OPTIONS: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
-_prepare = task(FeedRun.prepare, name="snapshot and validate", **_OPTIONS)
-_challenge = task(hold_contest, name="train and score", **_OPTIONS)
-_conclude = task(FeedRun.conclude, name="register, decide and forecast", **_OPTIONS)
+_prepare = task(name="snapshot and validate", **_OPTIONS)(FeedRun.prepare)
+_challenge = task(name="train and score", **_OPTIONS)(hold_contest)
+_conclude = task(name="register, decide and forecast", **_OPTIONS)(FeedRun.conclude)
 
 
 @flow(name="ssol-retrain", persist_result=False)
@@ -42,7 +42,8 @@ def retrain_flow(feeds: dict[str, dict[str, Any]], replace: bool = False) -> lis
     context = FlowRunContext.get()
     assert context is not None
     remote = context.task_runner if hasattr(context.task_runner, "address") else None
-    reports, faults = [], {}
+    reports: list[Report] = []
+    faults = {}
 
     def attempt(name: str, step: Callable[[], Any]) -> Any:
         try:

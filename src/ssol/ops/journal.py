@@ -40,7 +40,7 @@ class Entry:
     @classmethod
     def from_tag(cls, text: str) -> "Entry":
         content = from_tag(text)
-        return cls(**content | {"extent": Extent(**content["extent"])})
+        return cls(extent=Extent(**content.pop("extent")), **content)
 
 
 class Journal:

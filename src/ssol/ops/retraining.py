@@ -48,8 +48,8 @@ class FeedRun:
         feed.check_out()
         if self.version is not None and not self.replace:
             self.champion, self.entries = self.registry.open(self.version), self.journal.entries(hindsight.RECALLED)
-        last = next(iter(self.entries), None)
-        self.snapshot = take_snapshot(feed, self.champion and self.champion.model.schema, last and last.extent)
+        last, schema = next(iter(self.entries), None), self.champion.model.schema if self.champion else None
+        self.snapshot = take_snapshot(feed, schema, last.extent if last else None)
         self.run.client.set_tag(self.run.id, "data_sha256", hashlib.sha256(self.snapshot.content).hexdigest())
         self.run.log_scores({"rows": self.snapshot.extent.rows})
         horizon = self.snapshot.panel.grid.steps(feed.horizon)
@@ -172,4 +172,4 @@ def retrain(feed: Feed, *, replace: bool = False) -> Report:
     """One whole run in this process, without Prefect."""
     with feed_run(feed, replace=replace) as (run, _):
         contest = run.prepare()
-        return run.conclude(contest and hold_contest(contest))
+        return run.conclude(hold_contest(contest) if contest else None)

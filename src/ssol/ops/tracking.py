@@ -82,7 +82,7 @@ class TrackedRun:
         )
 
     def log_model(self, model: "Model", folder: PathLike | None = None) -> None:
-        """A model's settings, loss curves and held-out scores, and the folder it was saved in as the artifact `model`."""
+        """A model's settings, loss curves and held-out scores, and its folder as the artifact `model`."""
         record = model.record.to_json()
         shape = {"task": model.task, "horizon": model.horizon, "lookback": model.lookback, "seed": record["seed"]}
         self.log_settings({**shape, "channels": len(model.channels), **model.settings.to_json()})
