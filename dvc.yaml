@@ -50,7 +50,7 @@ stages:
     matrix: {data: "${enabled.imputation}"}
     cmd: python -m pipeline.imputation ${item.data}
     deps: [data/code/scoring, pipeline/imputation.py, "data/parts/${item.data}", "models/${budget}/${item.data}/imputation"]
-    params: [scoring, imputation.masks]
+    params: [scoring, imputation.masks, imputation.least_fills]
     metrics: [{"metrics/results/${budget}/${item.data}/imputation.json": {cache: false}}]
 
   train_horizon:

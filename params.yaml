@@ -56,6 +56,8 @@ references:
 imputation:
   window: 48
   settings: {}
+  # A short test part is masked several times over, until this many windows are filled. One draw is too noisy.
+  least_fills: 400
   # Runs of 3 cannot hide more than 75%, so the paper's "90%" hides 75%. The last mask truly hides 90%.
   masks:
     - {ratio: 0.1, run: 3}

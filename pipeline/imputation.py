@@ -1,5 +1,6 @@
 """The paper's Table 7: separate windows of the test part, scaled to the whole file's range, scored on hidden cells."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from pipeline.cost import Meter
 from pipeline.parts import Parts
 from pipeline.results import load_trained, plain, publish
 from pipeline.stage import model_folder, param, run_stage
+from ssol.errors import DataError
 from ssol.model.model import Model
 from ssol.model.rolling import isolated_fills
 from ssol.nets.gaps import bridge
@@ -39,15 +41,15 @@ def score_mask(
     values = parts.item.values[starts[:, None] + np.arange(model.lookback)]
     generator = torch.Generator().manual_seed(derive_seed(seed, "mask", ratio, run))
     hidden = markov_mask((len(starts), values.shape[2], model.lookback), ratio, run, generator).transpose(1, 2).numpy()
-    ours, lines, scaled, middle = Scorer(), Scorer(), min_max(parts), starts[len(starts) // 2]
+    ours, lines, scaled, middle = Scorer(), Scorer(), min_max(parts), len(np.unique(starts)) // 2
     for rows, paths, truth in isolated_fills(model.schema, model.network, parts.item, starts, hidden, samples, seed):
+        if 0 <= (place := middle - ours.windows) < len(rows):
+            bands = band_quantiles(sorted_last(scaled(paths[place]), 0), (0.05, 0.5, 0.95))
         ours.update(scaled(paths), scaled(truth))
-        if middle in rows:
-            bands = band_quantiles(sorted_last(scaled(paths[rows == middle][0]), 0), (0.05, 0.5, 0.95))
     filled = scaled(straight_lines(parts, np.where(hidden, np.nan, values)))
     lines.update(filled[:, None], scaled(np.where(hidden, values, np.nan)))
     scores = ours.scores() | {f"linear_{name}": lines.scores()[name] for name in ("mse", "mae")}
-    truth, shown = scaled(values[len(starts) // 2]), hidden[len(starts) // 2]
+    truth, shown = scaled(values[middle]), hidden[middle]
     example = [
         {"channel": name, "truth": truth[:, n], "hidden": np.flatnonzero(shown[:, n]), "bands": bands[shown[:, n], n].T}
         for n, name in enumerate(model.channels[:_EXAMPLE_CHANNELS])
@@ -60,12 +62,17 @@ def imputation(data: str) -> None:
     parts, sampling = Parts.load(data), param("scoring")
     model, trained = load_trained(model_folder(data, "imputation"))
     starts = np.arange(parts.ends[1], parts.ends[2] - model.lookback + 1, model.lookback)
+    if not len(starts):
+        raise DataError(f"The test part of {data} is shorter than a window of {model.lookback}; move its `ends`.")
+    draws = math.ceil(param("imputation.least_fills") / len(starts))
     with Meter().running() as meter:
-        cases = [score_mask(parts, model, starts, **mask, **sampling) for mask in param("imputation.masks")]
+        every = np.tile(starts, draws)
+        cases = [score_mask(parts, model, every, **mask, **sampling) for mask in param("imputation.masks")]
     content = {
         "study": "imputation",
         "variant": "complete",
         "windows": len(starts),
+        "mask_draws": draws,
         "stride": model.lookback,
         "samples": sampling["samples"],
         # The mean over the masks. Each one's own scores are in `cases`.

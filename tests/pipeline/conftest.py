@@ -48,7 +48,7 @@ def toy_params(bare_file):
             "ablation": {"horizon": 24, "seeds": {"Toy": [0, 1]}},
             "checks": {"samples": [1, 20], "sigma_max": [80, 2], "seeds": [0, 1]},
             "references": {"models": ["nsdiff"], "horizons": [24], "timed_horizons": [24]},
-            "imputation": {"window": 24},
+            "imputation": {"window": 24, "least_fills": 20},
             "datasets": {
                 "Toy": {
                     "source": {"address": str(address), "sha256": hashlib.sha256(bare_file).hexdigest()},
