@@ -57,7 +57,7 @@ def scores_table(bench: Bench, table: str) -> str:
 
 
 def ratios(bench: Bench) -> str:
-    """Only times of one `--timing` run are divided."""
+    """Only times of one run are divided."""
     rows = []
     for table, ours in (("etth1", "ssol-96"), ("etth1", "ssol"), ("etth1-gaps", "ssol-impute")):
         results = bench.current(table)

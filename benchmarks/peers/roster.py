@@ -40,5 +40,5 @@ ROSTER = {
     ),
     "seasonal-naive": Contender("Seasonal naive", "naive:Forecaster", "ssol"),
     "ssol-impute": Contender("ssol", "ours:Imputer", "ssol", task="impute"),
-    "csdi": Contender("CSDI", "csdi:Imputer", "pypots", {"steps": 150}, task="impute", on_gpu={"steps": 20_000}),
+    "csdi": Contender("CSDI", "csdi:Imputer", "pypots", {"steps": 100}, task="impute", on_gpu={"steps": 20_000}),
 }

@@ -5,7 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -35,6 +35,8 @@ class Bench:
     threads: int = 1
     results: Path = RESULTS
     work: Path = ROOT / "build" / "peers"
+    started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    """Marks the results that one run has timed."""
 
     @property
     def name(self) -> str:
@@ -93,17 +95,17 @@ class Bench:
             "options": contender.options_on(self.device),
             "scores": scores,
             **measured,
+            "timed_together": self.started,
             "channels": job.channels,
             "origins": job.origins.tolist(),
         }
 
     def retime(self, pairs: list[tuple[str, str]], jobs: dict[str, Job]) -> None:
         """Time models one after another, and mark their results as timed together."""
-        mark = datetime.now(UTC).isoformat(timespec="seconds")
         timings = {(table, model): self._work(table, ROSTER[model], jobs[table], "time") for table, model in pairs}
         for (table, model), measured in timings.items():
             times = {name: measured[name] for name in ("single_seconds", "batched_seconds") if name in measured}
-            self.store(table, model, {**(self.stored(table, model) or {}), **times, "timed_together": mark})
+            self.store(table, model, {**(self.stored(table, model) or {}), **times, "timed_together": self.started})
 
     def tune_nhits(self, job: Job) -> None:
         tried = []
