@@ -6,9 +6,10 @@ import numpy as np
 
 from pipeline import pictures
 from pipeline.pictures import cases_of, column
-from pipeline.report.page import Results, picture, table, text, titles, windows
+from pipeline.report.page import NOT_RUN, Results, joined, picture, table, text, titles, windows
 from pipeline.results import Result
 from pipeline.stage import param
+from ssol.config import RECIPES
 
 _SEEDED = ("rmse", "mse", "mae", "ncrps", "ncrps_sum")
 
@@ -30,9 +31,16 @@ def _over_seeds(result: Result) -> list[str]:
     return [str(len(runs)), *spreads]
 
 
+def _fine_power(result: Result) -> str:
+    real, drawn = (np.array(spectrum["power"])[len(spectrum["power"]) // 2 :] for spectrum in result["spectra"])
+    return f"{drawn.sum() / real.sum():.2g} on {text(result['data'])} under `{result['recipe']}`"
+
+
 def section(results: Results) -> Iterator[str]:
     found = results.all(study="checks", horizon=param("horizon"))
     names = [[text(result["data"]), f"`{result['recipe']}`"] for result in found]
+    asked = [[text(data), f"`{recipe}`"] for data in param("enabled.checks") for recipe in RECIPES]
+    absent = [[*name, NOT_RUN] for name in asked if name not in names]
     yield "## Checks"
     yield "### One call against Heun"
     yield (
@@ -41,7 +49,7 @@ def section(results: Results) -> Iterator[str]:
     )
     head = ["nCRPS: one call / Heun", "Covers: one call / Heun", "ms: one call / Heun", "Times faster"]
     rows = ([*name, *_against_heun(result)] for name, result in zip(names, found, strict=True))
-    yield table(["Data set", "Recipe", *head, "Windows (stride)"], rows)
+    yield table(["Data set", "Recipe", *head, "Windows (stride)"], [*rows, *absent])
     yield "### Spread over sampling seeds"
     rows = ([*name, *_over_seeds(result)] for name, result in zip(names, found, strict=True))
     yield table(["Data set", "Recipe", "Seeds", *titles(_SEEDED)], rows)
@@ -50,7 +58,12 @@ def section(results: Results) -> Iterator[str]:
         yield picture(pictures.checks(found), "checks", "Five checks of each model")
         yield (
             "From the left: true futures and one drawn path for each, embedded together; their power spectra; the "
-            "error against the number of paths (`default` draws in antithetic pairs, so two already give the median); "
+            "error against the number of paths (`default` draws in antithetic pairs, so even counts do best); "
             "sampling from a lower σ_max than training used; and the mean squared difference between one jump and two, "
             "by the loss that each recipe's stage 2 trains."
+        )
+        ratios = joined([_fine_power(result) for result in found])
+        yield (
+            f"In the upper half of the frequencies, the drawn paths' power over the real one's is {ratios}. Above 1, "
+            "single paths are rougher than the data; below it, smoother."
         )
