@@ -50,6 +50,8 @@ def wide_tables() -> Iterator[str]:
             f"{wide['channels'] / narrow['channels']:.1f} times the channels cost {fit:.1f} times the CPU time to "
             f"train and {score:.1f} times to score."
         )
+    if not real:
+        yield "For real wide data, see the 137 channels of the end of Solar in [the benchmarks](benchmarks.md)."
     for shape in real:
         yield (
             f"**{text(shape['name'])}** ({shape['rows']:,} × {shape['channels']}, split 70/10/20, horizon "
