@@ -19,7 +19,7 @@ CHANGES = {
     "budget": "demo",
     "budgets": {
         "demo": {
-            "effort": {"forecast": 0.4, "ablation": 0.3, "baseline": 0.3},
+            "effort": {"forecast": 0.25, "ablation": 0.2, "baseline": 0.3},
             "paper_steps": {"forecast": 100},
             "windows": {"default": 200, "paper": 200, "compared": 200},
         }
