@@ -27,7 +27,10 @@ def table(truth):
 
 @pytest.fixture(scope="module")
 def model(table):
-    return ssol.fit(table, task="impute", effort=0.15, quiet=True)
+    steps = {"location": 300, "spread": 400, "denoiser": 100, "operator": 50}
+    return ssol.fit(
+        table, task="impute", settings={name: {"steps": count} for name, count in steps.items()}, quiet=True
+    )
 
 
 @pytest.fixture(scope="module")
@@ -44,9 +47,12 @@ def test_observed_cells_come_back_exactly_and_every_gap_is_filled(result, table)
 
 def test_bands_hold_the_truth_and_widen_inside_a_gap_longer_than_the_window(result, truth):
     low, high = result.quantiles([0.05, 0.95])
-    assert 0.82 < ((low <= truth) & (truth <= high)).to_numpy()[result.gaps].mean() < 0.98
+    # The long gap is one draw of a slow process, so only the scattered gaps can show a rate.
+    scattered = result.gaps & (truth.index.hour != 1)[:, None]
+    scattered[900:1100, 0] = False
+    assert 0.84 < ((low <= truth) & (truth <= high)).to_numpy()[scattered].mean() < 0.98
     width = (high - low)[:, 0]
-    assert width[980:1020].mean() > 1.5 * width[[900, 1099]].mean()
+    assert width[980:1020].mean() > 2 * width[scattered[:, 0]].mean()
 
 
 def test_one_channel_informs_another(result, table, truth):
