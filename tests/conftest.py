@@ -1,4 +1,5 @@
 import os
+import signal
 
 # Set before any of these tools is imported; subprocesses inherit them.
 os.environ.update(
@@ -11,3 +12,6 @@ os.environ.update(
 )
 # Tests run two at a time, and on models this small a second thread gains nothing.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
