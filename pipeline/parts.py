@@ -48,4 +48,8 @@ class Parts:
     def standardised(self, values: np.ndarray) -> np.ndarray:
         """[..., channel] in the units of every forecasting score."""
         mean, deviation = self.moments
-        return ((values - mean) / deviation).astype(np.float32)
+        scaled = np.empty_like(values, dtype=np.float32)
+        # A few channels at a time: a wide table's paths would make two float64 copies of a hundred megabytes.
+        for part in (slice(first, first + 4) for first in range(0, len(mean), 4)):
+            scaled[..., part] = (values[..., part] - mean[part]) / deviation[part]
+        return scaled
