@@ -40,14 +40,16 @@ def cases_of(result: Result, check: str) -> list[dict[str, Any]]:
 def reliability(results: Mapping[str, Mapping[str, Result]]) -> Figure:
     """A panel for each outer name, with a line for each inner one."""
     figure, axes = grid(1, len(results), height=3.3, sharey=True)
+    labels, drawn = list(dict.fromkeys(label for lines in results.values() for label in lines)), {}
     for one, (title, lines) in zip(axes[0], results.items(), strict=True):
         one.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
         for label, result in lines.items():
-            one.plot(column(result["reliability"], "level"), column(result["reliability"], "observed"), label=label)
+            points = (column(result["reliability"], name) for name in ("level", "observed"))
+            drawn[label] = one.plot(*points, color=f"C{labels.index(label)}")[0]
         one.set(xlabel="Quantile level", xlim=(0, 1), ylim=(0, 1))
         one.set_title(title, parse_math=False)
     axes[0, 0].set_ylabel("Share of true values below it")
-    axes[0, 0].legend(frameon=False, fontsize="small")
+    axes[0, 0].legend(drawn.values(), drawn.keys(), frameon=False, fontsize="small")
     return figure
 
 

@@ -12,6 +12,7 @@ from pipeline.stage import param
 LEAST_SEEDS = 3
 LEAST_EFFECT = 0.01
 NOMINAL_COVERAGE = 0.9
+_FAR_FROM_PUBLISHED = 1.5
 _NAMES = dict(
     zip(
         COMPARED,
@@ -70,7 +71,7 @@ def _spread(runs: Sequence[Result], metric: str) -> str:
 
 
 def section(results: Results) -> Iterator[str]:
-    rows, findings = [], []
+    rows, findings, doubts = [], [], []
     for recipe, enabled in (("default", "enabled.ablations"), ("paper", "enabled.paper_ablations")):
         for data in results.datasets(param(enabled), study="ablations", recipe=recipe):
             variants: dict[str, Seeds] = {}
@@ -83,6 +84,12 @@ def section(results: Results) -> Iterator[str]:
                 theirs = printed("ablations", ("mse", "mae"), variant=name, data=data, horizon=runs[0]["horizon"])
                 scores = [_spread(runs, metric) for metric in COMPARED]
                 rows.append([*where, text(name), *scores, str(len(runs)), runs[0]["horizon"], windows(runs[0]), theirs])
+                excess = np.mean([run["scores"]["mse"] for run in runs]) / float(theirs.partition(" ")[0] or "inf")
+                if name == "complete" and excess > _FAR_FROM_PUBLISHED:
+                    doubts.append(
+                        f"**Under `{recipe}` on {text(data)}, `complete` has {excess:.1f} times the published MSE.** "
+                        "Its verdicts describe this poor fit, and are no evidence about the authors' model."
+                    )
                 if name != "complete" and "complete" in variants:
                     pair = variants["complete"], seeds
                     claim = [_CLAIMS[name], verdict(*pair)] if name in _CLAIMS else ["", ""]
@@ -103,6 +110,7 @@ def section(results: Results) -> Iterator[str]:
     )
     head = ["Variant", "Data set", "Recipe", "Against `complete` it is", "The paper's claim", "Verdict"]
     yield table(head, sorted(findings, key=lambda row: (row[0] != "no-composition", row[0])))
+    yield from doubts
     yield (
         "Under `default` the conditioner sets each cell's distribution and the diffusion sets how cells move together. "
         "So MSE and MAE can hardly answer to any of these changes; the sums are where a change would show. Under "

@@ -98,7 +98,7 @@ def _published(found: dict[str, Result | None], horizon: int) -> Iterator[str]:
 
 
 def _rivals(results: Results, datasets: list[str], horizon: int) -> Iterator[str]:
-    rows, lines = [], {}
+    rows, lines, failed = [], {}, []
     for data in datasets:
         found = {
             name: results.one(study="forecasting", data=data, horizon=horizon, **how) for name, how in _RIVALS.items()
@@ -107,6 +107,8 @@ def _rivals(results: Results, datasets: list[str], horizon: int) -> Iterator[str
             rows.append([text(data), "all", NOT_RUN])
             continue
         lines[data] = {name.replace("`", ""): result for name, result in found.items() if result}
+        paper, naive = (on_shared_windows(found[name]) for name in ("ssol `paper`", "Seasonal naive"))
+        failed += [text(data)] if paper and naive and paper["scores"]["mse"] > naive["scores"]["mse"] else []
         for name, result in found.items():
             shared = on_shared_windows(result)
             rows.append([text(data), name, *cells(shared and shared["scores"], COMPARED), windows(shared)])
@@ -116,6 +118,12 @@ def _rivals(results: Results, datasets: list[str], horizon: int) -> Iterator[str
         "and the seasonal naive are point forecasts; their paths add whole past errors, drawn at random."
     )
     yield table(["Data set", "Model", *titles(COMPARED), "Windows (stride)"], rows)
+    if failed:
+        yield (
+            f"**`paper` does not reproduce the published figures here**: on {joined(failed)} its MSE is above the "
+            "seasonal naive's. These results do not say whether the budget, our reading of what the paper leaves "
+            "open, or the method is the cause."
+        )
     if lines:
         shown = dict(list(lines.items())[:4])
         yield picture(pictures.reliability(shown), "reliability", "Reliability diagrams")
