@@ -22,8 +22,11 @@ test: $(READY)
 	$(VENV)/bin/lint-imports
 	$(VENV)/bin/pytest -n 2
 
+# Prefect keeps the server address that it first saw, so each group that runs flows gets a process of its own.
 test-system: $(READY)
-	$(VENV)/bin/pytest -m system -n 2 --dist loadfile
+	$(VENV)/bin/pytest -m system tests/ops
+	$(VENV)/bin/pytest -m system tests/pipeline/test_stages.py
+	$(VENV)/bin/pytest -m system --ignore tests/ops --ignore tests/pipeline/test_stages.py
 
 # What the user gives reaches ssol through the environment, unexpanded, so neither make nor the shell acts on it.
 GIVEN := DATA HORIZON NAME OUT EFFORT DASK CRON TIMEZONE REPRO
