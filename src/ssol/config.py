@@ -183,8 +183,9 @@ _PAPER = {
     "calibrated": False,
     "antithetic": False,
     "batch_rows": 1_000_000,
+    # EDM's N(−1.2, 1.2²) would put σ_max, the one level that sampling uses, 4.7 deviations from what stage 1 sees.
     "denoiser": _PAPER_LOOP
-    | {"basis": "db1", "wavelet_level": 3, "width": 128, "layers": 4, "log_sigma_mean": -1.2, "log_sigma_std": 1.2},
+    | {"basis": "db1", "wavelet_level": 3, "width": 128, "layers": 4, "log_sigma_mean": 1.5, "log_sigma_std": 2.0},
     "operator": {**_PAPER_LOOP, "anchored": False},
 }
 _IMPUTE = {

@@ -85,6 +85,12 @@ def test_only_the_anchored_loss_tells_the_exact_operator_from_a_collapsed_one():
     assert float(losses.whole_range_error(lambda x, sigma: 0 * x, noisy, solution).max()) == pytest.approx(1, rel=1e-3)
 
 
+def test_the_printed_loss_takes_its_first_hop_with_the_averaged_weights():
+    # From x = 4 at τ = 2, the average (x/2) hops to 3 at γ = 1. The network (x/4) says 1 at once, and 0.75 from there.
+    hop = torch.tensor(4.0), torch.tensor(2.0), torch.tensor(1.0)
+    assert float(losses.composition_error(lambda x, sigma: x / 4, *hop, lambda x, sigma: x / 2)) == 0.25**2
+
+
 def test_levels():
     middle = ((80 ** (1 / 7) + 0.002 ** (1 / 7)) / 2) ** 7
     assert karras_grid(3).tolist() == pytest.approx([80, middle, 0.002], rel=1e-5)

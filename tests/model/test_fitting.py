@@ -54,6 +54,13 @@ def test_rows_after_the_origin_change_nothing(frame, recipe):
     assert not np.allclose(paths_at(model, changed, 451), paths_at(model, frame, 451))
 
 
+def test_the_paper_recipe_learns_to_forecast_and_stage_two_keeps_that(frame):
+    small = {"denoiser": {"steps": 400, "width": 32, "layers": 1, "learning_rate": 5e-3}, "operator": {"steps": 300}}
+    model = ssol.fit(frame, **{**QUICK, "effort": 1}, recipe="paper", settings=small)
+    # The mean of the table errs by 1, and the noise alone by 0.19.
+    assert model.held_out.models["ssol"]["rmse"] < 0.35
+
+
 def test_scaling_sees_training_rows_only(model, frame):
     np.testing.assert_allclose(model.schema.scaling.centre, frame[:400].mean())
     np.testing.assert_allclose(model.schema.scaling.scale, frame[:400].std(ddof=0))

@@ -1,4 +1,5 @@
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -75,3 +76,17 @@ def test_early_stopping_keeps_the_weights_that_validated_best():
 def test_a_loss_that_is_not_finite_stops_with_its_cause():
     with pytest.raises(TrainingError, match="line's loss stopped being finite by step 10"):
         fit_line(Run(0), slope=float("inf"))
+
+
+def test_a_loss_may_lean_on_the_running_average_which_is_a_plain_ema():
+    line, averaged, seen = torch.nn.Linear(1, 1), torch.nn.Linear(1, 1).requires_grad_(False), []
+    averaged.load_state_dict(line.state_dict())
+
+    def loss(generator, progress):
+        seen.append((line.weight.item(), averaged.weight.item()))
+        return (line.weight - 3).square().sum() + line.bias.square().sum()
+
+    train("line", line, loss, None, SETTINGS.changed({"steps": 30, "ema": 0.9}), Run(), averaged)
+    for (_, before), (weight, after) in pairwise(seen):
+        assert after == pytest.approx(0.9 * before + 0.1 * weight, abs=1e-6)
+    assert seen[-1][0] - seen[0][0] > 0.5 and line.weight.item() == averaged.weight.item()

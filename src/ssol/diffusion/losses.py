@@ -13,10 +13,15 @@ def denoising_error(denoise: Denoiser, clean: Tensor, noise: Tensor, sigma: Tens
     return loss_weight(sigma) * (denoise(clean + sigma * noise, sigma) - clean) ** 2
 
 
-def composition_error(denoise: Denoiser, noisy: Tensor, tau: Tensor, gamma: Tensor) -> Tensor:
-    """Stage 2 as printed, equation (9) at ρ = 0: one jump τ → 0 against two, τ → γ → 0."""
+def composition_error(
+    denoise: Denoiser, noisy: Tensor, tau: Tensor, gamma: Tensor, averaged: Denoiser | None = None
+) -> Tensor:
+    """Stage 2 as printed, equation (9) at ρ = 0: one jump τ → 0 against two, τ → γ → 0.
+
+    In training the first of the two is made by the `averaged` weights (Algorithm 1, line 20).
+    """
     direct = denoise(noisy, tau)
-    halfway = jump(lambda x, sigma: direct, noisy, tau, gamma)
+    halfway = jump(averaged or (lambda x, sigma: direct), noisy, tau, gamma)
     return (direct - denoise(halfway, gamma)) ** 2
 
 

@@ -53,10 +53,19 @@ def derive_seed(*parts: object) -> int:
 
 
 def train(
-    name: str, module: nn.Module, loss: Loss, validate: Callable[[], Tensor] | None, settings: LoopSettings, run: Run
+    name: str,
+    module: nn.Module,
+    loss: Loss,
+    validate: Callable[[], Tensor] | None,
+    settings: LoopSettings,
+    run: Run,
+    averaged: nn.Module | None = None,
 ) -> None:
-    """Train `module`, and leave in it the EMA weights that validated best, or the last ones without validation."""
-    state = _State(module, settings)
+    """Train `module`, and leave in it the EMA weights that validated best, or the last ones without validation.
+
+    `averaged` is a copy of `module` that holds the EMA meanwhile, for a loss that needs it.
+    """
+    state = _State(module, settings, averaged)
     path = None if run.checkpoints is None else run.checkpoints / f"{name}.npz"
     if not state.resume(path) and validate is not None:
         state.best_loss = state.validate(validate)
@@ -95,12 +104,18 @@ def _copies(tensors: list[Tensor]) -> list[Tensor]:
     return [tensor.detach().clone() for tensor in tensors]
 
 
+def _weights(module: nn.Module) -> list[Tensor]:
+    return [weight for weight in module.parameters() if weight.numel()]
+
+
 class _State:
-    def __init__(self, module: nn.Module, settings: LoopSettings) -> None:
-        self.settings = settings
-        self.weights: list[Tensor] = [weight for weight in module.parameters() if weight.numel()]
+    def __init__(self, module: nn.Module, settings: LoopSettings, averaged: nn.Module | None) -> None:
+        self.settings, self.weights = settings, _weights(module)
         self.device = self.weights[0].device
-        self.average, self.best = _copies(self.weights), _copies(self.weights)
+        self.average = _copies(self.weights) if averaged is None else _weights(averaged)
+        self.best = _copies(self.weights)
+        # An average is short at first, so that it soon forgets the starting weights, unless the loss leans on them.
+        self.forgetting = 9 if averaged is None else 0
         self.optimiser = torch.optim.AdamW(self.weights, weight_decay=settings.weight_decay, fused=True)
         self.step, self.checks_since_best, self.best_loss = 0, 0, math.inf
         self.curve: list[Check] = []
@@ -114,8 +129,7 @@ class _State:
         self.optimiser.step()
         self.optimiser.zero_grad()
         self.step += 1
-        # The average is short at first, so that it soon forgets the starting weights.
-        decay = min(self.settings.ema, self.step / (self.step + 9))
+        decay = min(self.settings.ema, self.step / (self.step + self.forgetting))
         with torch.no_grad():
             torch._foreach_lerp_(self.average, self.weights, 1 - decay)
         return loss.detach()

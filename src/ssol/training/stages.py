@@ -1,5 +1,6 @@
 """The paper's two stages, for any network that can be bound to a conditioning as a denoiser."""
 
+import copy
 from collections.abc import Callable
 from typing import Protocol, cast
 
@@ -55,6 +56,8 @@ def train_operator(
     operator: Bindable, frozen: Bindable, bank: Bank, settings: OperatorSettings, batch_size: int, run: Run
 ) -> None:
     """Stage 2. `operator` starts as a copy of the stage-1 network `frozen`, or from an earlier operator."""
+    module = cast(nn.Module, operator)
+    averaged = None if settings.anchored else copy.deepcopy(module).requires_grad_(False)
 
     def composition(generator: torch.Generator, progress: float) -> Tensor:
         count = max(2, batch_size // 4) if settings.anchored else batch_size
@@ -65,13 +68,12 @@ def train_operator(
         if settings.anchored:
             errors = losses.anchored_composition_error(denoise, frozen.bind(conditioning), noisy, tau, gamma)
         else:
-            errors = losses.composition_error(denoise, noisy, tau, gamma)
+            errors = losses.composition_error(denoise, noisy, tau, gamma, cast(Bindable, averaged).bind(conditioning))
         return mean_over_drawn(errors, conditioning)
 
-    module = cast(nn.Module, operator)
     if not settings.anchored:
         # The printed loss is least for a constant operator, so it cannot say when to stop.
-        train("operator", module, composition, None, settings, run)
+        train("operator", module, composition, None, settings, run, averaged)
         return
     whole_range, validate = _whole_range_term(operator, frozen, bank, settings.pairs, batch_size, run)
     train("operator", module, lambda g, done: composition(g, done) + whole_range(g, done), validate, settings, run)
