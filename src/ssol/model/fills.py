@@ -85,7 +85,7 @@ class _FilledPaths(ItemPaths):
             knots, conditioning = network.condition(windows.to(network.device))
             places = [slice(start - low, start - low + window) for start in self.starts[batch].tolist()]
             scores = network.draw(conditioning, torch.stack([noise[..., place] for place in places]), samples)
-            for place, paths in zip(places, scores if knots is None else to_values(knots, scores), strict=True):
+            for place, paths in zip(places, to_values(knots, scores), strict=True):
                 total[..., place].addcmul_(paths, fade)
                 weight[place] += fade
         paths = self.schema.restore((total / weight)[..., first - low : stop - low], self.units)

@@ -12,13 +12,12 @@ from ssol.errors import DataError
 from ssol.model.results import ItemPaths, Result
 from ssol.model.schema import Schema, item_rows
 from ssol.model.sources import least_history
-from ssol.nets.conditioning import Windows, to_values
+from ssol.nets.conditioning import CACHED_CELLS, Windows, to_values
 from ssol.nets.network import Network
 from ssol.tables import Item, Panel, future_known
 from ssol.tables.messages import listed, quoted
 from ssol.training.loop import derive_seed
 
-_CHUNK_CELLS = 150_000
 _BLOCK_CELLS = 32_000_000
 
 
@@ -64,13 +63,13 @@ class _FuturePaths(ItemPaths):
         knots, conditioning = network.condition(self.windows)
         generator, parts = torch.Generator().manual_seed(self.seed), []
         # An even number, so that no antithetic pair is split.
-        cells = _CHUNK_CELLS * (64 if conditioning.context.is_cuda else 1)
+        cells = CACHED_CELLS * (64 if conditioning.context.is_cuda else 1)
         step = 2 * max(4, cells // (2 * network.layout.channels * network.length))
         for first in range(0, samples, step):
             count = min(step, samples - first)
-            scores = network.draw(conditioning, network.free_noise(1, count, generator), count)[..., rows]
-            parts.append(scores if knots is None else to_values(knots[..., rows], scores))
-        paths = self.schema.restore((parts[0] if len(parts) == 1 else torch.cat(parts, dim=1))[0], self.units)
+            parts.append(network.draw(conditioning, network.free_noise(1, count, generator), count)[..., rows])
+        scores = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+        paths = self.schema.restore(to_values(None if knots is None else knots[..., rows], scores)[0], self.units)
         return paths if self.still is None else np.where(np.isnan(self.still), paths, self.still)
 
 

@@ -37,7 +37,7 @@ def _draw(
     noise = torch.cat([network.free_noise(1, samples, torch.Generator().manual_seed(seed)) for seed in seeds])
     knots, conditioning = network.condition(windows)
     scores = network.draw(conditioning, noise, samples, sampler)
-    return schema.restore(scores if knots is None else to_values(knots, scores), units)
+    return schema.restore(to_values(knots, scores), units)
 
 
 def _batches(rows: np.ndarray, network: Network, samples: int) -> Iterator[slice]:

@@ -24,7 +24,7 @@ def _mixed_precision(x: Tensor) -> AbstractContextManager[object]:
     return nullcontext()
 
 
-class _Residual(nn.Module):
+class Residual(nn.Module):
     """A residual layer whose hidden units the noise level and the context scale and shift (FiLM)."""
 
     def __init__(self, width: int) -> None:
@@ -62,7 +62,7 @@ class FrequencyAwareBlock(nn.Module):
         self.embed_mask = zero_linear(length, width)
         self.alpha = zero_linear(_EMBEDDING, length) if settings.frequency_aware else None
         self.enter = nn.Linear(length, width, bias=False)
-        self.layers = nn.ModuleList(_Residual(width) for _ in range(settings.layers))
+        self.layers = nn.ModuleList(Residual(width) for _ in range(settings.layers))
         self.leave = zero_linear(width, length)
         self.gain = zero_linear(_EMBEDDING, length)
         self.gap_gain = zero_linear(_EMBEDDING, length) if gaps else None

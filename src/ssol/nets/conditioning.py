@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Self
 
 import torch
@@ -55,6 +56,8 @@ class Conditioning:
         return replace(self, context=self.context[index], fixed=fixed, given=given)
 
 
+CACHED_CELLS = 150_000
+"""Cells that are worked on at once on a CPU; larger batches fall out of its cache."""
 KNOTS = 19
 KNOT_SPACING = 0.3
 _MIDDLE = KNOTS // 2
@@ -65,16 +68,35 @@ def knot_scores(device: torch.device | None = None) -> Tensor:
     return (torch.arange(KNOTS, device=device) - _MIDDLE) * KNOT_SPACING
 
 
-def to_values(knots: Tensor, scores: Tensor) -> Tensor:
-    """Normal scores [window, sample, ...] to values, by quantiles [window, knot, ...]; linear between and beyond."""
-    position = torch.mul(scores, 1 / KNOT_SPACING).add_(_MIDDLE)
-    left = position.clamp(0, KNOTS - 2).floor_()
-    # Looking up in the flat table by 32-bit places is a third faster than `gather`.
-    table, stride = knots.reshape(-1), knots[0, 0].numel()
-    first = torch.arange(len(table), dtype=torch.int32, device=table.device).view(knots.shape)[:, :1]
-    places = left.int().mul_(stride).add_(first).reshape(-1)
-    low, high = (part.index_select(0, places).view(scores.shape) for part in (table, table[stride:]))
-    return low.lerp_(high, position.sub_(left))
+def to_values(knots: Tensor | None, scores: Tensor) -> Tensor:
+    """Normal scores [window, sample, ...] to values, by quantiles [window, knot, ...]; linear between and beyond.
+
+    Without a conditioner there are no quantiles, and the blocks draw the values themselves.
+    """
+    if knots is None:
+        return scores
+    if scores.is_cuda or scores.numel() <= CACHED_CELLS or scores.ndim < 3:
+        return _interpolated(knots, scores)
+    values = torch.empty_like(scores)
+    windows, channels = (max(1, CACHED_CELLS // part.numel()) for part in (scores[0], scores[0, :, 0]))
+    for window, channel in product(range(0, len(scores), windows), range(0, scores.shape[2], channels)):
+        part = slice(window, window + windows), slice(None), slice(channel, channel + channels)
+        values[part] = _interpolated(knots[part], scores[part])
+    return values
+
+
+def _interpolated(knots: Tensor, scores: Tensor) -> Tensor:
+    """Each stretch between two knots is a line in the score, looked up in a flat table by 32-bit places."""
+    knots = knots.movedim(1, -1)
+    slopes = knots.diff().mul_(1 / KNOT_SPACING).contiguous()
+    intercepts = torch.addcmul(knots[..., :-1], slopes, knot_scores(knots.device)[:-1], value=-1).contiguous()
+    firsts = torch.arange(0, slopes.numel(), KNOTS - 1, dtype=torch.int32, device=knots.device)
+    places = torch.add(scores.new_full((), _MIDDLE), scores, alpha=1 / KNOT_SPACING).clamp_(0, KNOTS - 2).int()
+    places += firsts.view(slopes.shape[:-1]).unsqueeze(1)
+    # In the order of memory, which is not that of the axes.
+    in_order, layout = places.as_strided((places.numel(),), (1,)), (places.shape, places.stride())
+    intercept, slope = (line.view(-1).index_select(0, in_order).as_strided(*layout) for line in (intercepts, slopes))
+    return intercept.addcmul_(slope, scores)
 
 
 def to_scores(knots: Tensor, values: Tensor) -> Tensor:

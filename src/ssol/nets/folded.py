@@ -1,12 +1,15 @@
 """The operator's one call, rearranged for speed. It computes what the block does, to rounding."""
 
+from collections.abc import Iterable
+from typing import cast
+
 import torch
 from torch import Tensor
 from torch.nn.functional import linear, silu
 
 from ssol.diffusion.levels import SIGMA_MAX
 from ssol.diffusion.preconditioning import coefficients
-from ssol.nets.block import FrequencyAwareBlock
+from ssol.nets.block import FrequencyAwareBlock, Residual
 from ssol.nets.conditioning import Conditioning
 
 
@@ -20,7 +23,8 @@ class FoldedOperator:
     """Draws the antithetic pair of each noise ε.
 
     At σ_max the preconditioning, α and the gains are constants, and they and the basis are folded into the neighbouring
-    weights. All but the residual layers is linear in ε, so it is computed once for ε and −ε.
+    weights. All but the residual layers is linear in ε, so it is computed once for ε and −ε. Inside, tensors are
+    [window, channel, sample, feature], so that mixing the channels is one large product and not one for each sample.
     """
 
     @torch.no_grad()
@@ -29,37 +33,62 @@ class FoldedOperator:
         c = coefficients(block.leave.weight.new_tensor([SIGMA_MAX]))
         level = block.embed_level(c.noise)
         scale = SIGMA_MAX * c.input * (1 if block.alpha is None else 1 + block.alpha(level))
-        self.embedding = block.embed_both(level) + block.embed_channel
-        self.enter = block.enter.weight * scale
-        self.hidden_gain = block.hidden_mixing_gain(level)[:, None]
-        self.mixing_gain = c.out * scale * block.mixing_gain(level).view(block.mixing.rank, -1)
-        passed_on = SIGMA_MAX * (c.skip + c.out * c.input * block.transport(c.noise))
-        self.gain = (c.out * scale)[:, None] * block.gain.weight, c.out * scale * block.gain.bias + passed_on
-        self.leave = (
-            c.out * block.basis.synthesise(block.leave.weight.T).T,
-            c.out * block.basis.synthesise(block.leave.bias),
+        self.embed = (
+            block.embed_context.weight.T,
+            block.embed_context.bias + block.embed_both(level) + block.embed_channel,
         )
+        self.enter = (block.enter.weight * scale).T.contiguous()
+        hidden_gather = block.hidden_mixing_gain(level)[:, None] * block.hidden_mixing.gather
+        self.hidden_mixing = hidden_gather, block.hidden_mixing.scatter
+        self.mixing = block.mixing.gather, block.mixing.scatter
+        self.mixing_gain = c.out * scale * block.mixing_gain(level).view(block.mixing.rank, 1, -1)
+        passed_on = SIGMA_MAX * (c.skip + c.out * c.input * block.transport(c.noise))
+        # All that depends on the window comes from one product: the gains, then each layer's scale and shift.
+        weights = [(c.out * scale)[:, None] * block.gain.weight]
+        biases = [c.out * scale * block.gain.bias + passed_on]
+        self.layers = []
+        for layer in cast(Iterable[Residual], block.layers):
+            stretch, shift = layer.film.bias.chunk(2)
+            weights.append(layer.film.weight)
+            biases += [1 + stretch, shift]
+            self.layers.append((layer.first.weight.T.contiguous(), layer.second.weight.T.contiguous()))
+        self.by_window, self.sizes = (torch.cat(weights), torch.cat(biases)), [len(bias) for bias in biases]
+        self.leave = c.out * block.basis.synthesise(block.leave.weight.T)
+        self.leave_bias = c.out * block.basis.synthesise(block.leave.bias)
         self.out_scale = c.out * scale
-        self.signs = level.new_tensor([1, -1]).view(2, 1, 1)
+        self.signs = level.new_tensor([[1], [-1]])
 
     def __call__(self, conditioning: Conditioning, noise: Tensor) -> Tensor:
         """[window, pair, channel, row] -> [window, 2 × pair, channel, row]. Fixed cells come out meaningless."""
         block, fixed = self.block, conditioning.fixed
-        embedding = silu(block.embed_context(conditioning.context) + self.embedding)[:, None]
-        spectrum = block.basis.analyse(noise if fixed is None else noise * (~fixed).to(noise.dtype)[:, None])
-        hidden = self._mixed(linear(spectrum, self.enter))[:, :, None] * self.signs
+        embedding = silu(conditioning.context @ self.embed[0] + self.embed[1]).unsqueeze(2)
+        gain, *films = linear(embedding, *self.by_window).split(self.sizes, -1)
+        noise = noise.transpose(1, 2).contiguous()
+        spectrum = block.basis.analyse(noise if fixed is None else noise * (~fixed).to(noise.dtype).unsqueeze(2))
+        hidden = (self._mixed(spectrum @ self.enter).unsqueeze(3) * self.signs).flatten(2, 3)
         if fixed is not None:
-            hidden += self._mixed(block.embed_mask(fixed.float()))[:, None, None]
-        hidden = hidden.flatten(1, 2)
-        for layer in block.layers:
-            hidden = layer(hidden, embedding)
-        odd = block.mixing(spectrum, self.mixing_gain).addcmul_(spectrum, linear(embedding, *self.gain))
-        odd = block.basis.synthesise(odd)
+            hidden += self._mixed(block.embed_mask(fixed.float()).unsqueeze(2))
+        flat = hidden.view(-1, hidden.shape[-1])
+        for (first, second), stretch, shift in zip(self.layers, films[::2], films[1::2], strict=True):
+            flat.addmm_(torch.addcmul(shift, hidden @ first, stretch).relu_().view_as(flat), second)
+        factors = _gathered(self.mixing[0], spectrum).mul_(self.mixing_gain)
+        odd = block.basis.synthesise(_add_scattered(spectrum * gain, self.mixing[1], factors))
         if block.gap_gain is not None:
             near_values = block.basis.synthesise(spectrum * (self.out_scale * block.gap_gain(embedding)))
-            odd.addcmul_(near_values, conditioning.nearness[:, None])
-        pairs = linear(hidden, *self.leave).unflatten(1, (-1, 2))
-        return pairs.addcmul_(odd[:, :, None], self.signs).flatten(1, 2)
+            odd.addcmul_(near_values, conditioning.nearness.unsqueeze(2))
+        pairs = torch.addcmul(self.leave_bias, odd.unsqueeze(3), self.signs).contiguous()
+        pairs.view(len(flat), -1).addmm_(flat, self.leave)
+        return pairs.flatten(2, 3).transpose(1, 2)
 
     def _mixed(self, hidden: Tensor) -> Tensor:
-        return self.block.hidden_mixing(hidden, self.hidden_gain).add_(hidden)
+        return _add_scattered(hidden, self.hidden_mixing[1], _gathered(self.hidden_mixing[0], hidden))
+
+
+def _gathered(gather: Tensor, x: Tensor) -> Tensor:
+    return torch.bmm(gather.expand(len(x), -1, -1), x.flatten(2)).unflatten(2, x.shape[2:])
+
+
+def _add_scattered(x: Tensor, scatter: Tensor, factors: Tensor) -> Tensor:
+    """In place."""
+    x.view(*x.shape[:2], -1).baddbmm_(scatter.expand(len(x), -1, -1), factors.flatten(2))
+    return x

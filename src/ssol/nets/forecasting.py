@@ -234,7 +234,7 @@ class ForecastConditioner(Conditioner):
 
     def forward(self, windows: Windows) -> tuple[Tensor, Conditioning]:
         quantiles, summary = self._quantiles(windows, self.location.leads)
-        knots, pinned = quantiles.permute(0, 3, 1, 2).contiguous(), None
+        knots, pinned = quantiles.permute(0, 3, 1, 2), None
         if self.pinnable.any():
             past = _by_cycle(windows.values[..., : self.layout.lookback] - windows.floor, self.spread.period)
             quiet = (past <= 0).any(-2) & ~(past > 0).any(-2) & self.pinnable

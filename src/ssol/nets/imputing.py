@@ -165,6 +165,6 @@ class GapConditioner(Conditioner):
     def forward(self, windows: Windows) -> tuple[Tensor, Conditioning]:
         knots = self.quantiles(windows).permute(0, 3, 1, 2)
         pinned = self.resting[windows.clock % len(self.resting)].transpose(1, 2) & windows.floor.isfinite()
-        knots = torch.where(pinned[:, None], windows.floor[:, None] - PINNED_DEPTH, knots).contiguous()
+        knots = torch.where(pinned[:, None], windows.floor[:, None] - PINNED_DEPTH, knots)
         fixed = pinned | ~windows.values.isnan()
         return knots, Conditioning(fixed.float().mean(-1, keepdim=True), fixed)

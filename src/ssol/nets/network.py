@@ -14,14 +14,12 @@ from ssol.diffusion.levels import SIGMA_MAX
 from ssol.diffusion.samplers import draw_noise, heun, mirrored, one_call
 from ssol.nets.block import FrequencyAwareBlock
 from ssol.nets.conditioner import Conditioner
-from ssol.nets.conditioning import Conditioning, Windows, to_values
+from ssol.nets.conditioning import CACHED_CELLS, Conditioning, Windows, to_values
 from ssol.nets.folded import FoldedOperator, weights_version
 from ssol.nets.forecasting import ForecastConditioner
 from ssol.nets.imputing import GapConditioner
 
 SAMPLERS = ("operator", "denoiser", "heun")
-# Cells that go through the block at once on a CPU; larger batches fall out of its cache.
-_CPU_CHUNK_CELLS = 150_000
 _CUDA_CHUNK_CELLS = 32_000_000
 _GLOBAL_GENERATOR = threading.Lock()
 
@@ -92,9 +90,8 @@ class Network(nn.Module):
     def free_noise(self, windows: int, samples: int, generator: torch.Generator, rows: int | None = None) -> Tensor:
         """The independent draws behind `noise`: one for each antithetic pair."""
         count = (samples + 1) // 2 if self.settings.antithetic else samples
-        return torch.randn((windows, count, self.layout.channels, rows or self.length), generator=generator).to(
-            self.device
-        )
+        shape = (windows, count, self.layout.channels, rows or self.length)
+        return draw_noise(shape, generator, antithetic=False).to(self.device)
 
     def scores(self, conditioning: Conditioning, noise: Tensor, sampler: Sampler = ONE_CALL) -> Tensor:
         """The blocks' draws for the target rows: [window, sample, channel, row]."""
@@ -120,8 +117,7 @@ class Network(nn.Module):
     def sample(self, windows: Windows, noise: Tensor, sampler: Sampler = ONE_CALL) -> Tensor:
         """Standardised paths [window, sample, channel, row] within their bounds. Only hidden cells mean anything."""
         knots, conditioning = self.condition(windows)
-        scores = self.scores(conditioning, noise, sampler)
-        paths = scores if knots is None else to_values(knots, scores)
+        paths = to_values(knots, self.scores(conditioning, noise, sampler))
         return paths.clamp(windows.floor[:, None], windows.ceiling[:, None])
 
 
@@ -129,7 +125,7 @@ def _in_chunks(
     call: Callable[[Conditioning, Tensor], Tensor], conditioning: Conditioning, noise: Tensor, growth: int
 ) -> Tensor:
     """`call` gives `growth` samples for each of the noise's."""
-    cells = (_CUDA_CHUNK_CELLS if noise.is_cuda else _CPU_CHUNK_CELLS) // growth
+    cells = (_CUDA_CHUNK_CELLS if noise.is_cuda else CACHED_CELLS) // growth
     if noise.numel() <= cells:
         return call(conditioning, noise)
     step, samples = max(1, cells // noise[0].numel()), max(4, cells // noise[0, 0].numel())
