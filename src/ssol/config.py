@@ -68,9 +68,9 @@ class LoopSettings(_Section):
 @dataclass(frozen=True)
 class LocationSettings(LoopSettings):
     steps: int = 2000
-    batch_size: int = 64
     learning_rate: float = 2e-3
     ema: float = 0.995
+    patience: int = 4
     width: int = 256
     dropout: float = 0.3
     squared_weight: float = 0.3
@@ -78,15 +78,15 @@ class LocationSettings(LoopSettings):
 
 @dataclass(frozen=True)
 class SpreadSettings(LoopSettings):
-    batch_size: int = 48
     learning_rate: float = 3e-3
+    patience: int = 3
     width: int = 48
     squared_weight: float = 0.3
 
 
 @dataclass(frozen=True)
 class DenoiserSettings(LoopSettings):
-    steps: int = 900
+    steps: int = 700
     learning_rate: float = 1e-2
     patience: int = 20
     basis: str = "sym4"
@@ -103,12 +103,12 @@ class DenoiserSettings(LoopSettings):
 
 @dataclass(frozen=True)
 class OperatorSettings(LoopSettings):
-    steps: int = 500
+    steps: int = 300
     learning_rate: float = 5e-3
     anchored: bool = True
     """False is stage 2 as the paper prints it."""
     levels: int = 20
-    pairs: int = 2500
+    pairs: int = 1500
 
 
 @dataclass(frozen=True)
@@ -196,9 +196,11 @@ _IMPUTE = {
         "width": 96,
         "dropout": 0.0,
         "squared_weight": 1.0,
+        "patience": 5,
     },
-    "spread": {"steps": 600, "batch_size": 16, "width": 32},
+    "spread": {"steps": 600, "batch_size": 16, "width": 32, "patience": 5},
     "denoiser": {"steps": 1200},
+    "operator": {"steps": 500, "pairs": 2500},
 }
 RECIPES = ("default", "paper")
 

@@ -109,7 +109,7 @@ def test_batches_shrink_until_they_fit_in_memory(frame, monkeypatch):
         monkeypatch.setattr(WindowSource, "draw", limited)
 
     draw_at_most(20)
-    assert ssol.fit(frame, **QUICK).settings.location.batch_size == 64 and sizes[:4] == [64, 32, 16, 16]
+    assert ssol.fit(frame, **QUICK).settings.location.batch_size == 32 and sizes[:3] == [32, 16, 16]
     draw_at_most(0)
     with pytest.raises(ssol.TrainingError, match="GPU's memory"):
         ssol.fit(frame, **QUICK)

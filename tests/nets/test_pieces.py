@@ -30,6 +30,19 @@ def test_scores_map_to_a_normal_law_and_back_also_beyond_the_knots():
     torch.testing.assert_close(to_scores(knots, values[:, 0]), scores[:, 0])
 
 
+@pytest.mark.parametrize("shape", [(1, 50, 40, 96), (9, 40, 5, 96), (1, 3, 2, 1)])
+def test_values_are_numpys_interpolation_in_any_layout_and_in_pieces(shape):
+    generator = torch.Generator().manual_seed(0)
+    knots = torch.rand(shape[0], 19, *shape[2:], generator=generator).cumsum(1)
+    scores = (5.4 * torch.rand(shape, generator=generator) - 2.7).transpose(1, 2).contiguous().transpose(1, 2)
+    values = to_values(knots, scores)
+    torch.testing.assert_close(to_values(knots, scores.contiguous()), values)
+    torch.testing.assert_close(to_values(knots, scores[:, :1]), values[:, :1])
+    for window, channel, row in ((0, 0, 0), (-1, -1, -1), (-1, 1, 0)):
+        cell = (window, slice(None), channel, row)
+        np.testing.assert_allclose(values[cell], np.interp(scores[cell], knot_scores(), knots[cell]), atol=1e-5)
+
+
 def test_dropout_keeps_the_mean_and_is_off_without_a_generator():
     ones = torch.ones(100_001)
     dropped = dropout(ones, 0.25, torch.Generator().manual_seed(0))

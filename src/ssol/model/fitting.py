@@ -1,8 +1,6 @@
 """From a table to a trained model, at once or step by step."""
 
 import copy
-import hashlib
-import json
 import logging
 import shutil
 import sys
@@ -13,11 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from tqdm.auto import tqdm
 
-from ssol.config import Settings, check_choice, preset, whole_number
+from ssol.config import Settings, check_choice, whole_number
 from ssol.errors import DataError, ModelError, SettingError, TrainingError
 from ssol.files import PathLike
 from ssol.model import planning
@@ -25,6 +22,7 @@ from ssol.model.devices import choose_device
 from ssol.model.heldout import held_out_scores
 from ssol.model.model import Model, load
 from ssol.model.record import Record
+from ssol.model.resuming import fingerprint, presets_ever
 from ssol.model.scaling import fence
 from ssol.model.sources import window_sources
 from ssol.nets.network import Network
@@ -63,21 +61,22 @@ class Fitting:
         **reading: Any,
     ) -> None:
         seed, on_device, self.quiet = whole_number("seed", seed, 0), choose_device(device), quiet
-        chosen = preset(recipe, task)
+        candidates = presets_ever(recipe, task)
         if start_from is None:
             options = ReadOptions().merged(**reading)
             self.panel = read_panel(data, options)
             if self.panel is not data:
                 log_notes(self.panel)
             schema, split = planning.plan(self.panel, task, horizon, lookback, validation, options, holidays, bounds)
-            chosen = planning.sized_for(chosen, sum(item.values.size for item in self.panel.items))
-            chosen = settings if isinstance(settings, Settings) else chosen.changed(settings or {})
-            network = Network(schema.layout, chosen.scaled(effort), derive_seed(seed, "weights"))
+            cells = sum(item.values.size for item in self.panel.items)
+            candidates = [_changed(planning.sized_for(one, cells), settings).scaled(effort) for one in candidates]
+            network = Network(schema.layout, candidates[0], derive_seed(seed, "weights"))
         else:
             earlier = start_from if isinstance(start_from, Model) else load(start_from, device="cpu")
             self.panel = earlier.schema.read(data, **reading)
             _check_warm_start(earlier, self.panel, horizon, lookback, settings, holidays)
             schema, network = earlier.schema, copy.deepcopy(earlier.network)
+            candidates = [network.settings]
             schema = replace(schema, bounds=schema.bounds.overridden(schema.channels, bounds))
             held = planning.steps_of(self.panel, validation, "validation")
             split = planning.choose_split(self.panel, schema.layout.horizon, schema.layout.lookback, held)
@@ -90,7 +89,12 @@ class Fitting:
         self._trainer = Trainer(network, training, held_out, Run(seed), warm=start_from is not None)
         if start_from is None:
             self._prepare_conditioner(split)
-        self._checkpoints = None if checkpoints is None else Path(checkpoints) / self._fingerprint(split)
+        self._checkpoints: Path | None = None
+        if checkpoints is not None:
+            names = [fingerprint(self.model, training.rows, one, self._effort, split.held) for one in candidates]
+            begun = next((place for place, name in enumerate(names) if Path(checkpoints, name).is_dir()), 0)
+            self._checkpoints = Path(checkpoints, names[begun])
+            self._settings = network.settings = candidates[begun]
 
     def _prepare_conditioner(self, split: planning.Split) -> None:
         conditioner, source = self.model.network.conditioner, self._trainer.training
@@ -103,15 +107,6 @@ class Fitting:
         values = rows.values.masked_fill(edges.cumsum(0)[:-1] < 0.5, torch.nan)
         conditioner.fence.copy_(torch.from_numpy(fence(values.T.cpu().numpy())).clamp(-1e30, 1e30)[..., None])
         conditioner.prepare(values, rows.clock, rows.floor[rows.item].T)
-
-    def _fingerprint(self, split: planning.Split) -> str:
-        """Checkpoints of other data, settings or starting weights lie elsewhere, so none is resumed by mistake."""
-        model, rows = self.model, self._trainer.training.rows
-        facts = [model.schema.to_json(), self._settings.to_json(), self._effort, model.record.seed, split.held]
-        digest = hashlib.sha256(json.dumps([*facts, model.network.device.type]).encode())
-        for tensor in (*vars(rows).values(), *model.network.state_dict().values()):
-            digest.update(np.ascontiguousarray(tensor.cpu().numpy()).tobytes())
-        return digest.hexdigest()[:16]
 
     def adopt(self, earlier: Model | PathLike) -> None:
         """Take over the steps that another fit of the same table has done. Settings of later steps may differ."""
@@ -165,6 +160,10 @@ class Fitting:
     def discard_checkpoints(self) -> None:
         if self._checkpoints is not None:
             shutil.rmtree(self._checkpoints, ignore_errors=True)
+
+
+def _changed(defaults: Settings, settings: Settings | Mapping[str, Any] | None) -> Settings:
+    return settings if isinstance(settings, Settings) else defaults.changed(settings or {})
 
 
 def _check_warm_start(earlier: Model, panel: Panel, horizon: Any, lookback: Any, settings: Any, holidays: Any) -> None:

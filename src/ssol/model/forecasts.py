@@ -43,7 +43,7 @@ class _FuturePaths(ItemPaths):
         bounds: Any,
     ) -> None:
         layout = schema.layout
-        recent = item_rows(item, slice(-layout.lookback, None))
+        recent = item_rows(item, slice(-layout.lookback, None)) if len(item.values) > layout.lookback else item
         stamps = schema.grid.after(recent.timestamps[-1], layout.horizon)
         super().__init__(stamps, samples, len(schema.targets), (recent.timestamps, recent.values[:, schema.chosen]))
         self.schema, self.network, self.seed = schema, network, derive_seed(seed, item.id)

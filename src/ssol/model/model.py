@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from ssol.config import Settings, whole_number
@@ -134,6 +135,8 @@ class Model:
     ) -> Imputation:
         """Draw paths through every gap of `table`. `result.filled()` is the table with the median in them."""
         sampling = self._ready("impute", samples, seed, quantiles, device)
+        # The result reads the table again when it is written back, and by then the caller may have changed it.
+        table = table.copy(deep=False) if isinstance(table, pd.DataFrame) else table
         return impute_panel(self.schema, self.network, self.schema.read(table, **reading), *sampling, bounds)
 
     def check_imputation(self, table: Any, **reading: Any) -> HeldOut | None:

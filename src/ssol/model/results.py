@@ -1,5 +1,6 @@
 """Sampled paths, and the tables made from them a block of rows at a time."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
@@ -61,7 +62,7 @@ class ItemPaths(ABC):
 
     def whole(self) -> np.ndarray:
         if self.kept is None:
-            check_path_cells(int(np.prod(self.shape)))
+            check_path_cells(math.prod(self.shape))
             if self.block_rows >= self.shape[1]:
                 self.kept = self.draw(slice(0, self.shape[1]))
             else:
@@ -201,7 +202,7 @@ class Result(Questions):
                     yield pd.DataFrame(labels | {"sample_id": ids.ravel(), "value": values.ravel()})
 
     def keep_if_small(self) -> Self:
-        if sum(int(np.prod(item.shape)) for item in self._items.values()) <= KEPT_CELLS:
+        if sum(math.prod(item.shape) for item in self._items.values()) <= KEPT_CELLS:
             for item in self._items.values():
                 item.whole()
         return self

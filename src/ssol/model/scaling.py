@@ -97,7 +97,7 @@ class Bounds:
     def of(self, history: np.ndarray, speaks_for_itself: bool) -> np.ndarray:
         """[2, channel] for one item. A long item among many that is never negative needs no word from the others."""
         at_zero = self.automatic & (self.never_negative | speaks_for_itself) & ~(history < 0).any(0)
-        return np.stack((np.where(at_zero, 0.0, self.limits[0]), self.limits[1]))
+        return np.array((np.where(at_zero, 0.0, self.limits[0]), self.limits[1]))
 
     def to_json(self) -> dict[str, list[Any]]:
         limits = [[value if math.isfinite(value) else None for value in side] for side in self.limits.tolist()]

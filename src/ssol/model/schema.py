@@ -114,7 +114,7 @@ class Schema:
             low, high = units.limits[:, chosen]
             if low > -np.inf or high < np.inf:
                 values.clip(low, high, out=values)
-        return np.moveaxis(restored, 0, -1)
+        return restored.transpose(*range(1, restored.ndim), 0)
 
     def to_json(self) -> dict[str, Any]:
         return {

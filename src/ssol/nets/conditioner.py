@@ -56,7 +56,8 @@ class Conditioner(nn.Module, ABC):
 
     def without_outliers(self, values: Tensor) -> Tensor:
         """Hide values beyond the fence, unless there are so many that the series has moved there."""
-        far = (values < self.fence[0]) | (values > self.fence[1])
-        if not far.is_cuda and not far.any():
+        low, high = self.fence
+        if values.is_cpu and torch.equal(values, values.clamp(low, high)):
             return values
+        far = (values < low) | (values > high)
         return values.masked_fill(far & (far.sum(-1, keepdim=True) <= max(1, values.shape[-1] // 8)), torch.nan)

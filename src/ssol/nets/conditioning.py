@@ -1,7 +1,7 @@
 """What goes into a conditioner and what comes out. Forecasting and imputation differ only in which cells are hidden."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Self
 
@@ -85,18 +85,28 @@ def to_values(knots: Tensor | None, scores: Tensor) -> Tensor:
     return values
 
 
+@lru_cache(8)
+def _lookup_constants(shape: torch.Size, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    with torch.inference_mode(False):
+        cells = torch.arange(shape.numel(), dtype=torch.int32, device=device).view(shape).unsqueeze(1)
+        return knot_scores(device)[:-1].view(-1, *[1] * len(shape)), torch.tensor(float(_MIDDLE), device=device), cells
+
+
 def _interpolated(knots: Tensor, scores: Tensor) -> Tensor:
     """Each stretch between two knots is a line in the score, looked up in a flat table by 32-bit places."""
-    knots = knots.movedim(1, -1)
-    slopes = knots.diff().mul_(1 / KNOT_SPACING).contiguous()
-    intercepts = torch.addcmul(knots[..., :-1], slopes, knot_scores(knots.device)[:-1], value=-1).contiguous()
-    firsts = torch.arange(0, slopes.numel(), KNOTS - 1, dtype=torch.int32, device=knots.device)
-    places = torch.add(scores.new_full((), _MIDDLE), scores, alpha=1 / KNOT_SPACING).clamp_(0, KNOTS - 2).int()
-    places += firsts.view(slopes.shape[:-1]).unsqueeze(1)
+    knots = knots.transpose(0, 1).contiguous()
+    slopes = knots.diff(dim=0).mul_(1 / KNOT_SPACING)
+    lefts, middle, cells = _lookup_constants(knots.shape[1:], knots.device)
+    intercepts = torch.addcmul(knots[:-1], slopes, lefts, value=-1)
+    values = torch.add(middle, scores, alpha=1 / KNOT_SPACING)
+    places = values.clamp_(0, KNOTS - 2).int()
     # In the order of memory, which is not that of the axes.
-    in_order, layout = places.as_strided((places.numel(),), (1,)), (places.shape, places.stride())
-    intercept, slope = (line.view(-1).index_select(0, in_order).as_strided(*layout) for line in (intercepts, slopes))
-    return intercept.addcmul_(slope, scores)
+    in_order = torch.add(cells, places, alpha=cells.numel(), out=places).as_strided((places.numel(),), (1,))
+    flat = values.as_strided(in_order.shape, (1,))
+    torch.index_select(slopes.view(-1), 0, in_order, out=flat)
+    values.mul_(scores)
+    flat.add_(intercepts.view(-1).index_select(0, in_order))
+    return values
 
 
 def to_scores(knots: Tensor, values: Tensor) -> Tensor:

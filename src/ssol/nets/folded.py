@@ -63,22 +63,34 @@ class FoldedOperator:
         block, fixed = self.block, conditioning.fixed
         embedding = silu(conditioning.context @ self.embed[0] + self.embed[1]).unsqueeze(2)
         gain, *films = linear(embedding, *self.by_window).split(self.sizes, -1)
-        noise = noise.transpose(1, 2).contiguous()
-        spectrum = block.basis.analyse(noise if fixed is None else noise * (~fixed).to(noise.dtype).unsqueeze(2))
-        hidden = (self._mixed(spectrum @ self.enter).unsqueeze(3) * self.signs).flatten(2, 3)
+        entered, odd = self._linear_part(noise, conditioning, embedding, gain)
+        pairs = torch.addcmul(self.leave_bias, odd.unsqueeze(3), self.signs).contiguous()
+        hidden = (self._mixed(entered).unsqueeze(3) * self.signs).flatten(2, 3)
         if fixed is not None:
             hidden += self._mixed(block.embed_mask(fixed.float()).unsqueeze(2))
         flat = hidden.view(-1, hidden.shape[-1])
         for (first, second), stretch, shift in zip(self.layers, films[::2], films[1::2], strict=True):
-            flat.addmm_(torch.addcmul(shift, hidden @ first, stretch).relu_().view_as(flat), second)
-        factors = _gathered(self.mixing[0], spectrum).mul_(self.mixing_gain)
-        odd = block.basis.synthesise(_add_scattered(spectrum * gain, self.mixing[1], factors))
-        if block.gap_gain is not None:
-            near_values = block.basis.synthesise(spectrum * (self.out_scale * block.gap_gain(embedding)))
-            odd.addcmul_(near_values, conditioning.nearness.unsqueeze(2))
-        pairs = torch.addcmul(self.leave_bias, odd.unsqueeze(3), self.signs).contiguous()
+            inner = hidden @ first
+            flat.addmm_(torch.addcmul(shift, inner, stretch, out=inner).relu_().view_as(flat), second)
         pairs.view(len(flat), -1).addmm_(flat, self.leave)
         return pairs.flatten(2, 3).transpose(1, 2)
+
+    def _linear_part(
+        self, noise: Tensor, conditioning: Conditioning, embedding: Tensor, gain: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """What enters the residual layers, and what passes them by. Few arrays live at once, so they stay cached."""
+        block, fixed = self.block, conditioning.fixed
+        spectrum = noise.transpose(1, 2).clone(memory_format=torch.contiguous_format)
+        spectrum = block.basis.analyse(spectrum if fixed is None else spectrum.mul_((~fixed).float().unsqueeze(2)))
+        entered = spectrum @ self.enter
+        near = None if block.gap_gain is None else spectrum * (self.out_scale * block.gap_gain(embedding))
+        factors = _gathered(self.mixing[0], spectrum).mul_(self.mixing_gain)
+        _add_scattered(spectrum.mul_(gain), self.mixing[1], factors)
+        del factors
+        odd = block.basis.synthesise(spectrum)
+        if near is not None:
+            odd.addcmul_(block.basis.synthesise(near), conditioning.nearness.unsqueeze(2))
+        return entered, odd
 
     def _mixed(self, hidden: Tensor) -> Tensor:
         return _add_scattered(hidden, self.hidden_mixing[1], _gathered(self.hidden_mixing[0], hidden))

@@ -98,7 +98,7 @@ class GapSpread(nn.Module):
         self.head = QuantileHead(9 + _FROM_TRUNK, settings.width)
 
     def forward(self, filling: _Filling, wanted: Tensor) -> Tensor:
-        """Offsets [cell, knot] for the wanted cells alone."""
+        """Offsets [window, channel, row, knot]; zero but for the wanted cells."""
         bridged, unit, seen = filling.bridged, filling.unit, (~filling.missing).float()
         since, until = (distance.clamp(1, _FAR) for distance in (bridged.since, bridged.until))
         travelled = bridged.line.diff().abs().sum(-1, keepdim=True) / unit
@@ -115,9 +115,14 @@ class GapSpread(nn.Module):
             torch.asinh(filling.location),
         )
         trunk = self.from_trunk(filling.hidden / 3).unflatten(-1, (-1, _FROM_TRUNK)).transpose(1, 2)
+        every = torch.cat((torch.stack(features, dim=-1), trunk), dim=-1)
+        if not wanted.is_cpu:  # Picking the cells out would wait for the GPU to count them.
+            offsets = self.head(every.movedim(-1, 0), self.channel.T[:, None, :, None], 0.5 * every[..., -1])
+            return (offsets * wanted).movedim(0, -1)
         cells = wanted.nonzero(as_tuple=True)
-        chosen = torch.cat((torch.stack(features, dim=-1), trunk), dim=-1)[cells]
-        return self.head(chosen, self.channel.index_select(0, cells[1]), 0.5 * chosen[:, -1:])
+        chosen = every[cells].T
+        offsets = self.head(chosen, self.channel.T.index_select(1, cells[1]), 0.5 * chosen[-1])
+        return every.new_zeros(*wanted.shape, KNOTS).index_put(cells, offsets.T)
 
 
 class GapConditioner(Conditioner):
@@ -157,8 +162,7 @@ class GapConditioner(Conditioner):
         wanted = windows.values.isnan()
         if rows is not None:
             wanted = wanted & torch.zeros_like(wanted[0, 0]).index_fill_(0, rows, True)
-        offsets = filling.location.new_zeros(*wanted.shape, KNOTS).index_put((wanted,), self.spread(filling, wanted))
-        unit = filling.unit * self.typical_error
+        offsets, unit = self.spread(filling, wanted), filling.unit * self.typical_error
         quantiles = torch.addcmul(filling.location[..., None], unit[..., None], offsets)
         return quantiles if rows is None else quantiles.index_select(2, rows)
 

@@ -5,6 +5,7 @@ from functools import cache
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ssol.nets.gaps import bridge_phases, by_phase
 
@@ -15,6 +16,11 @@ def zero_linear(inputs: int, outputs: int) -> nn.Linear:
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
+
+
+def gelu(x: Tensor) -> Tensor:
+    """A contiguous tensor goes to oneDNN, whose set-up takes longer than one window's work."""
+    return functional.gelu(x) if x.requires_grad else functional.gelu(x.mT).mT
 
 
 def dropout(x: Tensor, rate: float, generator: torch.Generator | None) -> Tensor:
@@ -29,18 +35,19 @@ def dropout(x: Tensor, rate: float, generator: torch.Generator | None) -> Tensor
 
 
 @cache
-def _periods(cycles: tuple[int, ...], device: torch.device) -> tuple[Tensor, Tensor]:
-    """Kept on the device, since each copy to a GPU would wait for it."""
+def _circle(period: int, device: torch.device) -> Tensor:
+    """[place, 2]. Kept on the device, since each copy to a GPU would wait for it."""
     with torch.inference_mode(False):
-        periods = torch.tensor(cycles, dtype=torch.int64, device=device)
-        return periods, 2 * math.pi / periods
+        angle = torch.arange(period, device=device) * (2 * math.pi / period)
+        return torch.stack((angle.sin(), angle.cos()), dim=-1)
 
 
 def phase_features(clock: Tensor, cycles: tuple[int, ...]) -> Tensor:
-    """Sine and cosine of each row's place in each cycle: [..., 2 × cycles]."""
-    periods, radians = _periods(cycles, clock.device)
-    angle = (clock[..., None] % periods) * radians
-    return torch.cat((angle.sin(), angle.cos()), dim=-1)
+    """The sines, then the cosines, of each row's place in each cycle: [..., 2 × cycles]."""
+    if not cycles:
+        return torch.zeros(*clock.shape, 0, device=clock.device)
+    parts = [functional.embedding(clock % period, _circle(period, clock.device)) for period in cycles]
+    return parts[0] if len(parts) == 1 else torch.stack(parts, dim=-1).flatten(-2)
 
 
 class CycleTables(nn.Module):
@@ -64,11 +71,12 @@ class CycleTables(nn.Module):
         """[window, row] -> [window, channel, row]"""
         if not self.cycles:
             return torch.zeros(len(clock), self.channels, clock.shape[1], device=clock.device)
+        places = clock.flatten()
         parts = [
-            (self.speed * table).index_select(0, clock.flatten() % period)
+            (self.speed * table).T.contiguous().index_select(1, places % period)
             for period, table in zip(self.cycles, self.tables, strict=True)
         ]
-        return sum(parts[1:], parts[0]).view(*clock.shape, -1).transpose(1, 2).contiguous()
+        return sum(parts[1:], parts[0]).view(-1, *clock.shape).transpose(0, 1)
 
 
 class ChannelMixing(nn.Module):
@@ -93,5 +101,6 @@ class ChannelMixing(nn.Module):
 
 def _left_multiply(matrix: Tensor, x: Tensor) -> Tensor:
     # `matrix @ x` would transpose and copy x.
-    flat = x.flatten(0, -3)
-    return torch.bmm(matrix.expand(len(flat), -1, -1), flat).view(*x.shape[:-2], -1, x.shape[-1])
+    if x.ndim == 3:
+        return torch.bmm(matrix.expand(len(x), -1, -1), x)
+    return _left_multiply(matrix, x.flatten(0, -3)).unflatten(0, x.shape[:-2])

@@ -117,8 +117,17 @@ class Network(nn.Module):
     def sample(self, windows: Windows, noise: Tensor, sampler: Sampler = ONE_CALL) -> Tensor:
         """Standardised paths [window, sample, channel, row] within their bounds. Only hidden cells mean anything."""
         knots, conditioning = self.condition(windows)
-        paths = to_values(knots, self.scores(conditioning, noise, sampler))
-        return paths.clamp(windows.floor[:, None], windows.ceiling[:, None])
+        return _bounded(to_values(knots, self.scores(conditioning, noise, sampler)), windows)
+
+    @torch.inference_mode()
+    def paths(self, windows: Windows, free_noise: Tensor, samples: int, sampler: Sampler = ONE_CALL) -> Tensor:
+        """The same as `sample`, by way of `draw`."""
+        knots, conditioning = self.condition(windows)
+        return _bounded(to_values(knots, self.draw(conditioning, free_noise, samples, sampler)), windows)
+
+
+def _bounded(paths: Tensor, windows: Windows) -> Tensor:
+    return paths.clamp_(windows.floor[:, None], windows.ceiling[:, None])
 
 
 def _in_chunks(

@@ -2,14 +2,16 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import relu
 
 from ssol.nets.conditioning import KNOT_SPACING, KNOTS
 from ssol.nets.layers import zero_linear
 
 
 class QuantileHead(nn.Module):
-    """Gives offsets [..., knot] from a location, in units of its typical error. It starts as a unit normal."""
+    """Gives offsets [knot, ...] from a location, in units of its typical error. It starts as a unit normal.
+
+    Features and knots come first, so that every operation runs along the many cells.
+    """
 
     accumulate: Tensor
 
@@ -19,12 +21,26 @@ class QuantileHead(nn.Module):
         self.middle = nn.Linear(width, width)
         self.leave = zero_linear(width, KNOTS + 1)
         # Sums the gaps between knots outwards from the median.
-        gap, knot = torch.arange(KNOTS - 1)[:, None], torch.arange(KNOTS)
+        gap, knot = torch.arange(KNOTS - 1), torch.arange(KNOTS)[:, None]
         accumulate = (gap < knot).float() - (gap < KNOTS // 2).float()
         self.register_buffer("accumulate", KNOT_SPACING * accumulate, persistent=False)
 
     def forward(self, features: Tensor, shared: Tensor, log_width: Tensor) -> Tensor:
-        """`shared` is added to the first hidden layer, and `log_width` [..., 1] to the head's own."""
-        output = self.leave(relu(self.middle(relu(self.enter(features) + shared))))
-        shift, width, shape = output.split((1, 1, KNOTS - 1), dim=-1)
-        return shift + (shape + (width + log_width)).clamp(-9, 7).exp() @ self.accumulate
+        """`shared` [unit, ...] is added to the first hidden layer, and `log_width` [...] to the head's own."""
+        cells = features.shape[1:]
+        bias = self.enter.bias.view(-1, *[1] * len(cells))
+        hidden = ((self.enter.weight @ features.flatten(1)).unflatten(1, cells) + (shared + bias)).relu_()
+        hidden = _applied(self.middle, hidden.flatten(1)).relu_()
+        shift, width, shape = _applied(self.leave, hidden).split((1, 1, KNOTS - 1))
+        gaps = (shape + (width + log_width.flatten())).clamp(-9, 7).exp_()
+        return torch.addmm(shift, self.accumulate, gaps).unflatten(1, cells)
+
+    @torch.no_grad()
+    def scale_shift(self, factor: float) -> None:
+        """Move the median `factor` times as far from the location."""
+        self.leave.weight[0] *= factor
+        self.leave.bias[0] *= factor
+
+
+def _applied(layer: nn.Linear, x: Tensor) -> Tensor:
+    return torch.addmm(layer.bias.unsqueeze(1), layer.weight, x)

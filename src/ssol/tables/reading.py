@@ -43,7 +43,7 @@ def read_panel(source: Any, options: ReadOptions = NO_OPTIONS, *, expect: Expect
     if isinstance(source, Panel):
         return source
     if expect is not None and isinstance(source, pd.DataFrame) and (panel := read_tidy(source, options, expect)):
-        return replace(panel, _origin=partial(_read_fully, source.copy(deep=False), options, expect))
+        return replace(panel, _origin=partial(_read_fully, source, options, expect))
     return _read_fully(source, options, expect)
 
 

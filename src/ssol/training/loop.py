@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ssol.config import LoopSettings
 from ssol.errors import TrainingError
 from ssol.training.checkpoints import load_checkpoint, save_checkpoint
+from ssol.training.optimiser import AdamW
 
 _CHECKS = 20
 _LEAST_STEPS_BETWEEN_CHECKS = 10
@@ -116,18 +117,15 @@ class _State:
         self.best = _copies(self.weights)
         # An average is short at first, so that it soon forgets the starting weights, unless the loss leans on them.
         self.forgetting = 9 if averaged is None else 0
-        self.optimiser = torch.optim.AdamW(self.weights, weight_decay=settings.weight_decay, fused=True)
+        self.optimiser = AdamW(self.weights, settings.weight_decay)
         self.step, self.checks_since_best, self.best_loss = 0, 0, math.inf
         self.curve: list[Check] = []
 
     def descend(self, loss: Tensor) -> Tensor:
         progress = (self.step + 1) / (self.settings.steps + 1)
         rate = self.settings.learning_rate * min(progress / _WARMUP_SHARE, 1, 2 * (1 - progress))
-        self.optimiser.param_groups[0]["lr"] = rate
         loss.backward()
-        nn.utils.clip_grad_norm_(self.weights, 1.0, foreach=True)
-        self.optimiser.step()
-        self.optimiser.zero_grad()
+        self.optimiser.step(rate)
         self.step += 1
         decay = min(self.settings.ema, self.step / (self.step + self.forgetting))
         with torch.no_grad():
@@ -154,8 +152,7 @@ class _State:
 
     def save(self, path: Path) -> None:
         tensors = {f"{group}.{n}": tensor for group, items in self._groups().items() for n, tensor in enumerate(items)}
-        for number, moments in self.optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser.{number}.{name}": tensor for name, tensor in moments.items()}
+        tensors |= self.optimiser.state()
         header = {"checks_since_best": self.checks_since_best, "best_loss": self.best_loss}
         save_checkpoint(path, {**header, "curve": [asdict(check) for check in self.curve]}, tensors)
 
@@ -165,13 +162,9 @@ class _State:
             return False
         header, tensors = stored
         for group, items in self._groups().items():
-            _assign(items, [tensors[f"{group}.{number}"] for number in range(len(items))])
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key, tensor in tensors.items():
-            if key.startswith("optimiser."):
-                _, number, name = key.split(".")
-                moments.setdefault(int(number), {})[name] = tensor
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+            # Weights that are newer than the checkpoint keep their starting values.
+            _assign(items, [tensors.get(f"{group}.{number}", item) for number, item in enumerate(items)])
+        self.optimiser.restore(tensors)
         self.curve = [Check(**check) for check in header["curve"]]
         self.step, self.checks_since_best = self.curve[-1].step, header["checks_since_best"]
         self.best_loss = header["best_loss"]

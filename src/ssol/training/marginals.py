@@ -1,5 +1,6 @@
 """Training the conditioner: first its location, then its quantiles."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,13 +10,16 @@ from torch import Tensor
 from ssol.config import LoopSettings, Settings
 from ssol.nets.conditioner import Conditioner
 from ssol.nets.conditioning import KNOTS, knot_scores
+from ssol.nets.forecasting import ForecastConditioner
 from ssol.nets.layers import CycleTables
+from ssol.nets.quantiles import QuantileHead
 from ssol.training.loop import Run, train
 from ssol.training.persistence import fall_back
 from ssol.training.rows import Examples, WindowSource
 
 _VALIDATION_ROWS = 4096
-_LEADS_A_STEP = 24
+_LEADS_A_STEP, _GAP_ROWS_A_STEP = 16, 24
+_SHIFT_FACTORS = (1.0, 0.5, 0.0)
 _STALE_SHARE = 0.04
 # A value on a bound is aimed at this far beyond it, or its quantiles would settle on both sides of the bound.
 _BOUND_MARGIN = 0.2
@@ -50,7 +54,8 @@ def train_location(
         truth, counted = _fenced(conditioner, examples.truth)
         error = (conditioner.locate(examples.windows, generator).location - truth) * counted
         if training.layout.horizon:
-            return mean_where(error.abs() + section.squared_weight * error.square(), counted)
+            flat = error.flatten()
+            return (flat.abs().sum() + section.squared_weight * flat.dot(flat)) / counted.sum().clamp_min(1)
         return _filling_loss(error, counted, section.squared_weight)
 
     validate = _validator(loss, validation, settings, section, _VALIDATION_ROWS)
@@ -97,10 +102,11 @@ def train_spread(
 ) -> None:
     layout, section = training.layout, settings.spread
     batch_size = settings.batch_size(section, layout.channels)
+    rows_a_step = _LEADS_A_STEP if layout.horizon else _GAP_ROWS_A_STEP
 
     def loss(examples: Examples, generator: torch.Generator) -> Tensor:
         windows, device = examples.windows, generator.device
-        rows = torch.randperm(layout.targets, generator=generator, device=device)[:_LEADS_A_STEP]
+        rows = torch.randperm(layout.targets, generator=generator, device=device)[:rows_a_step]
         truth, counted = _fenced(conditioner, examples.truth.index_select(-1, rows))
         quantiles = conditioner.quantiles(windows, rows)
         median = quantiles[..., KNOTS // 2].clamp(windows.floor, windows.ceiling)
@@ -120,6 +126,19 @@ def train_spread(
     leads = torch.Generator(training.starts.device)
     on_validation = _validator(lambda examples: loss(examples, leads), validation, settings, section, _VALIDATION_ROWS)
     train("spread", conditioner.spread, training_loss, validate, section, run)
+    if isinstance(conditioner, ForecastConditioner):
+        _temper_shift(conditioner.spread.head, validate)
+
+
+@torch.no_grad()
+def _temper_shift(head: QuantileHead, validate: Callable[[], Tensor]) -> None:
+    """The head moves the median by what the location missed in training, which later rows may not bear out."""
+    trained, losses = copy.deepcopy(head.state_dict()), {}
+    for factor in _SHIFT_FACTORS:
+        head.scale_shift(factor)
+        losses[factor] = float(validate())
+        head.load_state_dict(trained)
+    head.scale_shift(min(losses, key=losses.__getitem__))
 
 
 def _with_stale_ends(examples: Examples, lookback: int, generator: torch.Generator) -> Examples:

@@ -28,6 +28,8 @@ class Rows:
     ceiling: Tensor
 
     def to(self, device: torch.device) -> "Rows":
+        if self.values.device == device:
+            return self
         return replace(self, **{field.name: getattr(self, field.name).to(device) for field in fields(self)})
 
     def cut(self, starts: Tensor, length: int) -> Windows:
