@@ -27,6 +27,9 @@ def hardware(device: torch.device) -> str:
 
 def peak_mib() -> float:
     """The most memory that this process has held so far, its libraries included."""
+    # Linux's `ru_maxrss` starts from the parent's size, which for a stage is DVC's.
+    with suppress(OSError, IndexError):
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 2**10
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 

@@ -8,6 +8,7 @@ from torch.nn.functional import pad
 
 from ssol.nets.conditioning import Conditioning, to_scores
 from ssol.nets.network import Network
+from ssol.training.marginals import mean_where
 from ssol.training.rows import Examples, WindowSource
 
 _MOST_CELLS = 48_000_000
@@ -40,8 +41,7 @@ class Bank:
 def mean_over_drawn(errors: Tensor, conditioning: Conditioning) -> Tensor:
     if conditioning.fixed is None:
         return errors.mean()
-    drawn = ~conditioning.fixed[:, None]
-    return (errors * drawn).sum() / drawn.sum().clamp_min(1)
+    return mean_where(errors, ~conditioning.fixed[:, None])
 
 
 @torch.no_grad()
