@@ -61,6 +61,19 @@ def test_the_paper_recipe_learns_to_forecast_and_stage_two_keeps_that(frame):
     assert model.held_out.models["ssol"]["rmse"] < 0.35
 
 
+def test_the_lookback_holds_seven_cycles_and_a_history_of_three_still_serves(caplog):
+    values = np.sin(np.arange(4000) * np.pi / 72) + np.random.default_rng(0).normal(0, 0.1, 4000)
+    table = pd.DataFrame({"sun": values}, pd.date_range("2024-01-01", periods=4000, freq="10min"))
+    model = ssol.fit(table, horizon=72, effort=0.1, quiet=True)
+    assert model.lookback == 1008
+    future = np.sin(np.arange(4000, 4072) * np.pi / 72)
+    for rows in (1008, 432):
+        assert np.abs(model.forecast(table[-rows:]).mean()[:, 0] - future).mean() < 0.1
+        assert (f"has {rows} rows" in caplog.text) == (rows == 432)
+    with pytest.raises(ssol.DataError, match="has 431 rows, and the model needs at least 432"):
+        model.forecast(table[-431:])
+
+
 def test_scaling_sees_training_rows_only(model, frame):
     np.testing.assert_allclose(model.schema.scaling.centre, frame[:400].mean())
     np.testing.assert_allclose(model.schema.scaling.scale, frame[:400].std(ddof=0))

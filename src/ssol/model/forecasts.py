@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from ssol.errors import DataError
+from ssol.model.planning import enough_history
 from ssol.model.results import ItemPaths, Result
 from ssol.model.schema import Schema, item_rows
 from ssol.model.sources import least_history
@@ -74,8 +75,9 @@ class _FuturePaths(ItemPaths):
 
 
 def _obstacle(schema: Schema, item: Item) -> str | None:
-    if len(item.values) < least_history(schema):
-        return f"has {len(item.values)} rows, and the model needs at least {least_history(schema)}"
+    least = min(least_history(schema), enough_history(schema.layout))
+    if len(item.values) < least:
+        return f"has {len(item.values)} rows, and the model needs at least {least}"
     if np.isnan(item.values[-schema.layout.lookback :]).all():
         return f"has no value in its last {min(len(item.values), schema.layout.lookback)} rows"
     return None
@@ -102,6 +104,9 @@ def forecast_panel(
         logging.getLogger("ssol").warning("Item %s is not forecast: %s.", quoted(item_id), reason)
     if len(skipped) > 10:
         logging.getLogger("ssol").warning("Nor are %s.", listed(list(skipped)[10:]))
+    if (rows := min(len(item.values) for item in usable)) < least_history(schema):
+        message = "A history has %d rows, and the model reads %d; give that many for the bands it was calibrated on."
+        logging.getLogger("ssol").warning(message, rows, schema.layout.lookback)
     futures = {}
     if future is not None or panel.known:
         futures = future_known(replace(panel, items=usable), future, schema.reading, schema.layout.horizon)

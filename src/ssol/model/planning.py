@@ -1,6 +1,7 @@
 """What the table decides before training: the split, the cycles, the lookback and the model's size."""
 
 import logging
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from ssol.tables import Item, KnownEncoder, Panel, ReadOptions, check_horizon
 _LEAST_LOOKBACK = 4
 _LEAST_WINDOWS = 8
 _USUAL_LOOKBACK, _LONGEST_LOOKBACK = 512, 2016
+_REPEATS = 7
 _GAP_WINDOW, _LEAST_GAP_WINDOW = 48, 8
 _LEAST_VALUES = 30
 _VALIDATION_SHARE = 0.15
@@ -68,15 +70,24 @@ def choose_split(panel: Panel, horizon: int, lookback: int | None, validation: i
     return Split(validation or min(max(wanted, least_held + 3), rows - least_training))
 
 
-def choose_lookback(training_rows: int, horizon: int, cycles: tuple[int, ...]) -> int:
-    """Some 500 rows, or more for a long cycle or horizon, in whole cycles, and leaving most rows to learn from."""
-    wanted = min(max(_USUAL_LOOKBACK, 2 * horizon, *cycles), _LONGEST_LOOKBACK)
+def choose_lookback(training_rows: int, horizon: int, cycles: tuple[int, ...], repeats: int = _REPEATS) -> int:
+    """Some 500 rows, or more for a long cycle or horizon, in whole cycles, and leaving most rows to learn from.
+
+    The spread reads the values at the same phase of past cycles, and wants `repeats` of them where that is cheap.
+    """
+    repeated = min(repeats * min(cycles, default=0), _LONGEST_LOOKBACK // 2)
+    wanted = min(max(_USUAL_LOOKBACK, 2 * horizon, repeated, *cycles), _LONGEST_LOOKBACK)
     possible = training_rows - horizon - _LEAST_WINDOWS
     lookback = min(wanted, (training_rows - horizon) // 3)
     if cycles and lookback < cycles[0] <= min(possible, _LONGEST_LOOKBACK):
         return cycles[0]
     longest = max((period for period in cycles if period <= lookback), default=1)
     return max(_LEAST_LOOKBACK, lookback // longest * longest)
+
+
+def enough_history(layout: Layout) -> int:
+    """The part of a long lookback that a forecast cannot do without; older rows may be absent."""
+    return min(layout.lookback, choose_lookback(sys.maxsize, layout.horizon, layout.cycles, repeats=1))
 
 
 def steps_of(panel: Panel, span: Any, what: str) -> int | None:
