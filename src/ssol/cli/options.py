@@ -56,7 +56,11 @@ def add_fitting_arguments(parser: argparse.ArgumentParser, *, horizon: bool = Tr
     add = group.add_argument
     add("--lookback", metavar="L", help="rows that the model reads at once, as steps or a duration (default: chosen)")
     add("--validation", metavar="ROWS", help="rows at the end kept for early stopping and calibration (default: 15%%)")
-    add("--recipe", choices=RECIPES, help="'paper' is the method as printed, for research only: it forecasts badly")
+    add(
+        "--recipe",
+        choices=RECIPES,
+        help="'paper' is the method as printed, for research only: its bands are too narrow",
+    )
     add_effort_argument(group)
     add("--holidays", metavar="COUNTRY", help="learn from a country's public holidays: DE, US, ...")
     add(

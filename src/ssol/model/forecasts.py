@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from ssol.errors import DataError
 from ssol.model.planning import enough_history
@@ -32,6 +33,13 @@ def still_values(schema: Schema, constant: np.ndarray, history: np.ndarray) -> n
     return np.where(constant & (low == high), low, np.nan)[schema.chosen]
 
 
+def _repeat_cycles(history: Tensor, present: int, cycles: tuple[int, ...]) -> None:
+    """Fill all but the last `present` rows with copies of those. Left as a gap, they would flatten the mean cycle."""
+    period, absent = max((period for period in cycles if period <= present), default=1), history.shape[1] - present
+    later = torch.arange(-absent, 0, device=history.device) % (present // period * period)
+    history[:, :absent] = history[:, absent + later]
+
+
 class _FuturePaths(ItemPaths):
     def __init__(
         self,
@@ -54,6 +62,8 @@ class _FuturePaths(ItemPaths):
         constant = self.units.scaling.constant
         self.still = still_values(schema, constant, recent.values) if constant.any() else None
         rows = schema.rows(recent, self.units, layout.lookback - len(recent.values), stamps, future).to(network.device)
+        if len(recent.values) < least_history(schema):
+            _repeat_cycles(rows.values[:, : layout.lookback], len(recent.values), layout.cycles)
         self.windows = Windows(
             rows.values[None], rows.clock[None], rows.known[None], rows.floor[..., None], rows.ceiling[..., None]
         )
@@ -75,7 +85,9 @@ class _FuturePaths(ItemPaths):
 
 
 def _obstacle(schema: Schema, item: Item) -> str | None:
-    least = min(least_history(schema), enough_history(schema.layout))
+    least = least_history(schema)
+    if schema.layout.cycles and len(item.values) < least:
+        least = min(least, enough_history(schema.layout))
     if len(item.values) < least:
         return f"has {len(item.values)} rows, and the model needs at least {least}"
     if np.isnan(item.values[-schema.layout.lookback :]).all():
@@ -105,7 +117,9 @@ def forecast_panel(
     if len(skipped) > 10:
         logging.getLogger("ssol").warning("Nor are %s.", listed(list(skipped)[10:]))
     if (rows := min(len(item.values) for item in usable)) < least_history(schema):
-        message = "A history has %d rows, and the model reads %d; give that many for the bands it was calibrated on."
+        message = (
+            "A history has %d rows and the model reads %d, so its cycles were repeated; give more for better bands."
+        )
         logging.getLogger("ssol").warning(message, rows, schema.layout.lookback)
     futures = {}
     if future is not None or panel.known:
