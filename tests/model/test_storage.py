@@ -19,11 +19,11 @@ def folder(tmp_path):
     return Path(shutil.copytree(RELEASED / "forecast", tmp_path / "m"))
 
 
-@pytest.mark.parametrize("name", ["model-1/forecast", "model-1/impute", "model-1/paper", "model-2/forecast"])
+@pytest.mark.parametrize("name", ["forecast", "impute", "paper"])
 def test_a_released_model_opens_whole_and_draws_what_it_drew(name):
-    model = ssol.load(RELEASED.parent / name, device="cpu")
+    model = ssol.load(RELEASED / name, device="cpu")
     result = getattr(model, model.task)(RELEASED / "table.csv", samples=2000)
-    expected = pd.read_csv(RELEASED.parent / f"{name}.csv")
+    expected = pd.read_csv(RELEASED / f"{name}.csv")
     # Noise differs between processors and releases of torch, so the law is compared, not each path.
     width = (expected["0.95"] - expected["0.05"]).to_numpy()[:, None]
     columns = ["0.05", "0.5", "0.95"]
@@ -32,12 +32,8 @@ def test_a_released_model_opens_whole_and_draws_what_it_drew(name):
     assert model.held_out.models["ssol"]["mae"] > 0 and model.record.curves["denoiser"]
 
 
-def test_a_model_of_the_first_format_is_saved_in_todays_and_trains_on(tmp_path):
+def test_a_released_model_trains_on_with_its_own_settings():
     first = ssol.load(RELEASED / "forecast")
-    first.save(tmp_path / "m")
-    assert json.loads((tmp_path / "m" / "model.json").read_text())["format_version"] == 2
-    drawn = [one.forecast(RELEASED / "table.csv").paths for one in (first, ssol.load(tmp_path / "m"))]
-    np.testing.assert_array_equal(*drawn)
     assert ssol.fit(RELEASED / "table.csv", start_from=first, quiet=True).settings == first.settings
 
 
@@ -52,8 +48,7 @@ def test_a_fit_that_the_first_release_left_unfinished_resumes_with_its_settings(
     settings["denoiser"] |= {"steps": 23}
     settings["operator"] |= {"steps": 13, "pairs": 63}
     digest = hashlib.sha256(json.dumps([fresh.model.schema.to_json(), settings, 1.0, 0, 17, "cpu"]).encode())
-    weights = [weight for name, weight in fresh.model.network.state_dict().items() if "standing" not in name]
-    for tensor in (*vars(fresh._trainer.training.rows).values(), *weights):
+    for tensor in (*vars(fresh._trainer.training.rows).values(), *fresh.model.network.state_dict().values()):
         digest.update(np.ascontiguousarray(tensor.numpy()).tobytes())
     shutil.copytree(RELEASED.parent / "fit-1", tmp_path / digest.hexdigest()[:16])
 
@@ -75,7 +70,7 @@ def test_a_saved_model_gives_the_same_paths_and_holds_no_pickle(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda content: content.update(format_version=3), "version 3, newer"),
+        (lambda content: content.update(format_version=2), "version 2, newer"),
         (lambda content: content.pop("layout"), "damaged .'layout' is missing"),
         (lambda content: content["scaling"]["centre"].pop(), "damaged .*every channel"),
         (lambda content: content["settings"]["denoiser"].update(width=5), "damaged"),

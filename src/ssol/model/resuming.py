@@ -7,7 +7,6 @@ import numpy as np
 
 from ssol.config import Settings, preset
 from ssol.model.model import Model
-from ssol.model.storage import added_since
 from ssol.training.rows import Rows
 
 _FIRST_FORECAST_DEFAULTS = {
@@ -27,8 +26,7 @@ def presets_ever(recipe: str, task: str) -> list[Settings]:
 def fingerprint(model: Model, rows: Rows, settings: Settings, effort: float, held: int) -> str:
     """Checkpoints of other data, settings or starting weights lie elsewhere, so none is resumed by mistake."""
     facts = [model.schema.to_json(), settings.to_json(), effort, model.record.seed, held, model.network.device.type]
-    digest, added = hashlib.sha256(json.dumps(facts).encode()), added_since(1, model.network)
-    weights = [weight for name, weight in model.network.state_dict().items() if name not in added or weight.any()]
-    for tensor in (*vars(rows).values(), *weights):
+    digest = hashlib.sha256(json.dumps(facts).encode())
+    for tensor in (*vars(rows).values(), *model.network.state_dict().values()):
         digest.update(np.ascontiguousarray(tensor.cpu().numpy()).tobytes())
     return digest.hexdigest()[:16]

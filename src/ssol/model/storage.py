@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-import torch
 from safetensors import SafetensorError
-from torch import Tensor
 
 from ssol.config import Settings
 from ssol.errors import ModelError, OutputError, SsolError
@@ -18,7 +16,7 @@ from ssol.model.record import Record
 from ssol.model.schema import Schema
 from ssol.nets.network import Network
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -89,12 +87,6 @@ def load_model(path: PathLike) -> tuple[Schema, Network, Record]:
         raise ModelError(f"The model at {path} is damaged ({cause}); restore it from a copy, or fit again.") from error
 
 
-def added_since(version: int, network: Network) -> dict[str, Tensor]:
-    """The weights that a format lacks, at the zeros with which they change nothing."""
-    added = {name: weight for name, weight in network.state_dict().items() if ".standing." in name}
-    return {name: torch.zeros_like(weight) for name, weight in added.items()} if version < 2 else {}
-
-
 def _assemble(content: dict[str, Any], weights: bytes) -> tuple[Schema, Network, Record]:
     if hashlib.sha256(weights).hexdigest() != content["weights_sha256"]:
         raise ValueError(f"{WEIGHTS} does not match its checksum")
@@ -104,6 +96,5 @@ def _assemble(content: dict[str, Any], weights: bytes) -> tuple[Schema, Network,
     if {len(entry) for entry in by_channel} != {schema.layout.channels} or not len(schema.chosen):
         raise ValueError(f"{DESCRIPTION} does not describe every channel")
     network = Network(schema.layout, Settings().changed(content["settings"]))
-    stored = safetensors.torch.load(weights)
-    network.load_state_dict(stored | added_since(content["format_version"], network))
+    network.load_state_dict(safetensors.torch.load(weights))
     return schema, network, Record.from_json(content["training"])

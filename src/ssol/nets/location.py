@@ -39,23 +39,6 @@ def seen_cycles(layout: Layout) -> list[int]:
     return [period for period in layout.cycles if period <= layout.lookback]
 
 
-class _Standing(nn.Module):
-    """What normalising a window hides from the MLP: its level and scale in the table, and a gain for each channel."""
-
-    def __init__(self, layout: Layout, width: int) -> None:
-        super().__init__()
-        # An item is scaled by whatever history comes with it, so its level says nothing.
-        self.pooled = layout.pooled
-        self.by_level, self.by_scale = nn.Parameter(torch.zeros(width)), nn.Parameter(torch.zeros(width))
-        self.gain = nn.Parameter(torch.zeros(layout.channels, width))
-
-    def forward(self, hidden: Tensor, level: Tensor, scale: Tensor) -> Tensor:
-        if not self.pooled:
-            hidden = torch.addcmul(hidden, level.tanh(), self.by_level)
-        hidden = gelu(torch.addcmul(hidden, scale.log().clamp(-3, 1.5), self.by_scale))
-        return torch.addcmul(hidden, hidden, self.gain, value=_SPEED)
-
-
 class ForecastLocation(nn.Module):
     """A blend of classical forecasts, corrected by a linear map and an MLP, on the normalised history.
 
@@ -89,8 +72,6 @@ class ForecastLocation(nn.Module):
         self.mixing_gain = nn.Parameter(torch.zeros(self.mixing.rank, width))
         self.middle = nn.Linear(width, width)
         self.leave = zero_linear(width, horizon)
-        # Checkpoints number the weights, so new ones go last.
-        self.standing = _Standing(layout, width)
 
     def _constants(self, horizon: int) -> dict[str, Tensor]:
         leads, ages = torch.arange(horizon), torch.arange(self.lookback, 0, -1)
@@ -127,7 +108,7 @@ class ForecastLocation(nn.Module):
             residual, staleness = history - past_cycle, torch.zeros_like(level)
         timing = phase_features(windows.clock[:, lookback : lookback + 1], self.tables.cycles)
         inputs = residual[..., -self.recent :].contiguous()
-        hidden = self.standing(self.enter(inputs) + self.channel + timing @ self.timing, level, scale)
+        hidden = gelu(self.enter(inputs) + self.channel + timing @ self.timing)
         hidden = dropout(hidden + self.mixing(hidden, self.mixing_gain), self.rate, generator)
         hidden = dropout(gelu(self.middle(hidden)), self.rate, generator)
         future = self._with_classical(self.linear(inputs) + self.leave(hidden) + future_cycle, residual)

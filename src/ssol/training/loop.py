@@ -162,8 +162,7 @@ class _State:
             return False
         header, tensors = stored
         for group, items in self._groups().items():
-            # Weights that are newer than the checkpoint keep their starting values.
-            _assign(items, [tensors.get(f"{group}.{number}", item) for number, item in enumerate(items)])
+            _assign(items, [tensors[f"{group}.{number}"] for number in range(len(items))])
         self.optimiser.restore(tensors)
         self.curve = [Check(**check) for check in header["curve"]]
         self.step, self.checks_since_best = self.curve[-1].step, header["checks_since_best"]

@@ -40,4 +40,5 @@ class AdamW:
 
     def restore(self, stored: Mapping[str, Tensor]) -> None:
         for name, tensor in self.state().items():
+            # The first release stored no moments for a weight that never had a gradient.
             tensor.copy_(stored.get(name, tensor))
