@@ -7,7 +7,6 @@ Memory and the page do not depend on the weights, so their models are not traine
 
 import argparse
 import multiprocessing
-import resource
 import shutil
 import tempfile
 import time
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from memory import peak_mib
 
 import ssol
 from ssol.model.fitting import Fitting
@@ -39,20 +39,16 @@ def daily_waves(rows: int, channels: int) -> pd.DataFrame:
     return hourly(np.sin(2 * np.pi * np.arange(rows) / 24)[:, None] + 0.3 * noise)
 
 
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
 def measure_memory(origins: int) -> tuple[float, float]:
     table = daily_waves(8000, 7)
     model = Fitting(table[:2000], horizon=24, lookback=96, quiet=True).model
     start = time.process_time()
     assert model.backtest(table, origins=origins, quiet=True).origins == origins
-    return time.process_time() - start, peak_megabytes()
+    return time.process_time() - start, peak_mib()
 
 
 def memory() -> None:
-    print(f"7 channels, 24 steps, 100 paths\n{'origins':>8} {'CPU s':>7} {'peak MB':>8}")
+    print(f"7 channels, 24 steps, 100 paths\n{'origins':>8} {'CPU s':>7} {'peak MiB':>8}")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
         for origins in (100, 1000, 5000):
             print("{:8} {:7.1f} {:8.0f}".format(origins, *fresh.submit(measure_memory, origins).result()), flush=True)
@@ -77,9 +73,7 @@ def page() -> None:
     model = Fitting(table[:1000], horizon=192, lookback=96, quiet=True).model
     start = time.process_time()
     found = model.backtest(table, origins=2, quiet=True)
-    print(
-        f"862 channels, 192 steps, 2 origins: {time.process_time() - start:.0f} CPU s, peak {peak_megabytes():.0f} MB"
-    )
+    print(f"862 channels, 192 steps, 2 origins: {time.process_time() - start:.0f} CPU s, peak {peak_mib():.0f} MiB")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         path = Path(folder, "report.html")
         ssol.write_report(found, path)
@@ -96,7 +90,7 @@ def page() -> None:
         opened = busy()
         waits = [tab.evaluate(_CHANGE_CHANNEL) for _ in range(10)]
         print(
-            f"{path.stat().st_size / 1e6:.1f} MB; opens in {opened:.1f} CPU s of the browser's main thread; "
+            f"{path.stat().st_size / 1e6:.1f} MiB; opens in {opened:.1f} CPU s of the browser's main thread; "
             f"another channel takes {100 * (busy() - opened):.0f} ms of it, and {np.median(waits):.0f} ms on the clock"
         )
 

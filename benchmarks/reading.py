@@ -7,7 +7,6 @@ Each figure is the best of several runs in a fresh process, without its imports.
 
 import argparse
 import multiprocessing
-import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -15,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from memory import peak_mib
 
 from ssol.tables import Expected, read_panel, write_table
 
@@ -43,7 +43,7 @@ def measure(name: str, path: Path, rows: int, channels: int, repeats: int) -> tu
         "pandas.read_csv": lambda: pd.read_csv(path),
         "read_panel": lambda: read_panel(path),
     }
-    return *best(tasks[name], repeats), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return *best(tasks[name], repeats), peak_mib()
 
 
 def main() -> None:
@@ -54,7 +54,7 @@ def main() -> None:
     arguments = parser.parse_args()
     channels = arguments.channels
     fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
-    print(f"{'cells':>12} {'':16} {'CPU s':>7} {'wall s':>7} {'peak MB':>8}")
+    print(f"{'cells':>12} {'':16} {'CPU s':>7} {'wall s':>7} {'peak MiB':>8}")
     with tempfile.TemporaryDirectory() as folder, fresh:
         for cells in arguments.cells:
             for name in ("write_table", "pandas.read_csv", "read_panel"):

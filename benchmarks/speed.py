@@ -7,7 +7,6 @@ Speed does not depend on the weights, so the models are not trained. All but `th
 
 import argparse
 import multiprocessing
-import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -15,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 import torch
+from memory import peak_mib
 
 from ssol.model.fitting import Fitting
 
@@ -82,14 +82,14 @@ def measure_fill(rows: int, samples: int) -> tuple[float, float]:
     model, started = Fitting(table[:3000], task="impute", device="cpu", quiet=True).model, time.process_time()
     result = model.impute(table, samples=samples)
     assert result.filled().notna().all(axis=None) and len(result.filled_cells()) == table.isna().sum(axis=None)
-    return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return time.process_time() - started, peak_mib()
 
 
 def fill() -> None:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
         for rows, samples in ((10_000, 100), (100_000, 100), (10_000, 500)):
             seconds, peak = fresh.submit(measure_fill, rows, samples).result()
-            print(f"Filling {rows:,} × 20, a fifth empty, {samples} paths: {seconds:.1f} s, {peak:.0f} MB", flush=True)
+            print(f"Filling {rows:,} × 20, a fifth empty, {samples} paths: {seconds:.1f} s, {peak:.0f} MiB", flush=True)
 
 
 if __name__ == "__main__":

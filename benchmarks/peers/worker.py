@@ -5,7 +5,6 @@ It reads FOLDER/job.npz, trains unless FOLDER holds a trained model, and writes 
 
 import json
 import pkgutil
-import resource
 import statistics
 import sys
 import time
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmarks.memory import peak_mib
 from benchmarks.peers.entrants import Entrant
 from benchmarks.peers.job import Job
 
@@ -42,14 +42,6 @@ def typical_seconds(call: Callable[[], Any], job: Job) -> float:
     while sum(taken) < _REPEAT_SECONDS and len(taken) < 1000:
         taken.append(timed(call, job)[1])
     return statistics.median(taken[1:])
-
-
-def peak_mib() -> float:
-    """Linux's `ru_maxrss` starts from the parent's size, so its own record of this process is read instead."""
-    status = Path("/proc/self/status")
-    if status.exists():
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) / 2**10
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def train_once(entrant: Entrant) -> dict[str, float]:
