@@ -35,10 +35,8 @@ ROSTER = {
     "ssol-96": Contender("ssol, lookback 96", "ours:Forecaster", "ssol", {"lookback": 96}),
     "chronos-2": Contender("Chronos-2", "chronos2:Forecaster", "chronos-forecasting", {"lookback": 512}),
     "nhits": Contender("NHITS", "nhits:Forecaster", "neuralforecast", NHITS_CANDIDATES[2]),
-    "deepar": Contender(
-        "DeepAR", "deepar:Forecaster", "gluonts", {"lookback": 96, "steps": 1000}, on_gpu={"steps": 5000}
-    ),
+    "deepar": Contender("DeepAR", "deepar:Forecaster", "gluonts", {"lookback": 96, "steps": 5000}),
     "seasonal-naive": Contender("Seasonal naive", "naive:Forecaster", "ssol"),
     "ssol-impute": Contender("ssol", "ours:Imputer", "ssol", task="impute"),
-    "csdi": Contender("CSDI", "csdi:Imputer", "pypots", {"steps": 100}, task="impute", on_gpu={"steps": 20_000}),
+    "csdi": Contender("CSDI", "csdi:Imputer", "pypots", {"steps": 1500}, task="impute", on_gpu={"steps": 20_000}),
 }

@@ -9,9 +9,11 @@ import pytest
 
 import ssol
 from ssol.model.fitting import Fitting
+from ssol.model.resuming import first_preset
 from ssol.training.checkpoints import load_checkpoint
 
 RELEASED = Path(__file__).parent / "fixtures" / "model-1"
+FIRST_PRESETS = json.loads((RELEASED.parent / "presets-1.json").read_text())
 
 
 @pytest.fixture
@@ -37,25 +39,48 @@ def test_a_released_model_trains_on_with_its_own_settings():
     assert ssol.fit(RELEASED / "table.csv", start_from=first, quiet=True).settings == first.settings
 
 
+@pytest.mark.parametrize("name", FIRST_PRESETS)
+def test_the_first_releases_defaults_are_known_to_the_letter(name):
+    assert json.dumps(first_preset(*name.split()).to_json()) == json.dumps(FIRST_PRESETS[name])
+
+
+def first_releases_folder(fitting, settings, held):
+    """As that release named it. The name depends on the starting weights, and so on the processor."""
+    digest = hashlib.sha256(json.dumps([fitting.model.schema.to_json(), settings, 1.0, 0, held, "cpu"]).encode())
+    for tensor in (*vars(fitting._trainer.training.rows).values(), *fitting.model.network.state_dict().values()):
+        digest.update(np.ascontiguousarray(tensor.numpy()).tobytes())
+    return digest.hexdigest()[:16]
+
+
 def test_a_fit_that_the_first_release_left_unfinished_resumes_with_its_settings(tmp_path):
     small = {"location": {"width": 8}}
     asked = {"horizon": 4, "lookback": 8, "known": "price", "effort": 0.05, "settings": small, "device": "cpu"}
     fresh = Fitting(RELEASED / "table.csv", **asked)
-    # The folder's name, as that release made it. It depends on the starting weights, and so on the processor.
     settings = fresh.model.settings.to_json()
     settings["location"] |= {"batch_size": 64, "patience": 5}
     settings["spread"] |= {"batch_size": 48, "patience": 5}
     settings["denoiser"] |= {"steps": 23}
     settings["operator"] |= {"steps": 13, "pairs": 63}
-    digest = hashlib.sha256(json.dumps([fresh.model.schema.to_json(), settings, 1.0, 0, 17, "cpu"]).encode())
-    for tensor in (*vars(fresh._trainer.training.rows).values(), *fresh.model.network.state_dict().values()):
-        digest.update(np.ascontiguousarray(tensor.numpy()).tobytes())
-    shutil.copytree(RELEASED.parent / "fit-1", tmp_path / digest.hexdigest()[:16])
+    shutil.copytree(RELEASED.parent / "fit-1", tmp_path / first_releases_folder(fresh, settings, 17))
 
     model = ssol.fit(RELEASED / "table.csv", **asked, checkpoints=tmp_path, quiet=True)
     begun = load_checkpoint(RELEASED.parent / "fit-1" / "location.npz")[0]["curve"]
     assert [vars(check) for check in model.record.curves["location"][:2]] == begun
     assert len(model.record.curves["location"]) > 2 and model.settings.to_json() == settings
+
+
+def test_the_first_releases_lookback_and_paper_recipe_are_found_too_but_only_for_the_same_fit(tmp_path, caplog):
+    load = np.random.default_rng(0).normal(np.sin(np.arange(4000) * np.pi / 48), 0.3)
+    table = pd.DataFrame({"load": load}, pd.date_range("2024", periods=4000, freq="15min"))
+    asked = {"horizon": 4, "recipe": "paper", "device": "cpu"}
+    first = Fitting(table, **asked, lookback=480, settings=FIRST_PRESETS["paper forecast"])
+    name = first_releases_folder(first, first.model.settings.to_json(), 600)
+    shutil.copytree(RELEASED.parent / "fit-1", tmp_path / name)
+
+    other = Fitting(table + 1, **asked, checkpoints=tmp_path).model
+    assert (other.lookback, other.settings.denoiser.log_sigma_mean) == (672, 1.5) and "earlier" not in caplog.text
+    same = Fitting(table, **asked, checkpoints=tmp_path).model
+    assert (same.lookback, same.settings) == (480, first.model.settings) and "An earlier release" in caplog.text
 
 
 def test_a_saved_model_gives_the_same_paths_and_holds_no_pickle(tmp_path):

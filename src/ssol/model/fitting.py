@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from tqdm.auto import tqdm
 
-from ssol.config import Settings, check_choice, whole_number
+from ssol.config import Settings, check_choice, preset, whole_number
 from ssol.errors import DataError, ModelError, SettingError, TrainingError
 from ssol.files import PathLike
 from ssol.model import planning
@@ -22,8 +22,9 @@ from ssol.model.devices import choose_device
 from ssol.model.heldout import held_out_scores
 from ssol.model.model import Model, load
 from ssol.model.record import Record
-from ssol.model.resuming import fingerprint, presets_ever
+from ssol.model.resuming import fingerprint, first_preset, with_first_lookback
 from ssol.model.scaling import fence
+from ssol.model.schema import Schema
 from ssol.model.sources import window_sources
 from ssol.nets.network import Network
 from ssol.tables import Panel, ReadOptions, log_notes, read_panel
@@ -60,41 +61,55 @@ class Fitting:
         quiet: bool = False,
         **reading: Any,
     ) -> None:
-        seed, on_device, self.quiet = whole_number("seed", seed, 0), choose_device(device), quiet
-        candidates = presets_ever(recipe, task)
-        if start_from is None:
-            options = ReadOptions().merged(**reading)
-            self.panel = read_panel(data, options)
-            if self.panel is not data:
-                log_notes(self.panel)
-            schema, split = planning.plan(self.panel, task, horizon, lookback, validation, options, holidays, bounds)
-            cells = sum(item.values.size for item in self.panel.items)
-            candidates = [_changed(planning.sized_for(one, cells), settings).scaled(effort) for one in candidates]
-            network = Network(schema.layout, candidates[0], derive_seed(seed, "weights"))
-        else:
+        self._seed, self._device, self.quiet = whole_number("seed", seed, 0), choose_device(device), quiet
+        self._all_checkpoints = None if checkpoints is None else Path(checkpoints)
+        defaults = preset(recipe, task)
+        if start_from is not None:
             earlier = start_from if isinstance(start_from, Model) else load(start_from, device="cpu")
             self.panel = earlier.schema.read(data, **reading)
             _check_warm_start(earlier, self.panel, horizon, lookback, settings, holidays)
-            schema, network = earlier.schema, copy.deepcopy(earlier.network)
-            candidates = [network.settings]
-            schema = replace(schema, bounds=schema.bounds.overridden(schema.channels, bounds))
+            schema = replace(earlier.schema, bounds=earlier.schema.bounds.overridden(earlier.schema.channels, bounds))
             held = planning.steps_of(self.panel, validation, "validation")
             split = planning.choose_split(self.panel, schema.layout.horizon, schema.layout.lookback, held)
-        training, held_out = window_sources(schema, self.panel, split, on_device)
-        record = Record.of(self.panel, split, seed, on_device)
-        self.model = Model(schema, network.to(on_device), record)
+            self._begin(schema, copy.deepcopy(earlier.network), split, warm_effort=WARM_EFFORT * effort)
+            return
+        options = ReadOptions().merged(**reading)
+        self.panel = read_panel(data, options)
+        if self.panel is not data:
+            log_notes(self.panel)
+        schema, split = planning.plan(self.panel, task, horizon, lookback, validation, options, holidays, bounds)
+        cells = sum(item.values.size for item in self.panel.items)
+
+        def begin(schema: Schema, defaults: Settings) -> bool:
+            """True if a fit that began so has left checkpoints."""
+            sized = planning.sized_for(defaults, cells)
+            chosen = settings if isinstance(settings, Settings) else sized.changed(settings or {})
+            network = Network(schema.layout, chosen.scaled(effort), derive_seed(self._seed, "weights"))
+            self._begin(schema, network, split)
+            return self._checkpoints is not None and self._checkpoints.is_dir()
+
+        if begin(schema, defaults) or checkpoints is None or not any(Path(checkpoints).glob("*/*.npz")):
+            return
+        if begin(with_first_lookback(schema) if lookback is None else schema, first_preset(recipe, task)):
+            logging.getLogger("ssol").warning(
+                "An earlier release began this fit, so it goes on with that one's defaults and a lookback of %d; "
+                "to use today's, give an empty folder for the checkpoints.",
+                self.model.lookback,
+            )
+        else:
+            begin(schema, defaults)
+
+    def _begin(self, schema: Schema, network: Network, split: planning.Split, warm_effort: float | None = None) -> None:
+        training, held_out = window_sources(schema, self.panel, split, self._device)
+        self.model = Model(schema, network.to(self._device), Record.of(self.panel, split, self._seed, self._device))
         self._settings, self._shrinking = network.settings, 1
-        self._effort = 1.0 if start_from is None else WARM_EFFORT * effort
+        self._effort = 1.0 if warm_effort is None else warm_effort
         self._settings.scaled(self._effort)
-        self._trainer = Trainer(network, training, held_out, Run(seed), warm=start_from is not None)
-        if start_from is None:
+        self._trainer = Trainer(network, training, held_out, Run(self._seed), warm=warm_effort is not None)
+        if warm_effort is None:
             self._prepare_conditioner(split)
-        self._checkpoints: Path | None = None
-        if checkpoints is not None:
-            names = [fingerprint(self.model, training.rows, one, self._effort, split.held) for one in candidates]
-            begun = next((place for place, name in enumerate(names) if Path(checkpoints, name).is_dir()), 0)
-            self._checkpoints = Path(checkpoints, names[begun])
-            self._settings = network.settings = candidates[begun]
+        folder = self._all_checkpoints
+        self._checkpoints = folder and folder / fingerprint(self.model, training.rows, self._effort, split.held)
 
     def _prepare_conditioner(self, split: planning.Split) -> None:
         conditioner, source = self.model.network.conditioner, self._trainer.training
@@ -160,10 +175,6 @@ class Fitting:
     def discard_checkpoints(self) -> None:
         if self._checkpoints is not None:
             shutil.rmtree(self._checkpoints, ignore_errors=True)
-
-
-def _changed(defaults: Settings, settings: Settings | Mapping[str, Any] | None) -> Settings:
-    return settings if isinstance(settings, Settings) else defaults.changed(settings or {})
 
 
 def _check_warm_start(earlier: Model, panel: Panel, horizon: Any, lookback: Any, settings: Any, holidays: Any) -> None:

@@ -2,31 +2,44 @@
 
 import hashlib
 import json
+from dataclasses import replace
 
 import numpy as np
 
 from ssol.config import Settings, preset
 from ssol.model.model import Model
+from ssol.model.planning import enough_history
+from ssol.model.schema import Schema
 from ssol.training.rows import Rows
 
-_FIRST_FORECAST_DEFAULTS = {
+_FIRST_FORECAST = {
     "location": {"batch_size": 64, "patience": 5},
     "spread": {"batch_size": 48, "patience": 5},
     "denoiser": {"steps": 900},
     "operator": {"steps": 500, "pairs": 2500},
 }
+_FIRST_PAPER = _FIRST_FORECAST | {
+    "denoiser": {"log_sigma_mean": -1.2, "log_sigma_std": 1.2},
+    "operator": {"pairs": 2500},
+}
 
 
-def presets_ever(recipe: str, task: str) -> list[Settings]:
-    """Today's, then those that a killed fit may have begun with. The first `paper` trained wrongly, and is left out."""
-    today = preset(recipe, task)
-    return [today, today.changed(_FIRST_FORECAST_DEFAULTS)] if (recipe, task) == ("default", "forecast") else [today]
+def first_preset(recipe: str, task: str) -> Settings:
+    """The first release's defaults."""
+    changes = _FIRST_PAPER if recipe == "paper" else _FIRST_FORECAST if task == "forecast" else {}
+    return preset(recipe, task).changed(changes)
 
 
-def fingerprint(model: Model, rows: Rows, settings: Settings, effort: float, held: int) -> str:
+def with_first_lookback(schema: Schema) -> Schema:
+    """For a lookback that was left to the model, the first release's choice."""
+    layout = schema.layout
+    return replace(schema, layout=replace(layout, lookback=enough_history(layout))) if layout.horizon else schema
+
+
+def fingerprint(model: Model, rows: Rows, effort: float, held: int) -> str:
     """Checkpoints of other data, settings or starting weights lie elsewhere, so none is resumed by mistake."""
-    facts = [model.schema.to_json(), settings.to_json(), effort, model.record.seed, held, model.network.device.type]
-    digest = hashlib.sha256(json.dumps(facts).encode())
+    facts = [model.schema.to_json(), model.settings.to_json(), effort, model.record.seed, held]
+    digest = hashlib.sha256(json.dumps([*facts, model.network.device.type]).encode())
     for tensor in (*vars(rows).values(), *model.network.state_dict().values()):
         digest.update(np.ascontiguousarray(tensor.cpu().numpy()).tobytes())
     return digest.hexdigest()[:16]
