@@ -196,7 +196,8 @@ _IMPUTE = {
         "width": 96,
         "dropout": 0.0,
         "squared_weight": 1.0,
-        "patience": 5,
+        # Its validation loss can stand still for a third of the steps, and then fall with the learning rate.
+        "patience": 10,
     },
     "spread": {"steps": 600, "batch_size": 16, "width": 32, "patience": 5},
     "denoiser": {"steps": 1200},

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from ssol.config import LoopSettings
+from ssol.config import LoopSettings, preset
 from ssol.errors import TrainingError
 from ssol.training.checkpoints import load_checkpoint
 from ssol.training.loop import Run, train
@@ -64,6 +64,15 @@ def test_a_released_checkpoint_resumes(tmp_path):
 def test_a_damaged_checkpoint_starts_afresh(tmp_path):
     (tmp_path / "line.npz").write_bytes((RELEASED / "line.npz").read_bytes()[:500])
     assert first_step(tmp_path) == (fit_line(Run(0)), 1)
+
+
+def test_the_location_for_gaps_outlasts_a_plateau():
+    # Its validation losses on Weather, in units of 0.0001. The first is before training.
+    plateau = [3746, 3555, 3565, 3561, 3571, 3572, 3561, 3538, 3536, 3554, 3541]
+    measured = iter([*plateau, 3528, 3509, 3494, 3479, 3470, 3477, 3475, 3470, 3462, 3458])
+    run, patience = Run(0), preset("default", "impute").location.patience
+    fit_line(run, SETTINGS.changed({"patience": patience}), lambda line: torch.tensor(next(measured) / 1e4))
+    assert run.curves["line"][-1].step == SETTINGS.steps
 
 
 def test_early_stopping_keeps_the_weights_that_validated_best():

@@ -18,6 +18,7 @@ _FIRST_FORECAST = {
     "denoiser": {"steps": 900},
     "operator": {"steps": 500, "pairs": 2500},
 }
+_FIRST_IMPUTE = {"location": {"patience": 5}}
 _FIRST_PAPER = _FIRST_FORECAST | {
     "denoiser": {"log_sigma_mean": -1.2, "log_sigma_std": 1.2},
     "operator": {"pairs": 2500},
@@ -26,7 +27,7 @@ _FIRST_PAPER = _FIRST_FORECAST | {
 
 def first_preset(recipe: str, task: str) -> Settings:
     """The first release's defaults."""
-    changes = _FIRST_PAPER if recipe == "paper" else _FIRST_FORECAST if task == "forecast" else {}
+    changes = _FIRST_PAPER if recipe == "paper" else _FIRST_FORECAST if task == "forecast" else _FIRST_IMPUTE
     return preset(recipe, task).changed(changes)
 
 
