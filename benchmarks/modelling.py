@@ -17,6 +17,7 @@ import ssol
 from ssol.tables import demo_path
 
 TRUE_NOISE = 0.3
+SEEDS = 5
 
 
 def scored(table: pd.DataFrame, rows: int, **options: Any) -> tuple[ssol.Model, dict[str, float], float]:
@@ -39,10 +40,15 @@ def driver() -> None:
 
 def noise() -> None:
     weather = ssol.read(demo_path())
-    weather["noise"] = np.random.default_rng(0).normal(size=len(weather))
-    for known in ([], ["noise"], ["temperature"]):
-        crps = scored(weather[["timestamp", "humidity", *known]], 7000, known=known)[1]["crps"]
-        print(f"Humidity, knowing {known or 'nothing'}: CRPS {crps:.3f}", flush=True)
+    found: dict[str, list[float]] = {"nothing": [], "noise": [], "temperature": []}
+    # One fit's score moves by a few percent with its seed, which is as much as these columns move it.
+    for seed in range(SEEDS):
+        weather["noise"] = np.random.default_rng(seed).normal(size=len(weather))
+        for name, scores in found.items():
+            known = [name] if name in weather else []
+            scores.append(scored(weather[["timestamp", "humidity", *known]], 7000, known=known, seed=seed)[1]["crps"])
+    for name, scores in found.items():
+        print(f"Humidity, knowing {name}: CRPS {np.mean(scores):.3f}, from {min(scores):.2f} to {max(scores):.2f}")
 
 
 def warm() -> None:
