@@ -34,7 +34,8 @@ def call(folder, *words, status=0):
 
 
 def stages_run(output):
-    return re.findall(r"Running stage '(.+?)'", output)
+    """A set, since DVC orders independent stages by Python's hash seed."""
+    return set(re.findall(r"Running stage '(.+?)'", output))
 
 
 def run_names(folder):
@@ -77,14 +78,15 @@ def clone(tmp_path_factory, _publisher, bare_file, toy_params):
 
 def test_a_bare_dvc_repro_needs_no_server(clone):
     assert "PREFECT_API_URL" not in os.environ
-    assert stages_run(call(clone, "dvc", "repro", "evaluate@Toy"))[-2:] == ["train@Toy", "evaluate@Toy"]
+    needed = {"training_code", "scoring_code", "download@Toy", "split@Toy", "train@Toy", "evaluate@Toy"}
+    assert stages_run(call(clone, "dvc", "repro", "evaluate@Toy")) == needed
     assert run_names(clone) == ["Toy default-24"]
 
 
 def test_failed_downloads_leave_a_report_of_the_rest(clone, server):
     output = call(clone, "dvc", "repro", "--keep-going", status=255)
     assert "broke off after 500" in output and "what came has the SHA-256" in output
-    assert not {"train@Toy", "evaluate@Toy", "report", "split@Cut"} & set(stages_run(output))
+    assert not {"train@Toy", "evaluate@Toy", "report", "split@Cut"} & stages_run(output)
     call(clone, "dvc", "repro", "--single-item", "report", "track")
     page, mse = (clone / "docs/results.md").read_text(), json.loads((clone / RESULT).read_text())["scores"]["mse"]
     assert f"| Toy | {mse:.3f} |" in page and "| Cut | not run |" in page and "| Wrong | not run |" in page
@@ -108,7 +110,7 @@ def test_a_fresh_clone_fills_mlflow_from_the_committed_results(clone, tmp_path):
 
 def test_an_experiment_reruns_only_what_its_setting_touches(clone):
     output = call(clone, "dvc", "exp", "run", "evaluate@Toy", "-S", "scoring.samples=10")
-    assert stages_run(output) == ["evaluate@Toy"]
+    assert stages_run(output) == {"evaluate@Toy"}
     shown = json.loads(call(clone, "dvc", "metrics", "show", "--json", RESULT))[""]["data"][RESULT]["data"]
     assert shown["samples"] == 10 and shown["scores"]["ncrps"] > 0
     call(clone, "dvc", "plots", "show", RESULT, "-x", "level", "-y", "observed")
