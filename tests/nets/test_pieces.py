@@ -5,6 +5,7 @@ import torch
 from ssol.nets.conditioning import knot_scores, to_scores, to_values
 from ssol.nets.gaps import bridge
 from ssol.nets.layers import ChannelMixing, dropout
+from ssol.nets.network import seeded_weights
 
 NAN = float("nan")
 
@@ -51,5 +52,6 @@ def test_dropout_keeps_the_mean_and_is_off_without_a_generator():
 
 
 def test_channel_mixing_is_its_low_rank_matrix():
-    mixing, x = ChannelMixing(6, 2), torch.randn(3, 4, 6, 5)
+    with seeded_weights(0):
+        mixing, x = ChannelMixing(6, 2), torch.randn(3, 4, 6, 5)
     torch.testing.assert_close(mixing(x, torch.tensor(2.0)), 2 * mixing.scatter @ mixing.gather @ x)

@@ -25,7 +25,7 @@ def white_noise(seed):
 
 @pytest.mark.parametrize("rows", [1, 8, 13, 96])
 def test_patches_put_together_give_the_series_back(rows):
-    x = torch.randn(3, rows)
+    x = torch.randn(3, rows, generator=torch.Generator().manual_seed(0))
     assert torch.equal(from_patches(to_patches(x), rows), x)
 
 

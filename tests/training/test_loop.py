@@ -7,6 +7,7 @@ import torch
 
 from ssol.config import LoopSettings, preset
 from ssol.errors import TrainingError
+from ssol.nets.network import seeded_weights
 from ssol.training.checkpoints import load_checkpoint
 from ssol.training.loop import Run, train
 
@@ -88,7 +89,8 @@ def test_a_loss_that_is_not_finite_stops_with_its_cause():
 
 
 def test_a_loss_may_lean_on_the_running_average_which_is_a_plain_ema():
-    line, averaged, seen = torch.nn.Linear(1, 1), torch.nn.Linear(1, 1).requires_grad_(False), []
+    with seeded_weights(0):
+        line, averaged, seen = torch.nn.Linear(1, 1), torch.nn.Linear(1, 1).requires_grad_(False), []
     averaged.load_state_dict(line.state_dict())
 
     def loss(generator, progress):
