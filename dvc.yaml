@@ -4,13 +4,12 @@ stages:
   training_code:
     cmd: python -m pipeline.fingerprint training
     deps: [pipeline/parts.py, pipeline/train.py, src/ssol/config.py,
-           src/ssol/diffusion, src/ssol/nets, src/ssol/scoring, src/ssol/training,
-           src/ssol/model/calendar.py, src/ssol/model/cycles.py, src/ssol/model/fitting.py, src/ssol/model/planning.py,
-           src/ssol/model/resuming.py, src/ssol/model/scaling.py, src/ssol/model/schema.py, src/ssol/model/sources.py]
+           src/ssol/diffusion, src/ssol/nets, src/ssol/panel, src/ssol/scoring, src/ssol/training,
+           src/ssol/model/prepare, src/ssol/model/fitting.py, src/ssol/model/resuming.py]
     outs: [data/code/training]
   scoring_code:
     cmd: python -m pipeline.fingerprint scoring
-    deps: [data/code/training, pipeline/protocol.py, src/ssol/model/rolling.py]
+    deps: [data/code/training, pipeline/protocol.py, src/ssol/model/inference]
     outs: [data/code/scoring]
 
   download: &download

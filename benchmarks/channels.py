@@ -20,8 +20,9 @@ from pipeline.parts import Parts
 from pipeline.protocol import PlainWindows, origins_of_test, scored, standardised_forecasts
 from pipeline.results import write_compact
 from ssol.model.fitting import fit
+from ssol.panel.items import Panel
 from ssol.scoring.baselines import naive_paths
-from ssol.tables import Panel, read_panel
+from ssol.tables import read_panel
 
 TRAFFIC_ROWS, TRAFFIC_CHANNELS = 17_544, 862
 LOOKBACK, HORIZON, SAMPLES = 96, 192, 100

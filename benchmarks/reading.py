@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 from memory import peak_mib
 
-from ssol.tables import Expected, read_panel, write_table
+from ssol.panel.items import Expected
+from ssol.tables import read_panel, write_table
 
 
 def table(rows: int, channels: int) -> pd.DataFrame:

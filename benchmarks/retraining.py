@@ -14,11 +14,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import ssol
-from ssol.ops.contest import score_together
-from ssol.ops.feeds import Feed
-from ssol.ops.registry import load_registered
-from ssol.ops.retraining import retrain
-from ssol.ops.snapshot import ticks
+from ssol.ops.retraining.contest import score_together
+from ssol.ops.retraining.feeds import Feed
+from ssol.ops.retraining.registry import load_registered
+from ssol.ops.retraining.snapshot import ticks
+from ssol.ops.retraining.steps import retrain
 from ssol.tables import demo_path, read_panel
 
 DAY, FIRST_DAYS, DAYS_APART = 24, 28, 10

@@ -24,10 +24,10 @@ import numpy as np
 import psutil
 
 import ssol
-from ssol.ops.feeds import Feed
-from ssol.ops.processes import LOOPBACK, free_port, guarded, wait_until_serving
-from ssol.ops.registry import load_registered
-from ssol.ops.retraining import retrain
+from ssol.ops.retraining.feeds import Feed
+from ssol.ops.retraining.registry import load_registered
+from ssol.ops.retraining.steps import retrain
+from ssol.ops.runtime.processes import LOOPBACK, free_port, guarded, wait_until_serving
 from ssol.tables import demo_path
 
 ROUNDS, SEEDS, HORIZON = 8, 5, 24

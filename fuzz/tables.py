@@ -20,7 +20,9 @@ import numpy as np
 import pandas as pd
 
 from ssol.errors import InputError
-from ssol.tables import Expected, Grid, ReadOptions, filled_frame, read_panel, write_filled, write_table
+from ssol.panel.grid import Grid
+from ssol.panel.items import Expected
+from ssol.tables import ReadOptions, filled_frame, read_panel, write_filled, write_table
 from ssol.tables.summary import format_summary, summarise
 
 TIMES = [

@@ -3,7 +3,8 @@
 from pipeline.cost import Meter
 from pipeline.parts import Parts
 from pipeline.protocol import origins_of_test, scored, standardised_forecasts, summary, window_facts
-from pipeline.results import load_trained, publish
+from pipeline.publishing import publish
+from pipeline.results import load_trained
 from pipeline.stage import budgeted, model_folder, param, run_stage
 from ssol.nets.network import Sampler
 

@@ -10,10 +10,11 @@ import torch
 from pipeline.cost import Meter
 from pipeline.parts import Parts
 from pipeline.protocol import PlainWindows, origins_of_test, scored, summary, window_facts
-from pipeline.results import losses, publish
+from pipeline.publishing import publish
+from pipeline.results import losses
 from pipeline.stage import budgeted, param, run_stage
 from ssol.model.devices import choose_device
-from ssol.model.rolling import Batch
+from ssol.model.inference.rolling import Batch
 from ssol.reference.dlinear import LOOP, DLinear
 from ssol.scoring.baselines import naive_paths
 from ssol.training.loop import Run

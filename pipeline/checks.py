@@ -9,7 +9,8 @@ import torch
 from pipeline.cost import Meter
 from pipeline.parts import Parts
 from pipeline.protocol import origins_of_test, scored, standardised_forecasts, window_facts
-from pipeline.results import load_trained, plain, publish
+from pipeline.publishing import publish
+from pipeline.results import load_trained, plain
 from pipeline.stage import budgeted, model_folder, param, run_stage
 from ssol.diffusion.levels import karras_grid, per_example
 from ssol.diffusion.losses import anchored_composition_error, composition_error

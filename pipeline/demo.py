@@ -9,7 +9,7 @@ from pipeline.results import read_result
 from pipeline.stage import run_stage
 from pipeline.workspace import ROOT, lay_out
 from ssol.errors import SsolError
-from ssol.ops.server import prefect_server
+from ssol.ops.runtime.server import prefect_server
 
 DATA, RESULTS = "Greensboro", "metrics/results/demo"
 STAGES = ["evaluate", "baselines", "evaluate_ablation"]

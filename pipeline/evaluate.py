@@ -8,7 +8,8 @@ from tqdm import tqdm
 from pipeline.cost import Meter
 from pipeline.parts import Parts
 from pipeline.protocol import origins_of_test, scored, standardised_forecasts, summary, window_facts
-from pipeline.results import load_trained, plain, publish
+from pipeline.publishing import publish
+from pipeline.results import load_trained, plain
 from pipeline.stage import budgeted, model_folder, param, run_stage
 from ssol.model.model import Model
 from ssol.scoring.quantiles import band_quantiles, sorted_last

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.stage import CODE, param, sha256_of
-from ssol.ops.server import prefect_server
+from ssol.ops.runtime.server import prefect_server
 
 Step = Callable[[], object]
 

@@ -9,11 +9,12 @@ import torch
 
 from pipeline.cost import Meter
 from pipeline.parts import Parts
-from pipeline.results import load_trained, plain, publish
+from pipeline.publishing import publish
+from pipeline.results import load_trained, plain
 from pipeline.stage import model_folder, param, run_stage
 from ssol.errors import DataError
+from ssol.model.inference.rolling import isolated_fills
 from ssol.model.model import Model
-from ssol.model.rolling import isolated_fills
 from ssol.nets.gaps import bridge
 from ssol.scoring.quantiles import band_quantiles, sorted_last
 from ssol.scoring.scorer import Scorer

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pipeline.stage import PARTS
 from ssol.errors import DataError
-from ssol.tables import Item, Panel
+from ssol.panel.items import Item, Panel
 
 NAMES = ("train", "validation", "test", "rest")
 

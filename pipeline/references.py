@@ -9,7 +9,8 @@ from pipeline.cost import Meter
 from pipeline.flow import run_flow, training_stage
 from pipeline.parts import Parts
 from pipeline.protocol import PlainWindows, origins_of_test, scored, summary, window_facts
-from pipeline.results import losses, publish
+from pipeline.publishing import publish
+from pipeline.results import losses
 from pipeline.stage import budgeted, param, run_stage, sha256_of
 from ssol.model.devices import choose_device
 from ssol.reference import comparison

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.stage import run_stage
-from ssol.ops.environment import require
-from ssol.ops.server import prefect_server
+from ssol.ops.runtime.environment import require
+from ssol.ops.runtime.server import prefect_server
 
 
 def dvc(words: Sequence[str], folder: Path = Path()) -> int:

@@ -14,7 +14,6 @@ from ssol.errors import DataError
 from ssol.files import write_text
 
 if TYPE_CHECKING:
-    from pipeline.parts import Parts
     from ssol.model.model import Model
 
 FORMAT_VERSION = 1
@@ -65,20 +64,6 @@ def load_trained(folder: Path) -> tuple["Model", Result]:
     }
     described = {"recipe": model.settings.recipe, "seed": model.record.seed, "work": work}
     return model, described | {"losses": losses(model.record.curves)}
-
-
-def publish(parts: "Parts", run: str, content: Result, scoring: Mapping[str, Any]) -> None:
-    """Write a result and log it. `scoring` is a meter's reading, to follow the `work` in `content`."""
-    from pipeline.track import log_results
-
-    work = [*content.get("work", []), {**scoring, "data_sha256": parts.sha256}]
-    head = {"data": parts.name, "run": run, "budget": param("budget"), "hardware": work[0]["hardware"]}
-    small = {key: value for key, value in content.items() if not isinstance(value, list)}
-    path = results_folder() / parts.name / f"{run}.json"
-    write_compact(path, {**head, **small, **content, "work": work})
-    shown = {name: score for name, score in content["scores"].items() if name in ("mse", "mae", "ncrps", "coverage")}
-    print(f"{path}: " + ", ".join(f"{name} {score:.4g}" for name, score in (shown or content["scores"]).items()))
-    log_results([path], required=False)
 
 
 def read_result(path: Path) -> Result:

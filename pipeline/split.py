@@ -12,7 +12,8 @@ from pipeline.stage import DOWNLOADS, PARTS, param, run_stage, sha256_of
 from ssol.config import check_choice
 from ssol.errors import DataError, SettingError
 from ssol.files import atomic_path
-from ssol.tables import Panel, ReadOptions, log_notes, read_panel
+from ssol.panel.items import Panel, log_notes
+from ssol.tables import ReadOptions, read_panel
 
 FORMATS = ("dated", "bare", "any")
 

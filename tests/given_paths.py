@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ssol.model.forecasts import Forecast
-from ssol.model.results import ItemPaths
-from ssol.tables import Grid
+from ssol.model.inference.forecasts import Forecast
+from ssol.model.results.item_paths import ItemPaths
+from ssol.panel.grid import Grid
 
 
 class GivenPaths(ItemPaths):

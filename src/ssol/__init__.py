@@ -9,29 +9,29 @@ from typing import TYPE_CHECKING, Any
 from ssol.errors import DataError, InputError, ModelError, OutputError, SettingError, SsolError, TrainingError
 
 if TYPE_CHECKING:
-    from ssol.model.backtest_fitting import backtest
-    from ssol.model.backtest_result import Backtest
-    from ssol.model.fills import Imputation
+    from ssol.model.backtest.result import Backtest
+    from ssol.model.backtesting import backtest
     from ssol.model.fitting import fit
-    from ssol.model.forecasts import Forecast
+    from ssol.model.inference.fills import Imputation
+    from ssol.model.inference.forecasts import Forecast
     from ssol.model.model import Model, load
     from ssol.report.demo import demo
-    from ssol.report.page import write_report
+    from ssol.report.html.page import write_report
     from ssol.report.plots import plot
     from ssol.tables import read
 
 _HOMES = {
-    "Backtest": "ssol.model.backtest_result",
-    "Forecast": "ssol.model.forecasts",
-    "Imputation": "ssol.model.fills",
+    "Backtest": "ssol.model.backtest.result",
+    "Forecast": "ssol.model.inference.forecasts",
+    "Imputation": "ssol.model.inference.fills",
     "Model": "ssol.model.model",
-    "backtest": "ssol.model.backtest_fitting",
+    "backtest": "ssol.model.backtesting",
     "demo": "ssol.report.demo",
     "fit": "ssol.model.fitting",
     "load": "ssol.model.model",
     "plot": "ssol.report.plots",
     "read": "ssol.tables",
-    "write_report": "ssol.report.page",
+    "write_report": "ssol.report.html.page",
 }
 
 __all__ = [

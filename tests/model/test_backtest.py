@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import ssol
-from ssol.model.backtest_baselines import choose_season
-from ssol.model.backtest_origins import earlier_rows
-from ssol.tables import Panel
+from ssol.model.backtest.baselines import choose_season
+from ssol.model.backtest.origins import earlier_rows
+from ssol.panel.items import Panel
 
 QUICK = {"effort": 0.01, "quiet": True, "lookback": 24}
 METRICS = {"mae", "rmse", "mase", "crps", "scaled_crps", "energy_score", "coverage"}

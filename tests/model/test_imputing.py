@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import ssol
-from ssol.model import fills, results
+from ssol.model.inference import fills
+from ssol.model.results import result as results
 
 ROWS = 2000
 

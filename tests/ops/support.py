@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from ssol.ops.feeds import Feed
-from ssol.ops.registry import Registry, load_registered
+from ssol.ops.retraining.feeds import Feed
+from ssol.ops.retraining.registry import Registry, load_registered
 from ssol.ops.tracking import Store
 
 DAY, WEEK = 24, 168

@@ -9,8 +9,8 @@ import pytest
 
 import ssol
 from ssol.model.model import Model
-from ssol.ops.contest import Champion, hold_contest, judge, plan_contest, rows_before, score_together, unpack
-from ssol.ops.snapshot import take_snapshot, ticks
+from ssol.ops.retraining.contest import Champion, hold_contest, judge, plan_contest, rows_before, score_together, unpack
+from ssol.ops.retraining.snapshot import take_snapshot, ticks
 from tests.ops.support import DAY, FIRST, GROWN, WEEK, feed_in, table
 
 

@@ -8,8 +8,8 @@ import pytest
 import ssol
 from ssol.cli.main import build_parser, main
 from ssol.cli.retrain import chosen_feeds
-from ssol.ops.cluster import check_address
-from ssol.ops.feeds import Feed, read_feeds
+from ssol.ops.retraining.feeds import Feed, read_feeds
+from ssol.ops.runtime.cluster import check_address
 
 ROOT = Path(__file__).parents[2]
 PARAMS = """

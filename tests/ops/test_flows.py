@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 from ssol.cli.main import main
-from ssol.ops import retraining
-from ssol.ops.processes import LOOPBACK, free_port, guarded, wait_until_serving
-from ssol.ops.registry import load_registered
+from ssol.ops.retraining import steps as retraining
+from ssol.ops.retraining.registry import load_registered
+from ssol.ops.runtime.processes import LOOPBACK, free_port, guarded, wait_until_serving
 from tests.ops.support import (
     BROKEN_TABLES,
     FIRST,
@@ -34,7 +34,7 @@ pytestmark = pytest.mark.system
 KILLED_AT = """
 import os, signal, sys
 from ssol.cli.main import main
-from ssol.ops.registry import Registry
+from ssol.ops.retraining.registry import Registry
 from ssol.training.steps import Trainer
 {} = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 main(sys.argv[1:])
@@ -57,7 +57,7 @@ def prefect(tmp_path_factory):
         with guarded(command) as server, httpx.Client(base_url=url, timeout=300, trust_env=False) as client:
             assert wait_until_serving(f"{url}/health", server)
             yield client
-            from ssol.ops.server import _send_what_is_queued
+            from ssol.ops.runtime.server import _send_what_is_queued
 
             _send_what_is_queued()
 

@@ -9,17 +9,17 @@ import pytest
 
 import ssol
 from ssol.cli.main import main
-from ssol.ops import hindsight
-from ssol.ops.contest import Lineage, Outcome, hold_contest
-from ssol.ops.decisions import Report
-from ssol.ops.journal import Entry, Journal
-from ssol.ops.processes import LOOPBACK, free_port
-from ssol.ops.registry import Registry, from_tag, load_registered
-from ssol.ops.retraining import feed_run, retrain
-from ssol.ops.rollback import roll_back
-from ssol.ops.snapshot import take_snapshot
+from ssol.ops.retraining import hindsight
+from ssol.ops.retraining.contest import Lineage, Outcome, hold_contest
+from ssol.ops.retraining.decisions import Report
+from ssol.ops.retraining.journal import Entry, Journal
+from ssol.ops.retraining.registry import Registry, from_tag, load_registered
+from ssol.ops.retraining.rollback import roll_back
+from ssol.ops.retraining.snapshot import take_snapshot
+from ssol.ops.retraining.steps import feed_run, retrain
+from ssol.ops.runtime.processes import LOOPBACK, free_port
 from ssol.ops.tracking import Store
-from ssol.tables import Panel
+from ssol.panel.items import Panel
 from tests.ops.support import (
     BROKEN_TABLES,
     FIRST,

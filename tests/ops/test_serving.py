@@ -11,7 +11,7 @@ from mlflow.pyfunc.scoring_server import invocations
 
 import ssol
 from ssol.ops.bundling import save_mlflow_model
-from ssol.ops.snapshot import take_snapshot
+from ssol.ops.retraining.snapshot import take_snapshot
 from tests.ops.support import FIRST, feed_in, table
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import ssol
-from ssol.ops import environment
+from ssol.ops.runtime import environment
 from ssol.ops.tracking import Store, flattened, safe_key
-from ssol.tables import Panel
+from ssol.panel.items import Panel
 
 
 @pytest.fixture(autouse=True)

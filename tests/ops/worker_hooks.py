@@ -8,7 +8,7 @@ from pathlib import Path
 from distributed import get_worker
 
 from ssol.model.fitting import fit
-from ssol.ops import contest
+from ssol.ops.retraining import contest
 
 HIDDEN, NOTES = os.environ["DRIVERS_FOLDER"], Path(os.environ["WORKERS_NOTES"])
 

@@ -14,7 +14,7 @@ import pytest
 
 from pipeline import demo
 from pipeline.workspace import ROOT, lay_out, overlaid
-from ssol.ops.server import prefect_server
+from ssol.ops.runtime.server import prefect_server
 from ssol.ops.tracking import Store
 
 pytestmark = pytest.mark.system

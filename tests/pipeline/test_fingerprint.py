@@ -8,7 +8,7 @@ from pipeline.fingerprint import fingerprint, sources
 from pipeline.parts import Parts
 from pipeline.protocol import standardised_forecasts
 from pipeline.workspace import ROOT
-from ssol.tables import Panel
+from ssol.panel.items import Panel
 
 # They carry, check or report on numbers that other files make.
 MOVE_NO_NUMBER = (

@@ -8,8 +8,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from ssol import limits
 from ssol.errors import DataError, SettingError
-from ssol.tables import ReadOptions, demo_path, limits, read, read_panel
+from ssol.tables import ReadOptions, demo_path, read, read_panel
 
 HEADER = "date,Größe °C,b\n"
 BODY = "2024-01-13,1.5,10\n2024-01-14,2.5,20\n2024-01-15,-3.5,30\n"

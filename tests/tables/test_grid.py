@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from ssol.errors import DataError, SettingError
-from ssol.tables import Grid, Panel
+from ssol.panel.grid import Grid
+from ssol.panel.items import Panel
 
 
 @pytest.mark.parametrize(

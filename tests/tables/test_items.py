@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 
 from ssol.errors import DataError
-from ssol.tables import Expected, Grid, ReadOptions, read, read_panel, write_table
+from ssol.panel.grid import Grid
+from ssol.panel.items import Expected
+from ssol.tables import ReadOptions, read, read_panel, write_table
 from ssol.tables.tidy import read_tidy
 
 HOURS = pd.date_range("2024-01-13", periods=24, freq="h")

@@ -6,7 +6,10 @@ import pandas as pd
 import pytest
 
 from ssol.errors import OutputError
-from ssol.tables import Expected, Grid, ReadOptions, filled_frame, read_panel, write_filled, write_table, writing
+from ssol.panel.grid import Grid
+from ssol.panel.items import Expected
+from ssol.tables import ReadOptions, filled_frame, read_panel, write_filled, write_table
+from ssol.tables.write import files as writing
 
 
 def sevens(panel):

@@ -13,7 +13,7 @@ from ssol.errors import SettingError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ssol.model.results import Result
+    from ssol.model.results.result import Result
 
 _USAGE = "DATA (--horizon H | --model MODEL) QUESTION..."
 _NOTES = """The same --model, --seed and --samples give the paths of `ssol forecast`.
@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _check_questions(arguments: argparse.Namespace) -> None:
-    from ssol.model.envelope import check_band
+    from ssol.model.results.envelope import check_band
 
     thresholds = [*arguments.above, *arguments.below]
     asked = bool(thresholds) or any(getattr(arguments, name) for name in _SPREADS)
@@ -112,7 +112,7 @@ def _answers(arguments: argparse.Namespace, result: "Result") -> "pd.DataFrame":
 
 
 def _for_reading(answers: "pd.DataFrame") -> str:
-    from ssol.tables import printable
+    from ssol.messages import printable
 
     names = {name: answers[name].map(printable) for name in ("item_id", "channel") if name in answers}
     return answers.assign(**names).to_string(index=False, na_rep="", float_format="{:.6g}".format)

@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
         whole_number("--origins", arguments.origins)
     keywords = options.sampling_keywords(arguments) | reading_keywords(arguments) | {"origins": arguments.origins}
     if arguments.model is None:
-        from ssol.model.backtest_fitting import backtest
+        from ssol.model.backtesting import backtest
 
         result = backtest(arguments.data, test=arguments.test, **options.fitting_keywords(arguments) | keywords)
     elif arguments.test is not None:
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         result.write_json(arguments.json)
     if arguments.report:
-        from ssol.report.page import write_report
+        from ssol.report.html.page import write_report
 
         write_report(result, arguments.report)
         logging.getLogger("ssol").info("Wrote %s; open it in a browser.", arguments.report)

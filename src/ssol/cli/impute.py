@@ -10,9 +10,9 @@ from ssol.cli.reading import add_reading_arguments, reading_keywords
 from ssol.cli.training import finish_fitting, start_fitting
 
 if TYPE_CHECKING:
-    from ssol.model.fills import Imputation
+    from ssol.model.inference.fills import Imputation
     from ssol.model.model import Model
-    from ssol.tables import Panel
+    from ssol.panel.items import Panel
 
 _USAGE = "DATA [--model MODEL] --out FILE [--bands FILE] [--plot FILE]"
 _NOTES = f"""{outputs.FORMATS}
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     options.check_flags(arguments)
     outputs.check_result_outputs(arguments, "out", "bands", "filled_cells")
     from ssol.model.devices import choose_device
-    from ssol.model.unfilled import unfilled
+    from ssol.model.inference.unfilled import unfilled
 
     choose_device(arguments.device)
     model = None if arguments.model is None else options.open_model(arguments.model, arguments.device)
@@ -68,7 +68,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _read(arguments: argparse.Namespace, model: "Model | None") -> "Panel":
-    from ssol.tables import ReadOptions, log_notes, read_panel
+    from ssol.panel.items import log_notes
+    from ssol.tables import ReadOptions, read_panel
 
     if model is not None:
         model.require_task("impute")
@@ -94,7 +95,7 @@ def _fill(arguments: argparse.Namespace, model: "Model | None", panel: "Panel") 
 
 
 def _say_what_was_filled(arguments: argparse.Namespace, result: "Imputation", gaps: Counter[str]) -> None:
-    from ssol.tables.messages import counted, listed, quoted
+    from ssol.messages import counted, listed, quoted
 
     if not gaps:
         empty = dict.fromkeys(

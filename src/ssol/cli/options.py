@@ -94,7 +94,7 @@ def _given(arguments: argparse.Namespace, names: Collection[str]) -> dict[str, A
 
 def bounds_keyword(arguments: argparse.Namespace) -> dict[str, Any]:
     """`{"bounds": ...}` if the flag was given. It serves both fitting and a saved model."""
-    from ssol.model.scaling import parse_limits
+    from ssol.model.prepare.scaling import parse_limits
 
     parts = [text.rpartition("=") for text in getattr(arguments, "bounds", None) or ()]
     for _, _, limits in parts:
@@ -119,8 +119,8 @@ def sampling_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def check_flags(arguments: argparse.Namespace) -> None:
     """Refuse any of this module's flags that is wrong whatever the table holds. Does not import torch."""
-    from ssol.model.results import check_quantiles
-    from ssol.tables import check_samples
+    from ssol.limits import check_samples
+    from ssol.model.results.result import check_quantiles
 
     given = fitting_keywords(arguments) | sampling_keywords(arguments)
     if getattr(arguments, "model", None) is not None:
@@ -148,7 +148,7 @@ def check_outputs(arguments: argparse.Namespace, suffixes: Mapping[str, Collecti
 def open_model(name: str, device: str = "auto") -> "Model":
     """The model that a --model flag names."""
     if name.startswith("models:"):
-        from ssol.ops.registry import load_registered
+        from ssol.ops.retraining.registry import load_registered
 
         return load_registered(name, device)
     from ssol.model.model import load

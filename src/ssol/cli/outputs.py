@@ -8,7 +8,7 @@ from ssol.cli.options import check_outputs
 from ssol.errors import OutputError, SettingError
 
 if TYPE_CHECKING:
-    from ssol.model.results import Result
+    from ssol.model.results.result import Result
 
 FORMATS = "The format of a table follows its suffix: .csv, .tsv, .csv.gz, .parquet or .xlsx."
 
@@ -35,8 +35,8 @@ def check_result_outputs(arguments: argparse.Namespace, *tables: str) -> None:
 
 def check_result_fits(arguments: argparse.Namespace, shaped: "Result", rows: Mapping[str, int]) -> None:
     """Refuse what a result like `shaped` could not be written to. `rows` has the length of each table output."""
-    from ssol.report.panels import choose_panels
-    from ssol.tables.writing import XLSX_ROWS
+    from ssol.report.static.panels import choose_panels
+    from ssol.tables.write.files import XLSX_ROWS
 
     for name, count in {**rows, "paths": count_cells(shaped) * arguments.samples}.items():
         path = getattr(arguments, name) or ""

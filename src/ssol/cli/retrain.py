@@ -9,7 +9,7 @@ from ssol.cli.reading import add_reading_arguments, reading_keywords
 from ssol.errors import SettingError
 
 if TYPE_CHECKING:
-    from ssol.ops.feeds import Feed
+    from ssol.ops.retraining.feeds import Feed
     from ssol.ops.running import Running
 
 _NOTES = """\
@@ -53,7 +53,7 @@ def add_feed_arguments(parser: argparse.ArgumentParser, retries: int) -> None:
 
 
 def chosen_feeds(arguments: argparse.Namespace) -> "list[Feed]":
-    from ssol.ops.feeds import KEYS, PATHS, Feed, read_feeds
+    from ssol.ops.retraining.feeds import KEYS, PATHS, Feed, read_feeds
 
     given = {key: value for key in KEYS if (value := getattr(arguments, key, None)) is not None}
     given |= options.bounds_keyword(arguments) | reading_keywords(arguments)

@@ -17,6 +17,6 @@ def register(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ssol.ops.rollback import roll_back
+    from ssol.ops.retraining.rollback import roll_back
 
     logging.getLogger("ssol").info("%s", roll_back(arguments.name, arguments.to))

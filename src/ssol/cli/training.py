@@ -16,7 +16,7 @@ from ssol.errors import DataError, SettingError
 
 if TYPE_CHECKING:
     from ssol.model.fitting import Fitting
-    from ssol.model.forecasts import Forecast
+    from ssol.model.inference.forecasts import Forecast
     from ssol.model.model import Model
 
 

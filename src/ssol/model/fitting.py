@@ -17,17 +17,18 @@ from tqdm.auto import tqdm
 from ssol.config import Settings, check_choice, preset, whole_number
 from ssol.errors import DataError, ModelError, SettingError, TrainingError
 from ssol.files import PathLike
-from ssol.model import planning
 from ssol.model.devices import choose_device
-from ssol.model.heldout import held_out_scores
+from ssol.model.inference.heldout import held_out_scores
 from ssol.model.model import Model, load
+from ssol.model.prepare import planning
+from ssol.model.prepare.scaling import fence
+from ssol.model.prepare.schema import Schema
+from ssol.model.prepare.windows import window_sources
 from ssol.model.record import Record
 from ssol.model.resuming import fingerprint, first_preset, with_first_lookback
-from ssol.model.scaling import fence
-from ssol.model.schema import Schema
-from ssol.model.sources import window_sources
 from ssol.nets.network import Network
-from ssol.tables import Panel, ReadOptions, log_notes, read_panel
+from ssol.panel.items import Panel, log_notes
+from ssol.tables import ReadOptions, read_panel
 from ssol.training.loop import Run, derive_seed
 from ssol.training.steps import STEPS, Trainer
 

@@ -8,65 +8,27 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ssol.config import Settings, whole_number
-from ssol.errors import ModelError
+from ssol.config import whole_number
 from ssol.files import PathLike
-from ssol.model.backtest import backtest_panel, source_name
-from ssol.model.backtest_result import Backtest
-from ssol.model.devices import choose_device, keep_freed_memory
-from ssol.model.fills import Imputation, impute_panel
-from ssol.model.forecasts import Forecast, forecast_panel
-from ssol.model.heldout import score_windows
-from ssol.model.record import HeldOut, Record
-from ssol.model.results import DEFAULT_QUANTILES, check_quantiles
-from ssol.model.schema import Schema, join_rows
-from ssol.model.sources import usable_starts
+from ssol.limits import check_samples
+from ssol.model.backtest.result import Backtest
+from ssol.model.backtest.scoring import backtest_panel, source_name
+from ssol.model.devices import choose_device
+from ssol.model.inference.fills import Imputation, impute_panel
+from ssol.model.inference.forecasts import Forecast, forecast_panel
+from ssol.model.inference.heldout import score_windows
+from ssol.model.prepare.schema import join_rows
+from ssol.model.prepare.windows import usable_starts
+from ssol.model.record import HeldOut
+from ssol.model.results.result import DEFAULT_QUANTILES, check_quantiles
 from ssol.model.storage import load_model, save_model
-from ssol.nets.network import Network
-from ssol.tables import check_samples
+from ssol.model.trained import Trained
 from ssol.training.masks import GapWindows
 
 _CHECK_WINDOWS = 128
 
 
-class Model:
-    def __init__(self, schema: Schema, network: Network, record: Record) -> None:
-        self.schema, self.network, self.record = schema, network, record
-        keep_freed_memory()
-
-    @property
-    def task(self) -> str:
-        return self.schema.layout.task
-
-    @property
-    def horizon(self) -> int:
-        return self.schema.layout.horizon
-
-    @property
-    def lookback(self) -> int:
-        return self.schema.layout.lookback
-
-    @property
-    def cycles(self) -> tuple[int, ...]:
-        return self.schema.layout.cycles
-
-    @property
-    def channels(self) -> list[str]:
-        """The channels that results hold."""
-        return list(self.schema.targets)
-
-    @property
-    def settings(self) -> Settings:
-        return self.network.settings
-
-    @property
-    def held_out(self) -> HeldOut | None:
-        return self.record.held_out
-
-    def require_task(self, task: str) -> None:
-        if self.task != task:
-            raise ModelError(f"This model was trained to {self.task}, not to {task}; fit one with --task {task}.")
-
+class Model(Trained):
     def _ready(self, task: str, samples: int, seed: int, quantiles: Any, device: str | None) -> tuple[int, int, Any]:
         self.require_task(task)
         check_samples(samples)

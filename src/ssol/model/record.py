@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from ssol.tables import Panel
+from ssol.model.prepare.planning import Split
+from ssol.panel.items import Panel
 from ssol.training.loop import Check
-
-if TYPE_CHECKING:
-    from ssol.model.planning import Split
 
 _COLUMNS = {"mae": "MAE", "rmse": "RMSE", "crps": "CRPS", "coverage": "90% band covers"}
 
@@ -68,7 +66,7 @@ class Record:
     held_out: HeldOut | None = None
 
     @classmethod
-    def of(cls, panel: Panel, split: "Split", seed: int, device: torch.device) -> "Record":
+    def of(cls, panel: Panel, split: Split, seed: int, device: torch.device) -> "Record":
         trained_until = max(item.timestamps[split.training_rows(item) - 1] for item in panel.items)
         return cls(seed, device.type, trained_until, max(item.timestamps[-1] for item in panel.items))
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ssol.config import Settings, preset
 from ssol.model.model import Model
-from ssol.model.planning import enough_history
-from ssol.model.schema import Schema
+from ssol.model.prepare.planning import enough_history
+from ssol.model.prepare.schema import Schema
 from ssol.training.rows import Rows
 
 _FIRST_FORECAST = {

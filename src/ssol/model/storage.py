@@ -12,8 +12,8 @@ from safetensors import SafetensorError
 from ssol.config import Settings
 from ssol.errors import ModelError, OutputError, SsolError
 from ssol.files import PathLike, check_folder_writable, temporary_beside, write_json
+from ssol.model.prepare.schema import Schema
 from ssol.model.record import Record
-from ssol.model.schema import Schema
 from ssol.nets.network import Network
 
 FORMAT_VERSION = 1

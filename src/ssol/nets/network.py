@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from ssol.config import Layout, Settings, check_choice
 from ssol.diffusion.levels import SIGMA_MAX
 from ssol.diffusion.samplers import draw_noise, heun, mirrored, one_call
-from ssol.nets.block import FrequencyAwareBlock
-from ssol.nets.conditioner import Conditioner
+from ssol.nets.conditioners.base import Conditioner
+from ssol.nets.conditioners.forecasting import ForecastConditioner
+from ssol.nets.conditioners.imputing import GapConditioner
 from ssol.nets.conditioning import CACHED_CELLS, Conditioning, Windows, to_values
-from ssol.nets.folded import FoldedOperator, weights_version
-from ssol.nets.forecasting import ForecastConditioner
-from ssol.nets.imputing import GapConditioner
+from ssol.nets.denoisers.block import FrequencyAwareBlock
+from ssol.nets.denoisers.folded import FoldedOperator, weights_version
 
 SAMPLERS = ("operator", "denoiser", "heun")
 _CUDA_CHUNK_CELLS = 32_000_000

@@ -13,10 +13,9 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from ssol.model.model import Model
-from ssol.model.results import DEFAULT_QUANTILES
-from ssol.model.schema import item_rows
-from ssol.tables import Panel
-from ssol.tables.panel import ID_COLUMN, TIME_COLUMN
+from ssol.model.prepare.schema import item_rows
+from ssol.model.results.result import DEFAULT_QUANTILES
+from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Panel
 
 
 def save_mlflow_model(model: Model, panel: Panel, folder: Path) -> None:

@@ -21,14 +21,14 @@ from prefect.runtime import flow_run
 from prefect.states import Crashed
 
 from ssol.errors import InputError, SsolError
-from ssol.ops import cluster
-from ssol.ops.contest import hold_contest
-from ssol.ops.decisions import Report
-from ssol.ops.feeds import Feed, digest
-from ssol.ops.journal import FLOW_RUN
-from ssol.ops.processes import guarded
-from ssol.ops.retraining import FeedRun, feed_run
-from ssol.ops.watchdog import KILLED, Watchdog
+from ssol.ops.retraining.contest import hold_contest
+from ssol.ops.retraining.decisions import Report
+from ssol.ops.retraining.feeds import Feed, digest
+from ssol.ops.retraining.journal import FLOW_RUN
+from ssol.ops.retraining.steps import FeedRun, feed_run
+from ssol.ops.runtime import cluster
+from ssol.ops.runtime.processes import guarded
+from ssol.ops.runtime.watchdog import KILLED, Watchdog
 
 _OPTIONS: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
 _prepare = task(name="snapshot and validate", **_OPTIONS)(FeedRun.prepare)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from ssol.config import whole_number
 from ssol.errors import SettingError, SsolError
-from ssol.ops import cluster
-from ssol.ops.decisions import Report
-from ssol.ops.environment import require
-from ssol.ops.feeds import Feed
-from ssol.ops.server import prefect_server
+from ssol.ops.retraining.decisions import Report
+from ssol.ops.retraining.feeds import Feed
+from ssol.ops.runtime import cluster
+from ssol.ops.runtime.environment import require
+from ssol.ops.runtime.server import prefect_server
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,11 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from ssol.errors import DataError, SettingError, SsolError
-from ssol.ops.environment import require
-from ssol.ops.feeds import Feed, digest
-from ssol.ops.processes import LOOPBACK, guarded
+from ssol.messages import printable, quoted
+from ssol.ops.retraining.feeds import Feed, digest
 from ssol.ops.running import Running, answering_prefect
-from ssol.tables.messages import printable, quoted
+from ssol.ops.runtime.environment import require
+from ssol.ops.runtime.processes import LOOPBACK, guarded
 
 USUAL_PORT = 4200
 _RESTART_SECONDS = 30

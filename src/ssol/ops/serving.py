@@ -9,10 +9,11 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from ssol.errors import DataError, InputError, SettingError
+from ssol.limits import check_samples
 from ssol.model.model import Model, load
-from ssol.model.results import DEFAULT_QUANTILES, check_quantiles
-from ssol.tables import Expected, check_samples, read_panel
-from ssol.tables.panel import TIME_COLUMN
+from ssol.model.results.result import DEFAULT_QUANTILES, check_quantiles
+from ssol.panel.items import TIME_COLUMN, Expected
+from ssol.tables import read_panel
 
 # Of one request. Each gives way as far as one item needs at the default settings.
 MAX_ROWS, MAX_CELLS = 100_000, 2_000_000

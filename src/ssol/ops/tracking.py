@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 
 from ssol.files import PathLike
-from ssol.ops.environment import require
+from ssol.ops.runtime.environment import require
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from ssol.errors import OutputError
 from ssol.files import PathLike, check_output
-from ssol.model.backtest_result import Backtest
+from ssol.limits import check_samples
+from ssol.model.backtest.result import Backtest
 from ssol.model.fitting import Fitting
-from ssol.model.forecasts import Forecast
+from ssol.model.inference.forecasts import Forecast
 from ssol.model.model import Model
 from ssol.model.storage import check_model_output
-from ssol.report.page import write_report
+from ssol.report.html.page import write_report
 from ssol.report.plots import plot
-from ssol.tables import check_samples, demo_path, read_panel, write_table
+from ssol.tables import demo_path, read_panel, write_table
 from ssol.training.steps import STEPS
 
 HORIZON = "2d"

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from ssol.errors import SettingError
 from ssol.files import PathLike, check_output
-from ssol.model.results import Result
-from ssol.report.panels import choose_panels
+from ssol.model.results.result import Result
+from ssol.report.static.panels import choose_panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,11 +36,11 @@ def plot(
         if Path(path).name.lower().endswith(".html"):
             if any(choice is not None for choice in (channels, items, start, end, title)):
                 raise SettingError("A page has its own chooser; give only the path, or write .png or .svg.")
-            from ssol.report.page import write_result_page
+            from ssol.report.html.page import write_result_page
 
             write_result_page(result, path)
             return None
-    from ssol.report.figures import draw_figure, save_figure
+    from ssol.report.static.figures import draw_figure, save_figure
 
     figure = draw_figure(result, choose_panels(result, channels, items, start, end), title)
     if path is not None:

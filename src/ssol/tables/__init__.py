@@ -2,11 +2,7 @@
 
 from pathlib import Path
 
-from ssol.tables.filling import filled_frame
-from ssol.tables.future import future_known
-from ssol.tables.grid import Grid
-from ssol.tables.known import KnownEncoder
-from ssol.tables.limits import (
+from ssol.limits import (
     MAX_CELLS,
     MAX_CHANNELS,
     MAX_HORIZON,
@@ -16,12 +12,15 @@ from ssol.tables.limits import (
     check_path_cells,
     check_samples,
 )
-from ssol.tables.messages import printable
+from ssol.messages import printable
+from ssol.panel.grid import Grid
+from ssol.panel.items import Expected, Item, Panel, log_notes
+from ssol.tables.future import future_known
 from ssol.tables.options import ReadOptions
-from ssol.tables.panel import Expected, Item, Panel, log_notes
 from ssol.tables.reading import read, read_panel
-from ssol.tables.rewriting import write_filled
-from ssol.tables.writing import TABLE_SUFFIXES, write_table
+from ssol.tables.write.files import TABLE_SUFFIXES, write_table
+from ssol.tables.write.filled_file import write_filled
+from ssol.tables.write.filled_frame import filled_frame
 
 __all__ = [
     "MAX_CELLS",
@@ -33,7 +32,6 @@ __all__ = [
     "Expected",
     "Grid",
     "Item",
-    "KnownEncoder",
     "Panel",
     "ReadOptions",
     "check_horizon",

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from ssol.errors import DataError, SettingError
-from ssol.tables.messages import quoted
+from ssol.messages import quoted
+from ssol.panel.items import Expected, Panel
 from ssol.tables.options import ReadOptions
-from ssol.tables.panel import Expected, Panel
 from ssol.tables.reading import read_panel
 
 

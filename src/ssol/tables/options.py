@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from ssol.errors import SettingError
-from ssol.tables.grid import Grid, zone_name
-from ssol.tables.messages import listed, quoted
+from ssol.messages import listed, quoted
+from ssol.panel.grid import Grid, zone_name
 
 _LISTS = ("time", "id", "columns", "missing", "known")
 _CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ",")}

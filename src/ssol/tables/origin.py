@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssol.tables.raw import RawTable
-from ssol.tables.stamps import Stamps
+from ssol.tables.time.parsing import Stamps
 
 
 @dataclass(frozen=True, eq=False)

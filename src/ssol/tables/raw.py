@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ssol.errors import DataError
-from ssol.tables.messages import listed, quoted
+from ssol.messages import listed, quoted
 
 TEXT_MARK = r"^'(\s*[=+\-@])"  # the apostrophe that keeps a spreadsheet from running a cell
 

@@ -9,23 +9,23 @@ import numpy as np
 import pandas as pd
 
 from ssol.errors import DataError
-from ssol.tables.channels import Roles, read_columns
-from ssol.tables.dates import looks_like_date
-from ssol.tables.grid import Grid
-from ssol.tables.ids import find_id, item_labels
-from ssol.tables.items import Rows, build_items
-from ssol.tables.messages import Notes, listed
+from ssol.messages import Notes, listed
+from ssol.panel.grid import Grid
+from ssol.panel.items import ID_COLUMN, Expected, Panel, log_notes
+from ssol.tables.cells.dates import looks_like_date
+from ssol.tables.columns.channels import Roles, read_columns
+from ssol.tables.columns.data_rows import rows_with_id, rows_with_time, rows_without_footer
+from ssol.tables.columns.gridding import Rows, build_items
+from ssol.tables.columns.ids import find_id, item_labels
+from ssol.tables.formats.sources import load
 from ssol.tables.options import NO_OPTIONS, ReadOptions
 from ssol.tables.origin import Origin
-from ssol.tables.panel import ID_COLUMN, Expected, Panel, log_notes
 from ssol.tables.raw import RawTable
-from ssol.tables.rows import rows_with_id, rows_with_time, rows_without_footer
-from ssol.tables.sources import load
-from ssol.tables.spacing import Placing, Spacing
-from ssol.tables.stamps import Stamps
 from ssol.tables.tidy import read_tidy
-from ssol.tables.times import TimeFinder
-from ssol.tables.zones import to_instants
+from ssol.tables.time.finding import TimeFinder
+from ssol.tables.time.parsing import Stamps
+from ssol.tables.time.placing import Placing, Spacing
+from ssol.tables.time.zones import to_instants
 
 
 def read(source: Any, **options: Any) -> pd.DataFrame:

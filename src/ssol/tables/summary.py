@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ssol.tables.messages import counted, listed, printable
-from ssol.tables.panel import Panel
+from ssol.messages import counted, listed, printable
+from ssol.panel.items import Panel
 
 _SHOWN = 40
 

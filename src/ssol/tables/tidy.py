@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from ssol.tables.channels import point_out_sentinels
-from ssol.tables.grid import zone_name
-from ssol.tables.messages import Notes
-from ssol.tables.numbers import sentinel_values
+from ssol.messages import Notes
+from ssol.panel.grid import zone_name
+from ssol.panel.items import Expected, Item, Panel
+from ssol.tables.cells.numbers import sentinel_values
+from ssol.tables.columns.channels import point_out_sentinels
 from ssol.tables.options import ReadOptions
-from ssol.tables.panel import Expected, Item, Panel
 
 
 def read_tidy(frame: pd.DataFrame, options: ReadOptions, expect: Expected) -> Panel | None:

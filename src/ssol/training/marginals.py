@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from ssol.config import LoopSettings, Settings
-from ssol.nets.conditioner import Conditioner
+from ssol.nets.conditioners.base import Conditioner
+from ssol.nets.conditioners.forecasting import ForecastConditioner
+from ssol.nets.conditioners.quantiles import QuantileHead
 from ssol.nets.conditioning import KNOTS, knot_scores
-from ssol.nets.forecasting import ForecastConditioner
 from ssol.nets.layers import CycleTables
-from ssol.nets.quantiles import QuantileHead
 from ssol.training.loop import Run, train
 from ssol.training.persistence import fall_back
 from ssol.training.rows import Examples, WindowSource

@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import Tensor
 
-from ssol.nets.conditioner import Conditioner
-from ssol.nets.forecasting import ForecastConditioner
+from ssol.nets.conditioners.base import Conditioner
+from ssol.nets.conditioners.forecasting import ForecastConditioner
 from ssol.training.rows import WindowSource
 
 # The gain on the last value that luck gives the best of many checks on one held-out horizon, and the most to ask for.

@@ -1,0 +1,144 @@
+"""Whether one forecaster beats another by more than chance, and how to say so."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ssol.messages import listed
+
+BASELINES = ("naive", "seasonal_naive")
+LEAST_ORIGINS = 20
+LEAST_PERIODS, MOST_PERIODS = 4, 20
+# Forecasts that overlap share their errors. Periods this many horizons long are close to independent.
+PERIOD_HORIZONS = 2
+# A baseline's bands come from a limited record, which alone costs it a percent or two of CRPS.
+LEAST_SKILL = 0.03
+_SOUND_COVERAGE, _SOUND_FOR_TOTALS = (0.83, 0.97), 0.78
+# Student's t at 97.5%, for 3 to 19 degrees of freedom.
+_T = (3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13, 2.12, 2.11, 2.10, 2.09)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`skill` is the share by which ssol's scaled CRPS is lower than another's. `low` to `high` is its 95% interval."""
+
+    outcome: str
+    """`better`, `worse`, `level` or `too_few`."""
+    skill: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: str
+    """`better` than both baselines, `worse` than one, `level` with the better one, or `too_few` origins to tell."""
+    headline: str
+    details: list[str]
+
+    def __str__(self) -> str:
+        return " ".join([self.headline, *self.details])
+
+
+def title_of(model: str) -> str:
+    return model.replace("_", " ") if model in BASELINES else model
+
+
+def assign_periods(times: np.ndarray, horizon: int) -> np.ndarray:
+    """The period of each origin, from its time in steps. All items share the periods, as they share their shocks."""
+    distinct = np.unique(times)
+    # A stretch without origins separates forecasts no better for being longer than they are.
+    elapsed = np.concatenate(([0], np.minimum(np.diff(distinct), PERIOD_HORIZONS * horizon).cumsum()))
+    periods = int(np.clip((elapsed[-1] + horizon) // (PERIOD_HORIZONS * horizon), 1, MOST_PERIODS))
+    if len(distinct) < LEAST_ORIGINS:
+        periods = 1
+    return (elapsed * periods // (elapsed[-1] + 1))[np.searchsorted(distinct, times)]
+
+
+def compare(ours: np.ndarray, theirs: np.ndarray, cells: np.ndarray) -> Comparison:
+    """A paired t-test on the two forecasters' total losses in each period."""
+    ours, theirs, cells = ours[cells > 0], theirs[cells > 0], cells[cells > 0]
+    periods, total = len(cells), theirs.sum()
+    if periods < LEAST_PERIODS:
+        return Comparison("too_few", float(1 - ours.sum() / total) if total else None)
+    if not total:
+        return Comparison("worse" if ours.sum() else "level")
+    skill = float(1 - ours.sum() / total)
+    # The standard error of a ratio of sums, which is right too where some periods are harder than others.
+    residuals = ours - (1 - skill) * theirs
+    margin = float(_T[periods - LEAST_PERIODS] * np.sqrt(periods / (periods - 1) * np.square(residuals).sum()) / total)
+    clear = abs(skill) > max(margin, LEAST_SKILL)
+    return Comparison(("better" if skill > 0 else "worse") if clear else "level", skill, skill - margin, skill + margin)
+
+
+def difference(comparison: Comparison, rival: str) -> str:
+    """'12% lower than naive's (95% interval: 8% to 16% lower)'."""
+
+    def share(skill: float) -> str:
+        return f"{abs(skill):.{0 if abs(skill) >= 0.0995 else 1}%} {'lower' if skill >= 0 else 'higher'}"
+
+    if comparison.skill is None:
+        return f"not comparable with {title_of(rival)}'s, which is zero"
+    text = f"{share(comparison.skill)} than {title_of(rival)}'s"
+    if comparison.low is None or comparison.high is None:
+        return text
+    near, far = sorted((comparison.low, comparison.high), key=abs)
+    start = share(near).split()[0] if near * far > 0 else share(near)
+    return f"{text} (95% interval: {start} to {share(far)})"
+
+
+def hardest_baseline(comparisons: Mapping[str, Comparison]) -> str:
+    def hardest_first(name: str) -> tuple[int, float]:
+        found = comparisons[name]
+        return ("worse", "too_few", "level", "better").index(
+            found.outcome
+        ), -np.inf if found.skill is None else found.skill
+
+    return min(BASELINES, key=hardest_first)
+
+
+def judge(
+    comparisons: Mapping[str, Comparison],
+    scores: Mapping[str, float | None],
+    origins: int,
+    horizon: int,
+    weak_channels: Sequence[str],
+) -> Verdict:
+    """`origins` counts distinct times. `weak_channels` are those, among several, where a baseline is clearly ahead."""
+    rival = hardest_baseline(comparisons)
+    found, name = comparisons[rival], title_of(rival)
+    headline = {
+        "better": "ssol beats both baselines.",
+        "worse": f"The {name} baseline wins: prefer it to ssol on this data.",
+        "level": f"No skill shown: ssol is no better than the {name} baseline.",
+        "too_few": "Too few origins to tell whether ssol beats the baselines.",
+    }[found.outcome]
+    details = [f"Its error (scaled CRPS) is {difference(found, rival)}."]
+    if scores["scaled_crps"] is None:
+        return Verdict("level", "No skill shown: no value ever changes, so there is nothing to forecast.", [])
+    if found.outcome == "too_few":
+        details.append(f"That may be chance: {_shortfall(origins, horizon)}.")
+    if found.outcome == "better" and weak_channels:
+        details.append(f"A baseline did better on {listed(weak_channels, 5)}.")
+    return Verdict(found.outcome, headline, [*details, *_on_bands(scores, found.outcome != "too_few")])
+
+
+def _shortfall(origins: int, horizon: int) -> str:
+    needed = max(LEAST_PERIODS * PERIOD_HORIZONS * horizon, LEAST_ORIGINS + horizon - 1)
+    if origins < LEAST_ORIGINS:
+        return f"a verdict needs {LEAST_ORIGINS} origins, not {origins}, spread over at least {needed:,} unseen rows"
+    return f"forecasts that overlap share their errors, and a verdict needs at least {needed:,} unseen rows"
+
+
+def _on_bands(scores: Mapping[str, Any], enough_origins: bool) -> Iterator[str]:
+    held, totals = f"Its 90% bands held {scores['coverage']:.0%} of the values", scores["coverage_time_sum"]
+    if not enough_origins:
+        yield f"{held}."
+    elif scores["coverage"] < _SOUND_COVERAGE[0]:
+        yield f"{held}: they are too narrow, so allow for more than they show."
+    else:
+        yield held + (": they err on the safe side." if scores["coverage"] > _SOUND_COVERAGE[1] else ", about right.")
+        if totals < _SOUND_FOR_TOTALS:
+            yield f"Those for totals over the horizon held only {totals:.0%}, so allow for more than they show."

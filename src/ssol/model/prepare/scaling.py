@@ -1,0 +1,123 @@
+"""Between the data's units and the network's, and the bounds that paths keep to."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ssol.errors import SettingError
+from ssol.messages import listed, quoted
+
+_FENCE_RANGES = 4
+_LARGEST = 1e12
+
+
+def fence(values: np.ndarray) -> np.ndarray:
+    """[2, channel]: limits far outside the bulk of each channel.
+
+    The bulk leaves out the median's own value, or every shower in a mostly dry series would be an outlier.
+    """
+    limits = np.array([[-np.inf], [np.inf]]).repeat(values.shape[1], 1)
+    for channel, column in enumerate(values.T):
+        column = column[~np.isnan(column)]
+        median = np.median(column) if len(column) else 0.0
+        others = column[column != median]
+        if len(others) >= 20:
+            low, high = np.quantile(others, 0.02, method="higher"), np.quantile(others, 0.98, method="lower")
+            low, high = min(low, median), max(high, median)
+            limits[:, channel] = low - _FENCE_RANGES * (high - low), high + _FENCE_RANGES * (high - low)
+    return limits
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Each channel's mean and standard deviation, outliers aside. In float64, so a huge offset costs nothing."""
+
+    centre: np.ndarray
+    scale: np.ndarray
+    constant: np.ndarray
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> "Scaling":
+        low, high = fence(values)
+        kept = (values >= low) & (values <= high)
+        count = np.maximum(kept.sum(0), 1)
+        centre = np.where(kept, values, 0).sum(0) / count
+        constant = np.where(kept, values, -np.inf).max(0) <= np.where(kept, values, np.inf).min(0)
+        deviation = np.where(kept, values - centre, 0)
+        # Squares of very large or very small numbers would overflow or vanish.
+        unit = np.where(constant, 1, np.abs(deviation).max(0))
+        scale = unit * np.sqrt(np.square(deviation / unit).sum(0) / count)
+        return cls(centre, np.where(constant, np.where(centre == 0, 1, np.abs(centre)), scale), constant)
+
+    def standardise(self, values: np.ndarray) -> np.ndarray:
+        """[..., channel] in float32. Infinities are bounds, and stay."""
+        standard = (values - self.centre) / self.scale
+        return np.where(np.isinf(values), values, standard.clip(-_LARGEST, _LARGEST)).astype(np.float32)
+
+    def to_json(self) -> dict[str, list[Any]]:
+        return {name: values.tolist() for name, values in vars(self).items()}
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> "Scaling":
+        return cls(np.array(content["centre"], float), np.array(content["scale"], float), np.array(content["constant"]))
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """The user's limits for each channel. One without any is kept at or above zero if it has never been below."""
+
+    limits: np.ndarray
+    """[2, channel]"""
+    automatic: np.ndarray
+    never_negative: np.ndarray
+
+    @classmethod
+    def fit(cls, items: Sequence[np.ndarray], channels: Sequence[str], request: Any) -> "Bounds":
+        never_negative = ~np.any([(values < 0).any(0) for values in items], axis=0)
+        limits = np.array([[-np.inf], [np.inf]]).repeat(len(channels), 1)
+        return cls(limits, np.ones(len(channels), bool), never_negative).overridden(channels, request)
+
+    def overridden(self, channels: Sequence[str], request: Any) -> "Bounds":
+        """`request` is "auto", None or "none", a pair (lower, upper), "lower:upper", or those by channel name."""
+        if isinstance(request, str) and request == "auto":
+            return self
+        requests = request if isinstance(request, Mapping) else dict.fromkeys(channels, request)
+        unknown = [name for name in requests if name not in channels]
+        if unknown:
+            raise SettingError(f"Bounds were given for {listed(unknown)}; the channels are {listed(channels)}.")
+        limits, automatic = self.limits.copy(), self.automatic.copy()
+        for name, pair in requests.items():
+            if not (isinstance(pair, str) and pair == "auto"):
+                limits[:, channels.index(name)], automatic[channels.index(name)] = parse_limits(pair), False
+        return Bounds(limits, automatic, self.never_negative)
+
+    def of(self, history: np.ndarray, speaks_for_itself: bool) -> np.ndarray:
+        """[2, channel] for one item. A long item among many that is never negative needs no word from the others."""
+        at_zero = self.automatic & (self.never_negative | speaks_for_itself) & ~(history < 0).any(0)
+        return np.array((np.where(at_zero, 0.0, self.limits[0]), self.limits[1]))
+
+    def to_json(self) -> dict[str, list[Any]]:
+        limits = [[value if math.isfinite(value) else None for value in side] for side in self.limits.tolist()]
+        flags = {"automatic": self.automatic.tolist(), "never_negative": self.never_negative.tolist()}
+        return {"lower": limits[0], "upper": limits[1], **flags}
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> "Bounds":
+        limits = np.array([parse_limits(pair) for pair in zip(content["lower"], content["upper"], strict=True)]).T
+        return cls(limits, np.array(content["automatic"], bool), np.array(content["never_negative"], bool))
+
+
+def parse_limits(pair: Any) -> tuple[float, float]:
+    if pair is None or (isinstance(pair, str) and pair == "none"):
+        return -math.inf, math.inf
+    try:
+        low, high = pair.split(":") if isinstance(pair, str) else pair
+        low, high = -math.inf if low in (None, "") else float(low), math.inf if high in (None, "") else float(high)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not low < high:
+        raise SettingError(f"Bounds of {quoted(pair)} make no range; give LOWER:UPPER such as 0:100 or 0:, or none.")
+    return low, high

@@ -1,0 +1,1 @@
+"""Paths, and what can be asked of them."""

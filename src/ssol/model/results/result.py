@@ -1,0 +1,156 @@
+"""Sampled paths, and the tables made from them a block of rows at a time."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ssol.errors import SettingError
+from ssol.messages import listed, quoted
+from ssol.model.results.item_paths import ItemPaths
+from ssol.model.results.questions import Questions
+from ssol.panel.grid import Grid
+
+DEFAULT_QUANTILES = (0.05, 0.5, 0.95)
+# A result up to this size is drawn at once and kept; a larger one is drawn again, from its seed, whenever it is used.
+KEPT_CELLS = 16_000_000
+_FRAME_ROWS = 1_000_000
+
+
+def check_quantiles(levels: Any) -> tuple[float, ...]:
+    try:
+        listed_levels = (
+            levels.split(",") if isinstance(levels, str) else [levels] if isinstance(levels, Real) else levels
+        )
+        checked = tuple(dict.fromkeys(float(level) for level in listed_levels))
+    except (TypeError, ValueError):
+        checked = ()
+    if not checked or not all(0 < level < 1 for level in checked):
+        raise SettingError(f"The quantiles are {quoted(levels)}; give numbers between 0 and 1, such as 0.05,0.5,0.95.")
+    return checked
+
+
+class Result(Questions):
+    """Paths for one item or for many. `skipped` names the items that have none, and why."""
+
+    def __init__(
+        self,
+        items: Mapping[str | None, ItemPaths],
+        channels: Sequence[str],
+        grid: Grid,
+        quantiles: Sequence[float] = DEFAULT_QUANTILES,
+        skipped: Mapping[str, str] | None = None,
+    ) -> None:
+        self._items, self.channels, self.grid = dict(items), list(channels), grid
+        self.quantile_levels, self.skipped = tuple(quantiles), dict(skipped or {})
+
+    @property
+    def item_ids(self) -> list[str]:
+        """Empty if the table has no ids."""
+        return [item_id for item_id in self._items if item_id is not None]
+
+    def __getitem__(self, item_id: Any) -> Self:
+        key = str(item_id)
+        if key not in self._items:
+            cause = self.skipped.get(key) or (
+                f"the items are {listed(self.item_ids)}" if self.item_ids else "it has no ids"
+            )
+            raise KeyError(f"The result has no item {quoted(key)}: {cause}.")
+        one = object.__new__(type(self))
+        vars(one).update(vars(self), _items={key: self._items[key]})
+        return one
+
+    def __contains__(self, item_id: Any) -> bool:
+        return str(item_id) in self._items
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.item_ids)
+
+    def each(self) -> Iterator[tuple[str | None, Self]]:
+        """Every item's id and result; the id is None if the table has none."""
+        return ((item_id, self if item_id is None else self[item_id]) for item_id in self._items)
+
+    @property
+    def _only(self) -> ItemPaths:
+        if len(self._items) > 1:
+            raise SettingError(f"The result holds {len(self._items)} items; choose one with result[item_id].")
+        return next(iter(self._items.values()))
+
+    @property
+    def samples(self) -> int:
+        return next(iter(self._items.values())).shape[0]
+
+    @property
+    def paths(self) -> np.ndarray:
+        """[sample, time, channel], in float64 and the data's units."""
+        return self._only.whole()
+
+    @property
+    def timestamps(self) -> pd.Index:
+        return self._only.timestamps
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """What the model was given: the rows before a forecast, or the table with its gaps."""
+        stamps, values = self._only.history
+        return pd.DataFrame(values, index=stamps, columns=self.channels)
+
+    def blocks(self, first: int = 0, stop: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
+        """`paths` a block of rows at a time, for results too large to hold."""
+        return self._only.blocks(first, stop)
+
+    def mean(self) -> np.ndarray:
+        """[time, channel]"""
+        return self._only.summaries(self.quantile_levels)[0].copy()
+
+    def quantiles(self, levels: Any = None) -> np.ndarray:
+        """[level, time, channel]"""
+        return np.stack(self._only.summaries(self.quantile_levels if levels is None else check_quantiles(levels))[1:])
+
+    def _levels(self, quantiles: Any) -> tuple[float, ...]:
+        return self.quantile_levels if quantiles is None else check_quantiles(quantiles)
+
+    def _labels(self, item_id: str | None, stamps: pd.Index, repeat: int) -> dict[str, Any]:
+        names = pd.array(self.channels, dtype="str")
+        channel = names.take(np.tile(np.arange(len(names)).repeat(repeat), len(stamps)))
+        labels = {"timestamp": stamps.repeat(len(names) * repeat), "channel": channel}
+        return labels if item_id is None else {"item_id": item_id, **labels}
+
+    def frames(self, quantiles: Any = None) -> Iterator[pd.DataFrame]:
+        """`to_frame()` in pieces."""
+        levels = self._levels(quantiles)
+        names = ["mean", *(np.format_float_positional(level) for level in levels)]
+        step = max(1, _FRAME_ROWS // len(self.channels))
+        for item_id, item in self._items.items():
+            summaries = item.summaries(levels)
+            for rows in (slice(first, first + step) for first in range(0, item.shape[1], step)):
+                columns = {name: values[rows].ravel() for name, values in zip(names, summaries, strict=True)}
+                yield pd.DataFrame(self._labels(item_id, item.timestamps[rows], 1) | columns)
+
+    def to_frame(self, quantiles: Any = None) -> pd.DataFrame:
+        """One row for each item, time and channel, with the mean and the quantiles."""
+        return pd.concat(self.frames(quantiles), ignore_index=True)
+
+    def path_frames(self) -> Iterator[pd.DataFrame]:
+        """Every path's every value, as a long table in pieces."""
+        step = max(1, _FRAME_ROWS // (len(self.channels) * self.samples))
+        for item_id, item in self._items.items():
+            for rows, block in item.blocks():
+                for first in range(0, block.shape[1], step):
+                    values = block[:, first : first + step].transpose(1, 2, 0)
+                    labels = self._labels(item_id, item.timestamps[rows][first : first + step], self.samples)
+                    ids = np.broadcast_to(np.arange(self.samples), values.shape)
+                    yield pd.DataFrame(labels | {"sample_id": ids.ravel(), "value": values.ravel()})
+
+    def keep_if_small(self) -> Self:
+        if sum(math.prod(item.shape) for item in self._items.values()) <= KEPT_CELLS:
+            for item in self._items.values():
+                item.whole()
+        return self
+
+    def __repr__(self) -> str:
+        items = f"{len(self._items)} items, " if self.item_ids else ""
+        return f"<{type(self).__name__}: {items}{self.samples} paths of {len(self.channels)} channels>"

@@ -1,0 +1,89 @@
+"""Choosing channels, items and a period of a result, as questions and pictures do."""
+
+import datetime
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssol.errors import SettingError
+from ssol.messages import listed, quoted
+from ssol.panel.grid import Grid
+
+CALENDAR_PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
+_ISO = re.compile(r"\d{4}(-\d\d(-\d\d([ T]\d\d.*)?)?)?")
+
+
+class OutsideError(SettingError):
+    """A period reaches beyond one item's rows."""
+
+
+def choose_names(wanted: Any, names: Sequence[str], what: str) -> list[str]:
+    """`wanted` is None for all, one name, a list, or names separated by commas."""
+    if wanted is None:
+        return list(names)
+    if isinstance(wanted, str):
+        wanted = [wanted] if wanted in names else [part.strip() for part in wanted.split(",")]
+    chosen, present = list(dict.fromkeys(map(str, wanted if isinstance(wanted, Iterable) else [wanted]))), set(names)
+    if (absent := [name for name in chosen if name not in present]) or not chosen:
+        cure = f"choose from {listed(names)}" if names else f"the table has no {what}s, so leave that out"
+        raise SettingError(f"There is no {what} {listed(absent) if chosen else 'in that list'}; {cure}.")
+    return chosen
+
+
+def choose_rows(timestamps: pd.Index, grid: Grid, start: Any = None, end: Any = None) -> slice:
+    """The rows from `start` to `end`, both included, so that a date stands for its whole day.
+
+    `"+2d"` or `"+48"` is that long after the first row begins. A period that sticks out is refused, since a total of
+    part of it would pass for the whole.
+    """
+    if start is None and end is None:
+        return slice(0, len(timestamps))
+    around = grid.shifted(timestamps[0], np.array([-1])).append([timestamps, grid.after(timestamps[-1], 1)])
+    first = 0 if start is None else _edge(around, grid, start, "left")
+    stop = len(timestamps) if end is None else _edge(around, grid, end, "right")
+    span = f"the paths run from {timestamps[0]} to {timestamps[-1]}"
+    if not (0 <= first < len(timestamps) and 0 < stop <= len(timestamps)):
+        raise OutsideError(f"The period reaches beyond the paths: {span}; choose a start and an end within that.")
+    if first >= stop:
+        raise SettingError(f"The period holds no row: {span}, {grid.describe()}; give a start that is before its end.")
+    return slice(first, stop)
+
+
+def _edge(around: pd.Index, grid: Grid, when: Any, side: str) -> int:
+    what = "start" if side == "left" else "end"
+    if isinstance(when, str) and when.startswith("+"):
+        return 0 if when == "+0" else grid.steps(when[1:], what)
+    try:
+        if grid.freq is None:
+            return int(around.get_slice_bound(int(str(when)), side)) - 1
+        if isinstance(when, datetime.date) and not isinstance(when, datetime.datetime):
+            when = when.isoformat()
+        if not (_ISO.fullmatch(when) if isinstance(when, str) else isinstance(when, datetime.datetime | np.datetime64)):
+            raise ValueError(when)
+        stamp = pd.Timestamp(when)
+        if stamp.tz is not None:
+            return int(around.searchsorted(stamp, side)) - 1
+        # On the wall clock, where an hour may come twice: a period takes in both.
+        wall = around.tz_localize(None)
+        if side == "left":
+            return int((wall >= stamp).argmax() if wall[-1] >= stamp else len(wall)) - 1
+        last = pd.Period(when).end_time if isinstance(when, str) and len(when) <= len("2000-01-01") else stamp
+        return int(np.flatnonzero(wall <= last).max(initial=-1))
+    except (ValueError, TypeError, OverflowError):
+        form = "a row number" if grid.freq is None else "a time such as 2024-03-01 or '2024-03-01 18:00'"
+        raise SettingError(f"Cannot use {quoted(when)} as the {what}; give {form}, or a lead such as +24.") from None
+
+
+def split_rows(timestamps: pd.Index, grid: Grid, per: Any) -> np.ndarray:
+    """The row at which each part begins. `per` is None, one of CALENDAR_PERIODS, a count of steps or a duration."""
+    if per is None:
+        return np.zeros(1, int)
+    if not (isinstance(per, str) and per in CALENDAR_PERIODS):
+        return np.arange(0, len(timestamps), 1 if per == "step" else grid.steps(per, "length of a part"))
+    if grid.freq is None:
+        raise SettingError(f"The table has no time column, so it has no {per}s; give a count of rows.")
+    periods = timestamps.tz_localize(None).to_period(CALENDAR_PERIODS[per]).asi8
+    return np.flatnonzero(np.r_[True, np.diff(periods) > 0])

@@ -1,0 +1,1 @@
+"""Each gives every hidden cell its quantiles."""

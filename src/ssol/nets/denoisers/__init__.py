@@ -1,0 +1,1 @@
+"""Bases, the frequency-aware block and its folded form."""

@@ -1,0 +1,1 @@
+"""What a run of a feed decides and does."""

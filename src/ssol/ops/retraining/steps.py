@@ -1,0 +1,175 @@
+"""One run of one feed, in the three steps that the flow makes tasks of: `prepare`, `hold_contest` and `conclude`.
+
+Whatever can fail comes before the alias moves, so a run that fails or is killed leaves the old champion serving.
+"""
+
+import contextlib
+import hashlib
+import re
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ssol.errors import SettingError
+from ssol.files import atomic_path
+from ssol.model.model import Model
+from ssol.ops.retraining import hindsight
+from ssol.ops.retraining.contest import Champion, Contest, Outcome, hold_contest, judge, plan_contest, unpack
+from ssol.ops.retraining.decisions import Report
+from ssol.ops.retraining.feeds import PATHS, Feed, digest
+from ssol.ops.retraining.journal import Entry, Journal
+from ssol.ops.retraining.registry import Registry, Version, mlflow_errors, open_store
+from ssol.ops.retraining.snapshot import IF_MEANT, take_snapshot
+from ssol.ops.runtime.watchdog import Watchdog
+from ssol.ops.tracking import TrackedRun
+from ssol.tables import write_table
+
+SETTINGS_FILE = "feed.json"
+_NO_BEARING = (*PATHS, "horizon", "device", "cron", "cron_timezone")
+
+
+class FeedRun:
+    """With `replace`, the champion and the earlier runs count for nothing, and a new champion is trained."""
+
+    def __init__(self, feed: Feed, journal: Journal, run: TrackedRun, *, replace: bool = False) -> None:
+        self.feed, self.journal, self.run, self.replace = feed, journal, run, replace
+        self.registry = Registry(journal.store, feed.name)
+        self.version = self.registry.find()
+        self.champion: Champion | None = None
+        self.entries: list[Entry] = []
+        self.contest: Contest | None = None
+
+    def prepare(self) -> Contest | None:
+        """Snapshot and check the table. Returns the contest to hold, if there is to be one."""
+        feed = self.feed
+        self.run.log_settings({"feed": feed.settings()})
+        feed.check_out()
+        if self.version is not None and not self.replace:
+            self.champion, self.entries = self.registry.open(self.version), self.journal.entries(hindsight.RECALLED)
+        last, schema = next(iter(self.entries), None), self.champion.model.schema if self.champion else None
+        self.snapshot = take_snapshot(feed, schema, last.extent if last else None)
+        self.run.client.set_tag(self.run.id, "data_sha256", hashlib.sha256(self.snapshot.content).hexdigest())
+        self.run.log_scores({"rows": self.snapshot.extent.rows})
+        horizon = self.snapshot.panel.grid.steps(feed.horizon)
+        if self.champion and horizon != self.champion.model.horizon:
+            raise SettingError(
+                f"The champion forecasts {self.champion.model.horizon} steps, not {horizon}; keep that or, {IF_MEANT}."
+            )
+        settings = {key: value for key, value in feed.settings().items() if key not in _NO_BEARING}
+        self.fingerprint = digest([self.snapshot.digest(), settings])
+        if last is not None and last.fingerprint == self.fingerprint:
+            self.report = Report(feed.name, "unchanged", [f"Nothing is new since {last.extent.end_shown}."])
+        elif isinstance(plan := plan_contest(feed, self.snapshot, self.champion), str):
+            self.report = Report(feed.name, "kept", [plan])
+        else:
+            self.contest = plan
+        return self.contest
+
+    def conclude(self, outcome: Outcome | None) -> Report:
+        """Register the challenger, if there is one; decide; and issue the champion's forecast."""
+        if outcome is not None:
+            challenger = unpack(outcome.challenger)
+            registered = self._register(challenger)
+            self.report = self._decide(outcome, registered)
+            if self.report.decision != "rejected":
+                return self.issue(challenger, registered)
+        assert self.champion is not None and self.version is not None
+        if self.report.decision == "unchanged" and self._forecast_stands(self.version):
+            self.report.champion = self.version.number
+            self.journal.record(self.run, self.report)
+            return self.report
+        return self.issue(self.champion.model, self.version)
+
+    def _register(self, challenger: Model) -> Version:
+        from ssol.ops.bundling import save_mlflow_model
+
+        assert self.contest is not None
+        self.run.log_model(challenger)
+        self.run.client.set_tag(self.run.id, "start", "cold" if self.contest.why_cold else "warm")
+        with TemporaryDirectory(prefix="ssol-") as scratch:
+            save_mlflow_model(challenger, self.snapshot.panel, Path(scratch) / "model")
+            return self.registry.register(self.run, Path(scratch) / "model", self.contest.lineage)
+
+    def _decide(self, outcome: Outcome, challenger: Version) -> Report:
+        assert self.contest is not None
+        if self.version is None:
+            decision, reasons = "first", ["The feed had no champion, so its first model becomes one."]
+        elif self.replace:
+            decision, reasons = "replaced", [f"Version {self.version.number} was replaced on request, with no contest."]
+        else:
+            wins, reasons = False, ["No whole window of the unseen rows could be scored."]
+            if outcome.scores:
+                wins, reasons = judge(outcome.scores["champion"], outcome.scores["challenger"])
+                windows = outcome.scores["champion"]["windows"]
+                reasons.append(f"Both were scored on {windows:,} windows of the latest rows, which neither had seen.")
+            start = f"a cold start, as {why}" if (why := self.contest.why_cold) else "a warm start from the champion"
+            reasons.append(f"The challenger is version {challenger.number}, and had {start}.")
+            decision = "promoted" if wins else "rejected"
+        return Report(self.feed.name, decision, reasons, challenger=challenger.number, scores=outcome.scores)
+
+    def _forecast_stands(self, champion: Version) -> bool:
+        out, last = Path(self.feed.out), self.entries[0]
+        return last.version == champion.number and out.is_file() and _sha256(out) == last.forecast_sha256
+
+    def issue(self, model: Model, version: Version) -> Report:
+        """Write `model`'s forecast, and make `version` the champion if it is not yet."""
+        feed, report, panel, out = self.feed, self.report, self.snapshot.panel, Path(self.feed.out).resolve()
+        forecast = model.forecast(panel, samples=feed.samples, seed=feed.seed, quantiles=feed.quantiles)
+        report.champion, report.forecast = version.number, feed.out
+        report.past = hindsight.recall(self.run, self.entries, panel)
+        hindsight.keep_forecast(self.run, forecast)
+        self.run.client.log_dict(self.run.id, feed.settings(), SETTINGS_FILE)
+        if version != self.version:
+            self._keep_snapshot()
+        _remove_leftovers(out)
+        with contextlib.ExitStack() as undo:
+            with atomic_path(out) as staged:
+                write_table(forecast.frames(), staged)
+                self.journal.record(self.run, report)
+                host, extent = socket.gethostname(), self.snapshot.extent
+                self.journal.enter(Entry(self.run.id, host, self.fingerprint, extent, version.number, _sha256(staged)))
+                if version != self.version:
+                    self.registry.promote(version, self.version)
+                    undo.callback(self.registry.point_at, self.version)
+            undo.pop_all()
+        return report
+
+    def _keep_snapshot(self) -> None:
+        with TemporaryDirectory(prefix="ssol-") as scratch:
+            copy = Path(scratch) / f"table{''.join(Path(self.feed.data).suffixes[-2:])}"
+            copy.write_bytes(self.snapshot.content)
+            self.run.log_file(copy, "snapshot")
+
+
+def _remove_leftovers(out: Path) -> None:
+    """The forecasts that killed runs had staged."""
+    for path in out.parent.glob(".*"):
+        if re.fullmatch(rf"(\.[0-9a-f]{{12}}-)+{re.escape(out.name)}", path.name):
+            path.unlink(missing_ok=True)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextlib.contextmanager
+def feed_run(
+    feed: Feed, *, replace: bool = False, tags: dict[str, Any] | None = None, watchdog: Watchdog | None = None
+) -> Iterator[tuple[FeedRun, list[str]]]:
+    """The feed's turn and its MLflow run, with the Prefect flow runs of earlier runs that were killed."""
+    with mlflow_errors():
+        journal = Journal(open_store(create=True), feed.name)
+        with journal.turn():
+            killed = journal.close_abandoned()
+            with journal.run(tags or {}, watchdog) as run:
+                yield FeedRun(feed, journal, run, replace=replace), killed
+
+
+def retrain(feed: Feed, *, replace: bool = False) -> Report:
+    """One whole run in this process, without Prefect."""
+    with feed_run(feed, replace=replace) as (run, _):
+        contest = run.prepare()
+        return run.conclude(hold_contest(contest) if contest else None)

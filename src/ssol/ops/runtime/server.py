@@ -1,0 +1,64 @@
+"""The Prefect server that flows report to: the one that is configured, or else one of our own on loopback."""
+
+import logging
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from filelock import FileLock
+
+from ssol.errors import SsolError
+from ssol.ops.runtime.environment import require
+from ssol.ops.runtime.processes import LOOPBACK, free_port, guarded, sigterm_as_interrupt, wait_until_serving
+
+
+@contextmanager
+def prefect_server(*, ui: bool = False, port: int | None = None) -> Iterator[str]:
+    """Yield the API's address, which flows in this process and in its children then use.
+
+    Prefect's own temporary server would do for one flow, but it fires no schedule and gives up after 20 seconds.
+    """
+    require("prefect")
+    from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+    with ExitStack() as stack:
+        stack.enter_context(sigterm_as_interrupt())
+        url = os.environ.get("PREFECT_API_URL") or get_current_settings().api.url
+        if not url:
+            url = os.environ["PREFECT_API_URL"] = _start(stack, get_current_settings().home, ui, port or free_port())
+            stack.callback(os.environ.pop, "PREFECT_API_URL", None)
+            stack.callback(_send_what_is_queued)
+        stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
+        yield url
+
+
+def _start(stack: ExitStack, home: Path, ui: bool, port: int) -> str:
+    url = f"http://{LOOPBACK}:{port}/api"
+    command = [sys.executable, "-m", "prefect", "server", "start", "--host", LOOPBACK, "--port", port]
+    command += ["--analytics-off", "--ui" if ui else "--no-ui"]
+    log = stack.enter_context(TemporaryFile())  # noqa: SIM115
+    home.mkdir(parents=True, exist_ok=True)
+    # Two servers that create or migrate one database at once would break it.
+    with FileLock(home / "start.lock"):
+        process = stack.enter_context(
+            guarded(command, stdout=log, stderr=subprocess.STDOUT, env=os.environ | {"PREFECT_API_URL": url})
+        )
+        if wait_until_serving(f"{url}/health", process):
+            return url
+    log.seek(0)
+    cause = " ".join(log.read().decode(errors="replace").split())[-300:]
+    raise SsolError(f"The Prefect server did not start ({cause}); start one yourself and set PREFECT_API_URL.")
+
+
+def _send_what_is_queued() -> None:
+    """Logs and task states go in the background, and would otherwise meet a stopped server at exit."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # it warns of every wait
+    APILogWorker.drain_all(timeout=60)
+    EventsWorker.drain_all(timeout=60)

@@ -1,0 +1,95 @@
+"""A table after reading: one or more items on a regular grid."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssol.errors import DataError
+from ssol.panel.grid import Grid, zone_name
+
+ID_COLUMN, TIME_COLUMN = "item_id", "timestamp"
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """One series. `ahead` holds the trailing rows in which only known columns are filled."""
+
+    id: str | None
+    timestamps: pd.Index
+    values: np.ndarray  # float64 [time, channel], NaN in gaps
+    known: pd.DataFrame | None = None
+    ahead: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a fitted model needs of a history."""
+
+    channels: tuple[str, ...]
+    grid: Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """`targets` are the channels to forecast (all, if none is given); `warnings` the notes not to be missed."""
+
+    items: tuple[Item, ...]
+    channels: tuple[str, ...]
+    targets: tuple[str, ...] = ()
+    known: tuple[str, ...] = ()
+    grid: Grid = field(default_factory=Grid)
+    has_ids: bool = False
+    notes: tuple[str, ...] = ()
+    empty_channels: tuple[str, ...] = ()
+    skipped: dict[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    _origin: Any = field(default=None, repr=False)  # the reader's own record, or a callable that reads the panel afresh
+
+    def __post_init__(self) -> None:
+        if not self.targets:
+            object.__setattr__(self, "targets", self.channels)
+
+    @property
+    def origin(self) -> Any:
+        """Where the cells came from, for the functions of `tables` that give the table back."""
+        return self._origin().origin if callable(self._origin) else self._origin
+
+    @classmethod
+    def from_array(cls, values: Any, channels: Any, start: Any = None, freq: str | None = None) -> "Panel":
+        """Rows as they stand, one step apart from `start`, with no repairs."""
+        values, names = np.asarray(values, dtype=np.float64), tuple(map(str, channels))
+        if values.ndim != 2 or values.shape[1] != len(names):
+            raise DataError(f"Values of shape {values.shape} do not fit {len(names)} channels; give [time, channel].")
+        if start is None or freq is None:
+            return cls((Item(None, pd.RangeIndex(len(values)), values),), names)
+        start = pd.Timestamp(start)
+        grid = Grid(freq, start.tz and zone_name(start.tz))
+        return cls((Item(None, grid.shifted(start, np.arange(len(values))), values),), names, grid=grid)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The cleaned table: id, time, the targets and the known columns, with the rows that lie ahead."""
+        chosen = pd.Index(self.channels).get_indexer(self.targets)
+        stamps, blocks, known = [], [], []
+        for item in self.items:
+            ahead = [] if item.ahead is None else [item.ahead]
+            stamps.append(item.timestamps.append(ahead[0].index) if ahead else item.timestamps)
+            blocks += [item.values[:, chosen], *(np.full((len(rows), len(chosen)), np.nan) for rows in ahead)]
+            known += [] if item.known is None else [item.known, *ahead]
+        frame = pd.DataFrame(np.concatenate(blocks), columns=list(self.targets), copy=False)
+        if known:
+            frame = pd.concat([frame, pd.concat(known, ignore_index=True)], axis=1)
+        frame = frame.rename(columns={name: f"{name}_" for name in (ID_COLUMN, TIME_COLUMN)})
+        frame.insert(0, TIME_COLUMN, stamps[0].append(stamps[1:]))
+        if self.has_ids:
+            ids = pd.array([item.id for item in self.items], dtype="str")
+            frame.insert(0, ID_COLUMN, ids.repeat([len(index) for index in stamps]))
+        return frame
+
+
+def log_notes(panel: Panel) -> None:
+    """Send the notes to the logger "ssol": warnings as such, the rest as information."""
+    for note in panel.notes:
+        logging.getLogger("ssol").log(logging.WARNING if note in panel.warnings else logging.INFO, "%s", note)

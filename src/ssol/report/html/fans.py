@@ -1,0 +1,98 @@
+"""Fans for a page: taken from a result, and packed for the browser."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssol.messages import printable
+from ssol.model.backtest.scoring import stamp_text
+from ssol.model.inference.fills import Imputation
+from ssol.model.inference.forecasts import Forecast
+from ssol.model.results.fans import MOST_VALUES, Fan, context_rows, curves_of, make_room
+from ssol.model.results.result import Result
+from ssol.panel.grid import wall_micros
+
+_STRETCH_ROWS, _LEAST_STRETCH, _MOST_STRETCHES = 1500, 48, 30
+_LONGEST_NAME = 100
+
+
+def short_name(name: str) -> str:
+    return printable(name if len(name) <= _LONGEST_NAME else f"{name[:70]}…{name[-29:]}")
+
+
+def _curves(result: Result, first: int, stop: int, channels: int) -> np.ndarray:
+    parts = [
+        curves_of(block[:, max(0, first - rows.start) : stop - rows.start, :channels])
+        for rows, block in result.blocks(first, stop)
+    ]
+    return np.concatenate(parts, axis=1)
+
+
+def forecast_fans(result: Forecast) -> Iterator[Fan]:
+    items = list(result.each())
+    steps = len(items[0][1].timestamps)
+    context = context_rows(steps, min(result.grid.calendar_cycles(), default=1))
+    room = make_room(len(items), len(result.channels), context, steps, 1)
+    for item_id, one in items[: room.items]:
+        history = one.history.iloc[-context:, : room.channels]
+        actual = np.concatenate((history.to_numpy(), np.full((steps, room.channels), np.nan)))
+        yield Fan(item_id, history.index.append(one.timestamps), actual, _curves(one, 0, steps, room.channels))
+
+
+def imputation_fans(result: Imputation) -> Iterator[Fan]:
+    """The whole table in stretches, or where that is too much, the items and stretches with the most gaps."""
+    items, channels = list(result.each()), len(result.channels)
+    longest = max(len(one.timestamps) for _, one in items)
+    steps = min(longest, _STRETCH_ROWS, max(_LEAST_STRETCH, MOST_VALUES // (10 * channels * len(items))))
+    room = make_room(len(items), channels, 0, steps, _MOST_STRETCHES)
+    if room.items < len(items):
+        items.sort(key=lambda item: -item[1].gaps.sum())
+    for item_id, one in items[: room.items]:
+        starts, history = np.arange(0, len(one.timestamps), steps), one.history.to_numpy()
+        gaps = np.add.reduceat(one.gaps[:, : room.channels].sum(1), starts)
+        for first in np.sort(starts[np.argsort(-gaps, kind="stable")[: room.fans]]).tolist():
+            rows = slice(first, first + steps)
+            curves = _curves(one, first, min(first + steps, len(history)), room.channels)
+            yield Fan(item_id, one.timestamps[rows], history[rows, : room.channels], curves)
+
+
+def _base64(values: np.ndarray, dtype: str) -> str:
+    return base64.b64encode(values.astype(dtype).tobytes()).decode()
+
+
+def _pack(fan: Fan, bits: int) -> dict[str, Any]:
+    """Each channel's values as whole steps above its lowest. The largest whole number stands for a gap."""
+    values = np.concatenate((fan.actual, *fan.curves)).T
+    low, high = np.nan_to_num(np.fmin.reduce(values, axis=1)), np.nan_to_num(np.fmax.reduce(values, axis=1))
+    gap = 2**bits - 1
+    step = np.where(high > low, (high - low) / (gap - 1), 0)
+    counts = np.rint((values - low[:, None]) / np.where(step > 0, step, 1)[:, None]).clip(0, gap - 1)
+    stamps, steps = fan.timestamps, fan.curves.shape[1]
+    dated = isinstance(stamps, pd.DatetimeIndex)
+    first = stamp_text(stamps[-steps])
+    return {
+        "label": first if len(stamps) > steps else f"{first} to {stamp_text(stamps[-1])}",
+        "dated": dated,
+        "stamps": _base64(wall_micros(stamps) / 1000 if dated else np.asarray(stamps), "<f8"),
+        "steps": steps,
+        "curves": len(fan.curves),
+        "low": _base64(low, "<f8"),
+        "step": _base64(step, "<f8"),
+        "values": _base64(np.nan_to_num(counts, nan=gap), f"<u{bits // 8}"),
+    }
+
+
+def pack_fans(fans: Sequence[Fan], channels: Sequence[str]) -> dict[str, Any]:
+    """Sixteen bits are finer than any screen. Where there is room for 32, an outlier cannot coarsen the rest."""
+    bits = 32 if sum(fan.actual.size + fan.curves.size + 2 * len(fan.actual) for fan in fans) < MOST_VALUES / 2 else 16
+    items: dict[str | None, list[dict[str, Any]]] = {}
+    for fan in fans:
+        items.setdefault(fan.item_id, []).append(_pack(fan, bits))
+    return {
+        "bits": bits,
+        "channels": [short_name(name) for name in channels[: fans[0].actual.shape[1] if fans else 0]],
+        "items": [{"name": short_name(item_id or ""), "fans": packed} for item_id, packed in items.items()],
+    }

@@ -1,0 +1,179 @@
+"""The fan chart and the picture of filled gaps, in matplotlib."""
+
+import io
+import logging
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ssol.files import PathLike, atomic_path
+from ssol.messages import printable
+from ssol.model.results.result import Result
+from ssol.report.static.panels import View, describe_choice, gaps_of
+from ssol.scoring.quantiles import band_quantiles, sorted_last
+
+_INK, _FAINT, _BLUE, _ORANGE = "#22272e", "#6e7781", "#1f63b5", "#d9730d"
+_PATHS_SHOWN, _LEAST_HISTORY, _LONGEST_LABEL = 3, 48, 70
+# By the ticks' spacing, from years to seconds: a tick, a tick that begins the next larger unit, and the axis's corner.
+_DATE_FORMATS: dict[str, Any] = {
+    "formats": ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"],
+    "zero_formats": ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
+    "offset_formats": ["", "", "%Y", "%Y", "%d %b %Y", "%d %b %Y %H:%M"],
+}
+_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+class _NotebookFigure(Figure):
+    """Shows itself in a notebook even though pyplot, which keeps figures alive, never saw it."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+@dataclass(frozen=True, eq=False)
+class _Fan:
+    """One channel. `bands` has each band's label and edges, the widest first."""
+
+    median: np.ndarray
+    bands: list[tuple[str, np.ndarray, np.ndarray]]
+    paths: np.ndarray
+
+
+def draw_figure(result: Result, views: list[View], title: str | None) -> Figure:
+    count, filling = sum(len(view.channels) for view in views), gaps_of(views[0].result) is not None
+    columns = 1 if count <= 4 else 2 if count <= 16 else 3
+    rows = -(-count // columns)
+    size = (6.5 + 3.25 * columns, 0.9 + rows * (3.2 if count == 1 else 2.0))
+    figure = _NotebookFigure(figsize=size, layout="constrained", facecolor="white")
+    for view in views:
+        for name, fan in zip(view.channels, _fans(view), strict=True):
+            axes = figure.add_subplot(rows, columns, len(figure.axes) + 1)
+            (_draw_gaps if filling else _draw_forecast)(axes, view, name, fan)
+            _dress(axes, view, name)
+    heading = _heading(result, views, filling) if title is None else title
+    figure.suptitle(printable(heading), x=0.008, ha="left", fontsize=12, color=_INK, **_TEXT)
+    legend = {
+        text: handle for axes in figure.axes for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=len(legend), frameon=False, fontsize=9)
+    return figure
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    kind = Path(path).name.lower().rpartition(".")[2]
+    # An SVG keeps its text as text, for the viewer's fonts, and is the same from one run to the next.
+    style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ssol"})
+    with atomic_path(path) as temporary, style, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        figure.savefig(temporary, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None)
+    if kind == "png" and any("missing from font" in str(warning.message) for warning in caught):
+        logging.getLogger("ssol").warning("The picture's font lacks some letters of the names; .svg shows them all.")
+
+
+def _heading(result: Result, views: list[View], filling: bool) -> str:
+    steps = len(views[0].result.timestamps)
+    what = "Filled gaps" if filling else f"Forecast of {steps:,} step{'s' * (steps > 1)}"
+    if filling and len(views) == 1:
+        shown = views[0].rows.stop - views[0].rows.start
+        what += f" in {shown:,} of {steps:,} rows" if shown < steps else ""
+    return "  ·  ".join(filter(None, (what, result.grid.describe(), describe_choice(result, views))))
+
+
+def _fans(view: View) -> list[_Fan]:
+    """Only the rows in view are drawn, so a picture of a huge result is cheap."""
+    result, rows = view.result, view.rows
+    low, high = min(result.quantile_levels), max(result.quantile_levels)
+    pairs = [(low, high) if low < 0.5 < high else (0.05, 0.95)]
+    pairs += [(0.25, 0.75)] if pairs[0][0] < 0.25 and pairs[0][1] > 0.75 else []
+    places, quantiles, paths = [result.channels.index(name) for name in view.channels], [], []
+    for held, block in result.blocks(rows.start, rows.stop):
+        part = block[:, max(0, rows.start - held.start) : rows.stop - held.start, places]
+        quantiles.append(band_quantiles(sorted_last(part, 0), [0.5, *np.ravel(pairs)]))
+        paths.append(part[: 2 * _PATHS_SHOWN : 2].copy())  # a path's neighbour is its mirror image
+    labels = [f"{100 * (b - a):.4g}% band" if np.isclose(a + b, 1) else f"{100 * a:g}–{100 * b:g}%" for a, b in pairs]
+    return [
+        _Fan(levels[0], list(zip(labels, levels[1::2], levels[2::2], strict=True)), drawn)
+        for levels, drawn in zip(
+            np.concatenate(quantiles).transpose(1, 2, 0), np.concatenate(paths, 1).transpose(2, 0, 1), strict=True
+        )
+    ]
+
+
+def _positions(stamps: pd.Index) -> np.ndarray:
+    if not isinstance(stamps, pd.DatetimeIndex):
+        return np.asarray(stamps, float)
+    return date2num((stamps if stamps.tz is None else stamps.tz_convert(None)).to_numpy())
+
+
+def _draw_observed(axes: Axes, x: np.ndarray, values: np.ndarray) -> None:
+    present = np.pad(~np.isnan(values), 1)
+    alone = present[1:-1] & ~present[:-2] & ~present[2:]
+    axes.plot(x, values, color=_INK, lw=1.1, marker="o", ms=1.6, markevery=alone.tolist(), label="observed", zorder=4)
+
+
+def _draw_fan(axes: Axes, x: np.ndarray, fan: _Fan, shown: np.ndarray) -> None:
+    for (label, low, high), alpha in zip(fan.bands, (0.17, 0.25), strict=False):
+        axes.fill_between(x, low, high, where=shown.tolist(), color=_BLUE, alpha=alpha, lw=0, label=label)
+    axes.plot(x, np.where(shown, fan.median, np.nan), color=_BLUE, lw=1.5, label="median", zorder=3)
+    axes.plot(x, np.where(shown, fan.paths, np.nan).T, color=_ORANGE, lw=0.6, alpha=0.6, label="single paths")
+
+
+def _draw_forecast(axes: Axes, view: View, name: str, fan: _Fan) -> None:
+    stamps = view.result.timestamps[view.rows]
+    x = _positions(stamps)
+    if view.rows.start == 0:
+        history = view.result.history[name].iloc[-max(3 * len(stamps) // 2, _LEAST_HISTORY) :]
+        before, last = _positions(history.index), history.iloc[-1]
+        _draw_observed(axes, before, history.to_numpy())
+        axes.axvline(before[-1], color=_FAINT, lw=0.7, ls=":")
+        # The fan opens from the last value, which also gives a single step some width.
+        opened = lambda values: np.insert(values, 0, values[..., 0] if np.isnan(last) else last, axis=-1)  # noqa: E731
+        bands = [(label, opened(low), opened(high)) for label, low, high in fan.bands]
+        x, fan = np.r_[before[-1], x], _Fan(opened(fan.median), bands, opened(fan.paths))
+    _draw_fan(axes, x, fan, np.ones(len(x), bool))
+
+
+def _draw_gaps(axes: Axes, view: View, name: str, fan: _Fan) -> None:
+    observed = view.result.history[name].iloc[view.rows]
+    x, gaps = _positions(observed.index), np.pad(observed.isna().to_numpy(), 1)
+    _draw_observed(axes, x, observed.to_numpy())
+    if gaps.any():
+        _draw_fan(axes, x, fan, gaps[:-2] | gaps[1:-1] | gaps[2:])
+        axes.plot(x[gaps[1:-1]], fan.median[gaps[1:-1]], "o", color=_BLUE, ms=2.2, label="filled", zorder=5)
+
+
+def _shortened(text: str) -> str:
+    text = printable(text)
+    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
+
+
+def _dress(axes: Axes, view: View, name: str) -> None:
+    label = name if view.item_id is None else f"{view.item_id}  ·  {name}"
+    axes.set_title(_shortened(label), loc="left", fontsize=10, fontweight="bold", color=_INK, pad=4, **_TEXT)
+    axes.margins(x=0.005)
+    axes.grid(axis="y", color="#e6e9ed", lw=0.7)
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color("#c4cad1")
+    axes.tick_params(labelsize=8.5, colors=_FAINT, length=2)
+    axes.ticklabel_format(axis="y", scilimits=(-4, 7))
+    stamps = view.result.timestamps
+    if isinstance(stamps, pd.DatetimeIndex):
+        locator = AutoDateLocator(tz=stamps.tz, minticks=3, maxticks=9)
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=stamps.tz, **_DATE_FORMATS))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.get_offset_text().set_fontsize(8.5)

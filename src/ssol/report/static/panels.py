@@ -1,0 +1,82 @@
+"""What a picture of a result shows, when there is not room for all of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ssol.errors import SettingError
+from ssol.messages import counted
+from ssol.model.results.result import Result
+from ssol.model.results.selection import choose_names, choose_rows
+
+USUAL_PANELS, MOST_PANELS = 8, 48
+_GAP_ROWS, _MOST_ROWS = 240, 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One item's share of a picture: a panel for each of `channels`, over `rows`."""
+
+    item_id: str | None
+    result: Result
+    channels: list[str]
+    rows: slice
+
+
+def gaps_of(result: Result) -> np.ndarray | None:
+    """[time, channel] for one item of an imputation; None for a forecast."""
+    return getattr(result, "gaps", None)
+
+
+def choose_panels(
+    result: Result, channels: Any = None, items: Any = None, start: Any = None, end: Any = None
+) -> list[View]:
+    """Whatever is named is shown. Otherwise the first few are, or those with the most gaps."""
+    names = choose_names(channels, result.channels, "channel")
+    ids: list[Any] = choose_names(items, result.item_ids, "item") or [None]
+    if items is None:
+        ids.sort(key=lambda item_id: -_count_gaps(result, item_id))
+        ids = ids[: max(1, USUAL_PANELS // (len(names) if channels is not None else min(len(names), 2)))]
+    room = len(names) if channels is not None else max(1, USUAL_PANELS // len(ids))
+    if (count := len(ids) * min(room, len(names))) > MOST_PANELS:
+        raise SettingError(f"A picture holds {MOST_PANELS} panels, not {count}; name fewer, or write an .html page.")
+    views = []
+    for item_id in ids:
+        one, shown = result if item_id is None else result[item_id], names
+        rows, gaps = choose_rows(one.timestamps, one.grid, start, end), gaps_of(one)
+        if gaps is not None:
+            gaps = gaps[:, [one.channels.index(name) for name in names]]
+            rows = _busiest_rows(gaps) if start is None and end is None else rows
+            if rows.stop - rows.start > _MOST_ROWS:
+                raise SettingError(f"A picture of gaps holds {_MOST_ROWS:,} rows; choose a shorter period.")
+            if channels is None and (counts := gaps[rows].sum(0)).any():
+                merit = np.minimum(counts, rows.stop - rows.start - counts + 0.5)
+                shown = [names[at] for at in sorted(np.argsort(-merit, kind="stable")[:room]) if counts[at]]
+        views.append(View(item_id, one, shown[:room], rows))
+    return views
+
+
+def _count_gaps(result: Result, item_id: str | None) -> int:
+    gaps = gaps_of(result if item_id is None else result[item_id])
+    return 0 if gaps is None else int(gaps.sum())
+
+
+def _busiest_rows(gaps: np.ndarray) -> slice:
+    """The stretch in which most channels have both gaps and values around them."""
+    length = min(_GAP_ROWS, len(gaps))
+    starts = np.unique(np.r_[0 : len(gaps) - length : max(1, length // 8), len(gaps) - length])
+    counts = np.stack([gaps[start : start + length].sum(0) for start in starts])
+    merit = np.sqrt(np.minimum(counts, (length - counts) / 2)).sum(1)
+    best = np.flatnonzero(merit == merit.max())
+    # Of neighbouring stretches that hold the same gaps, the middle one has them in its middle.
+    best = best[best - best[0] == np.arange(len(best))]
+    first = int(starts[best[len(best) // 2]])
+    return slice(first, first + length)
+
+
+def describe_choice(result: Result, views: list[View]) -> str:
+    """Empty if everything is shown."""
+    channels = len({name for view in views for name in view.channels})
+    shares = ((channels, len(result.channels), "channel"), (len(views), len(result.item_ids), "item"))
+    return ", ".join(f"{shown} of {counted(total, noun)}" for shown, total, noun in shares if shown < total)

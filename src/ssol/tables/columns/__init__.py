@@ -1,0 +1,1 @@
+"""Which rows and columns are ids, channels and known columns."""

@@ -1,0 +1,76 @@
+"""Telling the items of a long table apart."""
+
+import numpy as np
+import pandas as pd
+
+from ssol.errors import DataError
+from ssol.messages import Notes, listed, printable
+from ssol.tables.cells.vocabulary import ID, suggests
+from ssol.tables.raw import TEXT_MARK, as_text
+
+
+def _unmarked(text: pd.Series) -> pd.Series:
+    return text.str.replace(TEXT_MARK, r"\1", regex=True) if text.str.startswith("'").any() else text
+
+
+def item_labels(cells: pd.DataFrame, names: list[str]) -> pd.Series:
+    """Each row's id as typed; the values of several columns are joined by '/'."""
+    parts = [_unmarked(as_text(cells[name])) for name in names]
+    if len(parts) == 1:
+        return parts[0]
+    escaped = [part.fillna("").str.replace("\\", "\\\\").str.replace("/", "\\/") for part in parts]
+    return escaped[0].str.cat(escaped[1:], sep="/")
+
+
+def _repeats(times: np.ndarray, groups: np.ndarray) -> int:
+    return len(times) - len(pd.unique(groups * (int(times.max()) + 1) + times))
+
+
+def find_id(cells: pd.DataFrame, free: list[str], wall: np.ndarray, given: list[str], notes: Notes) -> list[str]:
+    """The id columns: those given, or else the one that explains why times repeat.
+
+    Averaging the rows of different series would be a misreading, so where the choice is open this raises.
+    """
+    if (np.diff(wall) > 0).all():
+        return given
+    times = pd.factorize(wall)[0]
+    base = pd.factorize(item_labels(cells, given))[0] + 1 if given else np.zeros(len(times), np.int64)
+    repeats = _repeats(times, base)
+    if repeats < 2:
+        return given
+    many = repeats >= 0.2 * len(times)
+    crowd = int(np.bincount(times).max())
+    keys, numeric = {}, set()
+    for name in free:
+        column = cells[name]
+        if column.iloc[:: max(1, len(column) // 1000)].astype("str").nunique() > 2 * crowd + 10:
+            continue
+        codes, distinct = pd.factorize(as_text(column), use_na_sentinel=False)
+        numbers = pd.to_numeric(pd.Series(distinct).dropna().str.replace(",", "."), errors="coerce")
+        if numbers.notna().all() and not suggests(name, ID):
+            numeric.add(name)
+        in_blocks = np.count_nonzero(np.diff(codes)) < len(distinct) and repeats >= 0.02 * len(times)
+        plausible = many or (name not in numeric and (in_blocks or suggests(name, ID)))
+        codelike = name not in numeric or ((numbers % 1 == 0).all() and len(distinct) <= 2 * crowd)
+        if 1 < len(distinct) <= min(len(times) / 2, 2 * crowd + 10) and plausible and codelike:
+            keys[name] = codes
+
+    chosen: list[str] = []
+    left = repeats
+    while keys and left > 0.05 * repeats and len(chosen) < 4:
+        joined = {name: pd.factorize(base * (int(codes.max()) + 1) + codes)[0] for name, codes in keys.items()}
+        after = {name: _repeats(times, groups) for name, groups in joined.items()}
+        best = min(reversed(keys), key=lambda name: (name in numeric, after[name], not suggests(name, ID)))
+        del keys[best]
+        if after[best] < 0.9 * left:
+            chosen.append(best)
+            base, left = joined[best], after[best]
+    if not chosen or left > 0.05 * repeats:
+        return given
+    flag = printable(",".join(given + chosen))
+    if given or len(chosen) > 1 or chosen[0] in numeric:
+        if not many:
+            return given
+        raise DataError(f"Times repeat, and {listed(chosen)} would tell those rows apart; give --id {flag}.")
+    notes.warn(f"Times repeat for each value of {listed(chosen)}, so each is an item, as with --id {flag}.")
+    return chosen

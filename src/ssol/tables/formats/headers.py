@@ -1,0 +1,147 @@
+"""Finding the names and the first row of data below titles, export details and units."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ssol.errors import DataError
+from ssol.messages import Notes, counted, quoted
+from ssol.tables.cells.dates import looks_like_date
+from ssol.tables.cells.numbers import MISSING_WORDS, PLAIN_NUMBER, TRUTH, looks_numeric
+from ssol.tables.cells.vocabulary import PERIOD, TIME, suggests
+
+Rows = Sequence[Sequence[str]]
+EMPTY, NUMBER, DATE, TEXT = " ", "n", "d", "t"
+_UNIT = re.compile(
+    r"[\[(].*[\])]|.*[°%µ²³€$].*|\w{1,4}/\w{1,4}|[kMGm]?(Wh?|V|A|Pa|bar)|hPa|deg ?[CF]?|mm|cm|km|kg|pp[mb]|"
+    r"EUR|USD|UTC|TS|RN|pcs|units?|(?i:yyyy|dd|hh)\W.*"
+)
+
+
+@lru_cache(maxsize=4096)
+def cell_kind(cell: str) -> str:
+    cell = cell.strip()
+    if PLAIN_NUMBER.fullmatch(cell):
+        return NUMBER
+    if cell.lower() in MISSING_WORDS:
+        return EMPTY
+    return DATE if looks_like_date(cell) else NUMBER if looks_numeric(cell) else TEXT
+
+
+@dataclass(frozen=True)
+class Layout:
+    labels: list[str]  # one for each column, empty where it has no name
+    first: int  # the first row of data
+
+
+def find_layout(rows: Rows, header: int | None, notes: Notes) -> Layout:
+    """From a file's first rows. `header` is the user's word on which row, from 1, has the names."""
+    if header is not None and header > len(rows):
+        raise DataError(f"--header {header} is past the end of the table; give the row that holds the names.")
+    skip = header or 0
+    kinds = ["".join(map(cell_kind, row)) for row in rows]
+    body = [row for row in kinds[skip:] if NUMBER in row or DATE in row] or [row for row in kinds if row.strip()]
+    if not body:
+        raise DataError("The table is empty; give a file with a row for each time and at least one numeric column.")
+    width = Counter(map(len, reversed(body[len(body) // 3 :]))).most_common(1)[0][0]
+    usual = "".join(map(_usual_kind, zip(*(row for row in body if len(row) == width), strict=True)))
+    if header is not None:
+        labels = list(rows[header - 1]) if header else []
+        return Layout(labels + [""] * (width - len(labels)), header)
+
+    first = _first_data_row(rows, kinds, usual)
+    above = [at for at in range(first) if any(cell.strip() for cell in rows[at])]
+    if not above:
+        notes.say("There is no header, so the columns are named by position.")
+        return Layout([""] * width, first)
+    block = max((at for at in range(above[-1]) if at not in above), default=-1)  # a blank row ends the preamble
+    chosen = max(above[-5:], key=lambda at: (*_header_rank(rows[at], usual, at > block), at))
+    if DATE not in usual:  # a stray word does not make a row of numbers part of the header
+        first = next((at for at in above if at > chosen and 2 * kinds[at].count(NUMBER) >= width), first)
+        above = [at for at in above if at < first]
+    labels = _labels(rows, chosen, [at for at in above if at >= chosen - 1], usual)
+    for side, others in (("above", above[: above.index(chosen)]), ("below", above[above.index(chosen) + 1 :])):
+        if others:
+            example = quoted(" ".join(cell.strip() for cell in rows[others[0]]).strip(), 40)
+            tell = notes.warn if side == "below" and NUMBER in kinds[others[0]] else notes.say
+            tell(f"Skipped {counted(len(others), 'row')} {side} the header, starting with {example}.")
+    return Layout(labels, first)
+
+
+def _usual_kind(column: tuple[str, ...]) -> str:
+    if set(column) == {EMPTY}:
+        return EMPTY
+    kind = max((DATE, NUMBER, TEXT), key=column[len(column) // 3 :].count)
+    return TEXT if kind == NUMBER and column.count(TEXT) > max(5, len(column) / 5) else kind  # ids such as A1 and 007
+
+
+def _first_data_row(rows: Rows, kinds: list[str], usual: str) -> int:
+    dated = usual.find(DATE)
+
+    def numeric_cells(row: str) -> str:
+        return "".join(kind for kind, expected in zip(row, usual, strict=False) if expected == NUMBER)
+
+    def fits(at: int) -> bool:
+        if dated >= 0:
+            return kinds[at][dated : dated + 1] == DATE
+        cells = [cell.strip() for cell in rows[at] if cell.strip()]
+        numbered = at == 0 and _counts_columns(cells)
+        truthful = any(cell.lower() in TRUTH for cell in cells[:1]) and NUMBER not in kinds[at]  # a column 'No'
+        return not (numbered or truthful or set(numeric_cells(kinds[at])) & {TEXT, DATE})
+
+    fitting = [at for at in range(len(rows)) if fits(at)]
+    full = (at for at in fitting if NUMBER in numeric_cells(kinds[at]) and 2 * len(kinds[at]) > len(usual))
+    first = next(full, None)
+    if first is None:
+        return fitting[0] if dated >= 0 and fitting else next(at for at, row in enumerate(kinds) if row.strip()) + 1
+    while first and (fits(first - 1) or not kinds[first - 1].strip()):  # data may start with gaps
+        if dated < 0 and (len(kinds[first - 1]) not in (0, len(usual)) or (first == 1 and any(rows[0]))):
+            break
+        first -= 1
+    return first
+
+
+def _counts_columns(cells: list[str]) -> bool:
+    """Whether a row is 0, 1, 2, as pandas names columns, or a run of years."""
+    years = [int(cell) for cell in cells if re.fullmatch(r"(19|20)\d\d", cell)]
+    if len(years) > max(2, len(cells) / 2):
+        return years == list(range(years[0], years[0] + len(years)))
+    return cells == [str(number) for number in range(max(2, len(cells)))]
+
+
+def _header_rank(row: Sequence[str], usual: str, next_to_data: bool) -> tuple[int, ...]:
+    cells, dated = [cell.strip() for cell in row if cell.strip()], max(0, usual.find(DATE))
+    names_time = dated < len(row) and suggests(row[dated], TIME | PERIOD) and DATE not in map(cell_kind, cells)
+    is_units = not names_time and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
+    is_data = not names_time and 2 * sum(cell_kind(cell) != TEXT for cell in cells) >= len(cells)
+    filled = len(usual.replace(EMPTY, ""))
+    wide = 2 * len(cells) >= filled
+    distinct = min(len(set(cells)) + (not row[0].strip()), filled)
+    return wide, next_to_data, not is_units and not is_data, names_time and len(cells) >= filled, distinct
+
+
+def _labels(rows: Rows, chosen: int, neighbours: list[int], usual: str) -> list[str]:
+    labels, width = list(rows[chosen]), len(usual)
+    if len(labels) < len(usual.rstrip()):
+        names_time = usual[0] == DATE and suggests(labels[0], TIME | PERIOD) and usual[1] == NUMBER
+        if len(labels) + 1 < len(usual.rstrip()) or names_time:
+            raise DataError(
+                f"The header has {counted(len(labels), 'name')} but the rows have {width} cells; put quotes round "
+                "cells that hold the separator, or give --separator or --header."
+            )
+        labels.insert(0, "")  # R writes no name above its row names
+    labels += [""] * (width - len(labels))
+    repeated = {label for label, count in Counter(labels).items() if count > 1}
+    for at in neighbours:
+        if at == chosen or len(rows[at]) != len(labels) or (at < chosen and sum(map(bool, rows[at])) < 2):
+            continue
+        group = ""
+        for column, cell in enumerate(rows[at]):
+            group = cell.strip() or group
+            if not labels[column].strip() and usual[column : column + 1].strip() and cell_kind(cell) == TEXT:
+                labels[column] = cell
+            elif at < chosen and labels[column].strip() and labels[column] in repeated:
+                labels[column] = f"{group} {labels[column]}"
+    return labels

@@ -1,0 +1,130 @@
+"""From a path, standard input or a DataFrame to a raw table. A file's content, not its name, tells its format."""
+
+import gzip
+import io
+import os
+import re
+import sys
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ssol import limits
+from ssol.errors import DataError
+from ssol.messages import Notes, printable, quoted
+from ssol.tables.options import ReadOptions
+from ssol.tables.raw import RawTable, unique_names
+
+_UNREAD = {
+    rb"\xd0\xcf\x11\xe0": "an old or encrypted workbook",
+    rb"%PDF": "a PDF",
+    rb"\xfd7zXZ": "an xz archive",
+    rb"BZh9": "a bzip2 archive",
+    rb"\x28\xb5\x2f\xfd": "a zstd archive",
+    rb"ARROW1": "an Arrow file",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html[\s>]|\?xml )": "a web page or XML, as a failed download leaves",
+    rb'\s*\[?\s*\{\s*"[^"\n]*"\s*:': "JSON",
+}
+
+
+def load(source: Any, options: ReadOptions, notes: Notes) -> RawTable:
+    if isinstance(source, pd.DataFrame | pd.Series) or (isinstance(source, np.ndarray) and source.ndim in (1, 2)):
+        unnamed = isinstance(source, pd.Series) and source.name is None
+        return _from_frame(pd.DataFrame({"value": source} if unnamed else source))
+    if isinstance(source, io.IOBase):
+        name = "The open file"
+    elif isinstance(source, str | os.PathLike):
+        name = "Standard input" if source == "-" else printable(os.fspath(source))
+    else:
+        raise DataError(f"Cannot read a {type(source).__name__} as a table; give a path or a pandas DataFrame.")
+    data = _read_bytes(source, name)
+    if data.startswith(b"\x1f\x8b"):
+        data = _unzipped(data, name)
+    if not data or data.isspace():
+        raise DataError(f"{name} is empty; give a file with a row for each time and at least one numeric column.")
+    for start, kind in _UNREAD.items():
+        if re.match(start, data[:1000]):
+            raise DataError(f"{name} is {kind}; save the table as CSV, Parquet or xlsx.")
+    if data.startswith(b"PAR1") and b"\0" in data:
+        return _read_parquet(data, name)
+    if data.startswith(b"PK\x03\x04"):
+        from ssol.tables.formats.workbook import read_workbook
+
+        return read_workbook(data, name, options, notes)
+    from ssol.tables.formats.delimited import read_delimited
+
+    return read_delimited(data, name, options, notes)
+
+
+def _read_bytes(source: Any, name: str) -> bytes:
+    try:
+        if isinstance(source, io.IOBase) or source == "-":
+            data = _read_at_most(sys.stdin.buffer if source == "-" else source, limits.MAX_TEXT_BYTES)
+        elif Path(source).expanduser().stat().st_size > limits.MAX_TEXT_BYTES:
+            data = None
+        else:
+            with Path(source).expanduser().open("rb") as file:
+                data = _read_at_most(file, limits.MAX_TEXT_BYTES)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError(f"Cannot read {name}: {cause}; give the path of a table.") from None
+    if data is None or len(data) > limits.MAX_TEXT_BYTES:
+        raise DataError(f"{name} is larger than the limit of {limits.MAX_TEXT_BYTES:,} bytes; give a part of it.")
+    return data
+
+
+def _read_at_most(file: Any, limit: int) -> bytes:
+    """The whole stream, or a little over `limit` bytes of it."""
+    buffer = io.BytesIO()
+    while buffer.tell() <= limit and (chunk := file.read(1 << 22)):
+        buffer.write(chunk.encode() if isinstance(chunk, str) else chunk)
+    return buffer.getvalue()
+
+
+def _unzipped(data: bytes, name: str) -> bytes:
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            unpacked = _read_at_most(file, limits.unpacked_limit(len(data)))
+    except (OSError, EOFError, zlib.error):
+        raise DataError(f"{name} is a damaged or cut-off gzip file; fetch or pack it again.") from None
+    limits.check_unpacked(name, len(data), len(unpacked))
+    return unpacked
+
+
+def _read_parquet(data: bytes, name: str) -> RawTable:
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        about = file.metadata
+        limits.check_channels(about.num_columns)
+        limits.check_cells(about.num_rows, about.num_columns)
+        unpacked = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
+        limits.check_unpacked(name, len(data), unpacked)
+        frame = file.read().to_pandas()
+    except DataError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
+        raise DataError(f"{name} is a damaged Parquet file ({quoted(error)}); write it again.") from None
+    return _from_frame(frame)
+
+
+def _from_frame(frame: pd.DataFrame) -> RawTable:
+    limits.check_channels(frame.shape[1])
+    limits.check_cells(*frame.shape)
+    index = frame.index
+    numbering = index.nlevels == 1 and index.name is None and index.dtype.kind in "iu"
+    levels = [] if numbering else [pd.Series(index.get_level_values(at)) for at in range(index.nlevels)]
+    index_names = [] if numbering else list(index.names)
+    labels = [*index_names, *frame.columns]
+    cells = frame.reset_index(drop=True).set_axis(range(frame.shape[1]), axis=1)
+    cells = pd.concat([*levels, cells], axis=1) if levels else cells
+    # The columns are named first, so that an index that repeats one of them does not take its name.
+    names = unique_names([*frame.columns, *("index" if name is None else name for name in index_names)])
+    cells.columns = names[frame.shape[1] :] + names[: frame.shape[1]]
+    cells.index = pd.RangeIndex(1, len(cells) + 1)
+    return RawTable(cells, labels, True, index_names, index if numbering else None)

@@ -1,0 +1,1 @@
+"""Stamps to a grid."""

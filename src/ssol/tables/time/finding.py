@@ -1,0 +1,254 @@
+"""Finding the column, or columns, that hold the time."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from ssol.errors import DataError
+from ssol.messages import Notes, listed, quoted
+from ssol.panel.grid import DAY, HOUR, MINUTE, SECOND, wall_micros
+from ssol.tables.cells import dates
+from ssol.tables.cells.numbers import MISSING_WORDS, PLAIN_NUMBER, looks_numeric, read_numbers
+from ssol.tables.cells.vocabulary import PERIOD, SECONDARY_TIME, TIME, WEEKS, part_named, suggests
+from ssol.tables.options import ReadOptions
+from ssol.tables.raw import RawTable, as_text, words
+from ssol.tables.time.parsing import (
+    NO_TIME,
+    Stamps,
+    add,
+    is_typed,
+    micros,
+    read_clocks,
+    read_counted,
+    read_typed,
+    read_written,
+)
+
+_WIDE = 50
+_PART_ORDER = ("year", "month", "day", "hour", "minute", "second")
+_CLOCK_PARTS = {"hour": (HOUR, 24), "minute": (MINUTE, 59), "second": (SECOND, 60)}
+
+
+class TimeFinder:
+    """Looks among the columns that `--time` names, or else among all that have no other role."""
+
+    def __init__(self, table: RawTable, names: list[str], named: bool, options: ReadOptions, step: float | None):
+        if len(names) > _WIDE and not (named or options.time_format):
+            names = names[:2] + [name for name in names[2:] if _may_hold_time(name, table.cells[name])]
+        self.table, self.names, self.named, self.options, self.step = table, names, named, options, step
+        self.samples = {name: _sample(table.cells[name]) for name in names}
+        self.parts = {part: name for name in reversed(names) if (part := part_named(name))}
+        if named and len(names) > 2 and len(self.parts) < len(names) and all(map(self._is_numeric, names)):
+            self.parts = dict(zip(_PART_ORDER, names, strict=False))
+        elif {"MM", "mm"} <= set(names):
+            self.parts |= {"month": "MM", "minute": "mm"}
+
+    def find(self, notes: Notes) -> Stamps | None:
+        stamps = self._from_date_column(notes) or self._from_parts() or self._from_numbers()
+        if stamps is not None and (stamps.wall != NO_TIME).any():
+            return stamps
+        for name, sample in self.samples.items():
+            is_time = set(words(name)) <= TIME | {"utc", "local"} and words(name) and not self._is_numeric(name)
+            if self.named or (sample and (is_time or self._is_date(name))):
+                raise DataError(
+                    f"Cannot read {listed(sample[:1])} in column {quoted(name)} as a date; give its --time-format, "
+                    "another --time column, or --time none to number the rows."
+                )
+        return None
+
+    def _mostly(self, name: str, test: Callable[[str], bool]) -> bool:
+        return 2 * sum(map(test, self.samples[name])) > len(self.samples[name])
+
+    def _is_numeric(self, name: str) -> bool:
+        return self._mostly(name, lambda cell: looks_numeric(cell) and cell.count(".") < 2)
+
+    def _is_date(self, name: str) -> bool:
+        if is_typed(self.table.cells[name]):
+            return bool(self.samples[name])
+        form = self.options.time_format
+        if form and self.samples[name]:
+            fits = read_written(name, pd.Series(self.samples[name]), self.options, Notes(), None).wall != NO_TIME
+            if fits.mean() > 0.5:
+                return True
+        if (self.named or suggests(name, TIME | PERIOD)) and self._mostly(name, _is_dotted_month):
+            return True
+        if dates.weeks_spelled_out(name, self.samples[name]) is not None:
+            return True
+        return self._mostly(name, dates.looks_like_date) and not self._is_clock(name, dotted=False)
+
+    def _is_clock(self, name: str, dotted: bool = True) -> bool:
+        """18.30 and 10.03.04 are times of day only where the name says so."""
+        if self.table.cells[name].dtype.kind == "m":
+            return self.named or suggests(name, TIME)
+        if not self._mostly(name, dates.looks_like_clock):
+            return False
+        if self._mostly(name, lambda cell: ":" in cell or cell[-1] in "mM"):
+            return True
+        if self._is_numeric(name):
+            return dotted and (self.named or suggests(name, TIME))
+        return self._mostly(name, lambda cell: dates.read_date(cell, "dmy") is None)
+
+    def _numbers(self, name: str) -> np.ndarray:
+        column = self.table.cells[name]
+        if self.parts.get("month") == name and not self._is_numeric(name):
+            return as_text(column).str.lower().str.rstrip(".").map(dates.MONTHS).to_numpy(np.float64)
+        if self.parts.get("quarter") == name:
+            column = as_text(column).str.lstrip("Qq")
+        numbers = read_numbers(column)
+        return numbers.values if numbers.mark != "," or numbers.if_comma is None else numbers.if_comma
+
+    def _from_date_column(self, notes: Notes) -> Stamps | None:
+        written = [name for name in self.names if self._is_date(name)]
+        counted: dict[str, Stamps] = {}
+        for name in self.names:
+            hinted = self.named or suggests(name, TIME) or (part_named(name) is None and suggests(name, PERIOD - {"t"}))
+            if name not in written and hinted and self._is_numeric(name) and part_named(name) != "year":
+                serials = self.named or not {"date", "datum", "datetime", "timestamp"}.isdisjoint(words(name))
+                found = read_counted(name, self._numbers(name), serials and not written and len(self.parts) < 2)
+                counted |= {name: found} if found else {}
+        candidates = [*written, *counted]
+        if not candidates:
+            return None
+        distinct = {name: self.table.cells[name].nunique() if len(candidates) > 1 else 2 for name in candidates}
+        clock = self._clock([name for name in self.names if name not in candidates], candidates[0])
+
+        def rank(name: str) -> tuple[bool, ...]:
+            coarse = 2 * distinct[name] <= max(distinct.values()) and (clock is None or distinct[name] == 1)
+            return suggests(name, SECONDARY_TIME) and distinct[name] > 1, coarse, name in counted
+
+        name = min(candidates, key=rank)
+        column = self.table.cells[name]
+        stamps = counted.get(name) or (
+            read_typed(name, column)
+            if is_typed(column)
+            else read_written(name, column, self.options, notes, self.step, clock)
+        )
+        wall = stamps.wall[stamps.wall != NO_TIME]
+        if clock is None or (wall % DAY).any():
+            return stamps
+        # Daily rows may carry a time that is only a reading, such as that of sunrise.
+        repeats = len(np.unique(wall)) < len(wall)
+        return stamps.plus(clock) if self.named or repeats or (self.step or DAY) < DAY else stamps
+
+    def _clock(self, names: list[str], dated: str) -> Stamps | None:
+        """The time of day. `dated` is a column of the date: a row with no digit there may be one of totals."""
+        written = [name for name in names if self._is_clock(name)]
+        if written:
+            name = min(written, key=lambda name: (suggests(name, SECONDARY_TIME), not suggests(name, TIME)))
+            return read_clocks(name, self.table.cells[name])
+        parts = {part: name for part, name in self.parts.items() if name in names}
+        others = [name for name in names if self._is_numeric(name) and name not in self.parts.values()]
+        for name in [name for name in others if self.named or words(name) in (["time"], ["hhmm"])][:1]:
+            parts.setdefault("hour", name)
+        if "hour" not in parts:
+            return None
+        is_data = as_text(self.table.cells[dated]).str.contains(r"\d").to_numpy(bool)
+        if dated == self.parts.get("year"):
+            is_data = is_data & (self._numbers(dated) < 9000)
+        name, hours = parts["hour"], np.where(is_data, self._numbers(parts["hour"]), np.nan)
+        seen = hours[np.isfinite(hours)]
+        if not len(seen) or seen.min() < 0 or seen.max() > 2400:
+            return None
+        if seen.max() >= 100:
+            wall = micros(hours // 100 * 60 + hours % 100, MINUTE)
+            return Stamps(wall, {name: lambda at: at.hour * 100 + at.minute}) if (seen % 100 < 60).all() else None
+        if seen.max() < 1 and seen.any():  # a spreadsheet's fraction of a day
+            return Stamps(micros(np.rint(hours * 86_400), SECOND), {name: lambda at: wall_micros(at) % DAY / DAY})
+        clock = Stamps(np.zeros(len(hours), np.int64))
+        for part, (size, highest) in _CLOCK_PARTS.items():
+            values = np.where(is_data, self._numbers(parts[part]), np.nan) if part in parts else None
+            if values is None or (values < 0).any() or (values > highest + 1).any():
+                break
+            if part == "minute" and (values[np.isfinite(values)] % 1).any():
+                break
+            clock = clock.plus(Stamps(micros(values, size), {parts[part]: partial(_part_of, part)}))
+        return clock if clock.writers else None
+
+    def _from_parts(self) -> Stamps | None:
+        if "year" not in self.parts:
+            return None
+        sets = (("month", "day"), ("dayofyear",), ("month",), ("week",), ("quarter",), ("day",), ())
+        used = ("year", *next(parts for parts in sets if all(part in self.parts for part in parts)))
+        values = {part: self._numbers(self.parts[part]) for part in used}
+        if used == ("year", "day"):
+            values["dayofyear"] = values.pop("day")
+        year = values["year"]
+        if len(used) > 2:
+            year = np.where(year < 100, year + np.where(year < 69, 2000, 1900), year)
+        month = values.get("month", 3 * values.get("quarter", np.ones(len(year))) - 2)
+        day = values.get("day", np.ones(len(year)))
+        with np.errstate(invalid="ignore"):
+            valid = (year >= 1000) & (year <= 9000) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+            valid &= (year % 1 == 0) & (month % 1 == 0) & (day % 1 == 0)
+            months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("M8[M]")
+        days = months.astype("M8[D]") + np.where(valid, day - 1, 0).astype(np.int64)
+        valid &= days.astype("M8[M]") == months
+        if "week" in values:  # ISO week 1 holds the fourth of January
+            days = np.busday_offset(days + 3, 0, roll="backward", weekmask="Mon")
+        wall = np.where(valid, days.astype("M8[us]").view(np.int64), NO_TIME)
+        for part, size in (("dayofyear", DAY), ("week", 7 * DAY)):
+            wall = add(wall, micros(values[part] - 1, size)) if part in values else wall
+        if 2 * valid.sum() <= np.isfinite(year).sum():
+            return None
+        roles = ["isoyear" if "week" in values else "year", *list(values)[1:]]
+        writers = {self.parts[part]: partial(_part_of, role) for part, role in zip(used, roles, strict=True)}
+        stamps = Stamps(wall, dict(writers))
+        daily = "day" in values or "dayofyear" in values
+        clock = self._clock([name for name in self.names if name not in writers], self.parts["year"]) if daily else None
+        return stamps if clock is None else stamps.plus(clock)
+
+    def _from_numbers(self) -> Stamps | None:
+        """A column of evenly rising numbers: an epoch under any name, or a plain count under a name for time."""
+        for name in self.names:
+            hinted = self.named or (bool(words(name)) and words(name)[0] in TIME | PERIOD)
+            if not self._is_numeric(name) or not (hinted or name == self.table.names[0]):
+                continue
+            values = self._numbers(name)
+            distinct = np.unique(values[np.isfinite(values)])
+            gaps = np.diff(distinct)
+            even = len(gaps) > 1 and np.isclose(gaps, np.median(gaps), rtol=0.01).mean() > 0.7
+            in_order = len(gaps) > 1 and max((np.diff(values) >= 0).mean(), (np.diff(values) <= 0).mean()) > 0.8
+            if not (self.named or (even and in_order and len(self.names) > 1)):
+                continue
+            stamps = read_counted(name, values, serials=False)
+            if stamps is not None:
+                return stamps
+            # A month or an hour that comes round again does not order the rows.
+            if self.named or (hinted and (len(distinct) > 0.9 * len(values) or not part_named(name))):
+                writers = {name: lambda stamps: wall_micros(stamps) / SECOND}
+                return replace(Stamps(micros(values, SECOND), dict(writers)), is_number=True)
+        return None
+
+
+def _may_hold_time(name: str, column: pd.Series) -> bool:
+    """A quick look that spares a wide table a long one at each of its channels."""
+    hinted = suggests(name, TIME | PERIOD | WEEKS | {"hhmm"}) or part_named(name)
+    return bool(hinted) or not PLAIN_NUMBER.fullmatch(str(column.array[len(column) // 2]))
+
+
+def _is_dotted_month(cell: str) -> bool:
+    return bool(re.fullmatch(r"\d\d\D\d{4}|(19|20)\d\d\.(0[1-9]|1[0-2])", cell))
+
+
+def _part_of(part: str, stamps: pd.DatetimeIndex) -> np.ndarray:
+    if part in ("isoyear", "week"):
+        return stamps.isocalendar()[part.removeprefix("iso")].to_numpy(np.int64)
+    return np.asarray(getattr(stamps, {"dayofyear": "day_of_year"}.get(part, part)))
+
+
+def _sample(column: pd.Series) -> list[str]:
+    """Up to 25 filled cells from all over the column."""
+    step = max(1, len(column) // 23)
+    # To slice a long Arrow column with a step would copy all of it.
+    spaced = [column.array[at] for at in range(0, len(column), step)] if step > 1000 else column.iloc[::step].tolist()
+    for cells in (spaced, None):
+        cells = column.dropna().iloc[:25].tolist() if cells is None else cells
+        texts = (str(cell).strip() for cell in cells if cell is not None)
+        sample = [text for text in texts if text.lower() not in MISSING_WORDS]
+        if len(sample) >= min(3, len(column)):
+            break
+    return sample[:25]

@@ -1,0 +1,180 @@
+"""Giving a table back in its own shape, with its gaps filled."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssol.errors import DataError
+from ssol.panel.grid import SECOND, from_instants, offset_name
+from ssol.panel.items import Item, Panel
+from ssol.tables.origin import Origin
+from ssol.tables.raw import as_text
+
+Filled = Mapping[str | None, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """What filling does to a source table. Rows are positions in `origin.table.cells`."""
+
+    origin: Origin
+    cells: np.ndarray  # [used row, channel]: the value for each gap, NaN elsewhere
+    before: np.ndarray  # for each new row, ascending: the row that it goes before
+    labels: dict[str, list[Any]]  # the new rows' time and id cells
+    values: np.ndarray  # [new row, channel]
+
+
+def _complete(item: Item, filled: Filled) -> np.ndarray:
+    given = filled.get(item.id, item.values)
+    if given.shape != item.values.shape:
+        raise DataError(f"Filled values of shape {given.shape} do not fit a table of {item.values.shape}.")
+    return np.where(np.isnan(item.values), given, item.values)
+
+
+def plan_changes(panel: Panel, origin: Origin, filled: Filled) -> Changes:
+    items = {item.id: item for item in panel.items}
+    channels = pd.Index(panel.channels).get_indexer(list(origin.channels))
+    cells = np.full(origin.values.shape, np.nan)
+    stamps, before, siblings, values = [], [], [], []
+    for code, own in pd.Series(origin.codes).groupby(origin.codes).indices.items():
+        item = items.get(origin.ids[code])
+        if item is None:
+            continue
+        complete = np.where(channels >= 0, _complete(item, filled)[:, channels], np.nan)
+        own = own[origin.positions[own] < len(complete)]  # the rest lie ahead
+        positions, rows = origin.positions[own], origin.rows[own]
+        cells[own] = np.where(np.isnan(origin.values[own]), complete[positions], np.nan)
+        absent = np.flatnonzero(np.bincount(positions, minlength=len(complete)) == 0)
+        if len(absent):
+            by_time = np.argsort(positions, kind="stable")
+            previous = by_time[np.searchsorted(positions[by_time], absent) - 1]
+            newest_first = (np.diff(positions) < 0).mean() > 0.5
+            turn = slice(None, None, -1 if newest_first else 1)
+            before.append((rows[previous] + (not newest_first))[turn])
+            siblings.append(own[previous][turn])
+            stamps.append(_stamps_at(item, origin, own, absent)[turn])
+            values.append(complete[absent][turn])
+    if not stamps or origin.stamps is None:
+        return Changes(origin, cells, np.zeros(0, np.int64), {}, cells[:0])
+
+    times, places = stamps[0].append(stamps[1:]), np.concatenate(before)
+    order = np.argsort(places, kind="stable")
+    wall, new_wall = origin.stamps.wall, times.tz_localize(None).as_unit("us").asi8
+    for sign in (1, -1):  # items that take turns, time by time, go on doing so
+        if len(origin.ids) > 1 and not origin.stamps.is_epoch and (sign * np.diff(wall) >= 0).all():
+            at = np.searchsorted(sign * wall, sign * new_wall, side="right")
+            places = origin.rows[np.maximum(at, 1) - 1] + 1
+            order = np.lexsort((sign * new_wall, places))
+    times, like = times[order], origin.rows[np.concatenate(siblings)[order]]
+    labels = {name: list(write(times)) for name, write in origin.stamps.writers.items()}
+    labels |= {name: origin.table.cells[name].iloc[like].tolist() for name in origin.id_columns}
+    return Changes(origin, cells, places[order], labels, np.concatenate(values)[order])
+
+
+def _stamps_at(item: Item, origin: Origin, own: np.ndarray, positions: np.ndarray) -> pd.DatetimeIndex:
+    stamps = origin.stamps
+    assert stamps is not None  # rows with no time leave no position absent
+    if stamps.is_number:
+        first, last = stamps.wall[own].min(), stamps.wall[own].max()
+        step = (last - first) / origin.positions[own].max() if last > first else SECOND
+        return from_instants(first + np.rint(positions * step).astype(np.int64), None)
+    times = item.timestamps[positions]
+    if stamps.offsets is not None and np.ptp(stamps.offsets) == 0:  # the input's own offset, not --timezone
+        times = times.tz_convert(stamps.zone or offset_name(stamps.offsets[0]))
+    return times
+
+
+def filled_frame(panel: Panel, filled: Filled) -> pd.DataFrame:
+    """The input's columns and rows, with gaps replaced by `filled` and absent rows in their place.
+
+    Each array is [time, channel] on its item's grid; NaN leaves a gap empty.
+    """
+    origin, frame = panel.origin, flat_frame(panel, filled)
+    if origin is None or not origin.table.from_frame:
+        return frame
+    table, levels = origin.table, len(origin.table.index_names)
+    if levels:
+        index = pd.MultiIndex.from_frame(frame.iloc[:, :levels], names=table.index_names)
+        frame = frame.iloc[:, levels:].set_axis(index if levels > 1 else index.get_level_values(0))
+    elif table.index is not None and len(table.index) == len(frame):
+        frame = frame.set_axis(table.index)
+    return frame.set_axis(pd.Index(table.labels[levels:]), axis=1)
+
+
+def flat_frame(panel: Panel, filled: Filled) -> pd.DataFrame:
+    """As `filled_frame`, with a DataFrame's index among the columns."""
+    origin = panel.origin
+    if origin is None:
+        items = tuple(replace(item, values=_complete(item, filled)) for item in panel.items)
+        return replace(panel, items=items, targets=panel.channels).to_frame()
+    table, changes = origin.table, plan_changes(panel, origin, filled)
+    count, added = len(table.cells), len(changes.before)
+    keep = np.ones(count, bool)
+    if not table.from_frame:
+        keep = table.cells.notna().any(axis=1).to_numpy(copy=True)
+        keep[origin.rows] = True
+    order = np.insert(np.arange(count), changes.before, count + np.arange(added))
+    order = order[np.r_[keep, np.ones(added, bool)][order]]
+
+    channels = {column: at for at, column in enumerate(origin.channels.values())}
+    columns = []
+    for name, column in table.cells.items():
+        column = column.reset_index(drop=True)
+        if name in channels:
+            column = _channel(column, changes, channels[name])
+        else:
+            column = _extended(column, changes.labels.get(name), added)
+            column = _typed(column) if table.text is not None and name not in origin.id_columns else column
+        columns.append(column.iloc[order].reset_index(drop=True))
+    labels = [name if label is None else label for name, label in zip(table.names, table.labels, strict=True)]
+    return pd.concat(columns, axis=1).set_axis(table.names if len(set(labels)) < len(labels) else labels, axis=1)
+
+
+def _channel(column: pd.Series, changes: Changes, at: int) -> pd.Series:
+    origin = changes.origin
+    gaps = np.isnan(origin.values[:, at])
+    typed = column.dtype.kind in "iufb"
+    if typed and not gaps.any() and not len(changes.before):
+        return column
+    values = (column if typed else pd.to_numeric(column, errors="coerce")).to_numpy(np.float64, True, np.nan)
+    values[origin.rows] = np.where(gaps, changes.cells[:, at], origin.values[:, at])
+    result = pd.Series(np.r_[values, changes.values[:, at]])
+    if column.dtype.kind == "f":
+        return result.astype(column.dtype)
+    large = origin.rows[np.abs(origin.values[:, at]) >= 2**53]
+    digits = as_text(column.iloc[large])
+    digits = digits[digits.str.fullmatch(r"-?[0-9]{1,40}")]
+    if len(digits):  # a float would round these
+        result = result.astype(object)
+        result[digits.index] = pd.Series([int(text) for text in digits], digits.index, dtype=object)
+    elif (result % 1 == 0).all() and not len(large):
+        result = result.astype(np.int64)
+    return result
+
+
+def _extended(column: pd.Series, labels: list[Any] | None, added: int) -> pd.Series:
+    """The column with the new rows at its end, in its own type where that can hold them."""
+    if not added:
+        return column
+    if labels is None:
+        nullable = column.convert_dtypes() if column.dtype.kind in "iub" else column
+        return nullable.reindex(range(len(column) + added))
+    extra = pd.Series(labels)
+    if isinstance(column.dtype, pd.StringDtype):
+        extra = as_text(extra)
+    elif isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.cat.add_categories(extra[~extra.isin(column.cat.categories)].unique())
+    fits = extra.dtype.kind != "f" or column.dtype.kind not in "iu" or (extra % 1 == 0).all()
+    return pd.concat([column, extra.astype(column.dtype) if fits else extra], ignore_index=True)
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """A column of a text file as numbers, if nothing of its text is lost that way."""
+    cells = column.dropna()
+    for pattern, kind in ((r"0|-?[1-9][0-9]{0,17}", "Int64"), (r"-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{1,6})?", "float64")):
+        if len(cells) and cells.str.fullmatch(pattern).all():
+            return column.astype(kind)
+    return column
