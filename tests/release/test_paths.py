@@ -1,0 +1,69 @@
+"""What release 0.1.0 stored still draws the very paths that it drew."""
+
+import hashlib
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from ssol.model.fitting import Fitting
+from tests.release import cases
+from tests.release.cases import STORED, TABLE, UNFINISHED
+
+TOLERANCE = 1e-4
+
+
+def assert_as_released(name, paths):
+    with np.load(STORED / "answers.npz") as answers:
+        released = answers[name]
+    assert paths.shape == released.shape
+    # Items differ in size a hundredfold, so each is held to its own channels' largest values.
+    largest = np.abs(released).max(axis=(-3, -2), keepdims=True)
+    np.testing.assert_allclose(paths / largest, released / largest, rtol=0, atol=TOLERANCE)
+
+
+@pytest.mark.parametrize("name", cases.ANSWERS)
+def test_a_stored_model_draws_the_same_paths(name):
+    assert_as_released(name, cases.ANSWERS[name]())
+
+
+def released_folder_name():
+    """A frozen copy of the release's hash. It ends with the starting weights, whose last bits depend on the processor.
+
+    So they are made afresh, from the release's own settings and not from today's defaults.
+    """
+    start = Fitting(TABLE, **UNFINISHED | {"settings": cases.stored("table").settings})
+    digest = hashlib.sha256((STORED / "unfinished" / "hashed.bin").read_bytes())
+    for tensor in start.model.network.state_dict().values():
+        digest.update(tensor.contiguous().numpy().tobytes())
+    return digest.hexdigest()[:16]
+
+
+def test_an_unfinished_fit_resumes_to_the_same_paths(tmp_path):
+    checkpoints = STORED / "unfinished" / "checkpoints"
+    shutil.copytree(checkpoints, tmp_path / released_folder_name())
+    model = cases.resumed(tmp_path)
+    assert_as_released("resumed", cases.paths_of(model.forecast(TABLE, samples=20)))
+    # A fit that began again could end at the same paths, but not with the same timings.
+    for loop in ("location", "spread", "denoiser", "operator"):
+        with np.load(checkpoints / f"{loop}.npz") as checkpoint:
+            begun = [check["seconds"] for check in json.loads(checkpoint["header"].item())["curve"]]
+        assert [check.seconds for check in model.record.curves[loop]][: len(begun)] == begun
+    assert len(model.record.curves["operator"]) > len(begun)
+
+
+def leaves(content, path=()):
+    if not isinstance(content, dict | list):
+        return {path: content}
+    parts = content.items() if isinstance(content, dict) else enumerate(content)
+    return {key: leaf for name, part in parts for key, leaf in leaves(part, (*path, name)).items()}
+
+
+@pytest.mark.parametrize("name", cases.BACKTESTS)
+def test_a_stored_model_gets_the_same_scores(name):
+    released, found = json.loads((STORED / f"backtest-{name}.json").read_text()), cases.BACKTESTS[name]().to_json()
+    parts = ("models", "comparisons", "by_channel", "by_item", "by_lead", "origins", "first_origin", "last_origin")
+    expected, found = leaves({part: released[part] for part in parts}), leaves(found)
+    for key, value in expected.items():
+        assert found[key] == (pytest.approx(value, rel=TOLERANCE, abs=1e-5) if type(value) is float else value), key

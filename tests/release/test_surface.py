@@ -1,0 +1,42 @@
+"""What release 0.1.0 offered is still offered. More may be added, so long as no old call changes its meaning."""
+
+import json
+
+from tests.release import surface
+from tests.release.cases import STORED
+
+
+def still_takes(released, today):
+    names, kinds = [name for name, *_ in released], {name: kind for name, kind, _ in today}
+    by_place = [name for name, kind, _ in released if kind.startswith("POSITIONAL")]
+    defaults = {name: default for name, _, default in today}
+    return (
+        list(kinds)[: len(by_place)] == by_place
+        and [name for name in kinds if name in names] == names
+        and all(kinds[name] in (kind, "POSITIONAL_OR_KEYWORD") for name, kind, _ in released)
+        and all(default in (None, defaults[name]) for name, _, default in released)
+        and all(defaults[name] or kind.startswith("VAR") for name, kind in kinds.items() if name not in names)
+    )
+
+
+def test_every_name_keeps_its_parameters_their_order_and_their_defaults():
+    released, today = json.loads((STORED / "names.json").read_text()), surface.names()
+    assert [name for name in released if name not in today] == []
+    assert {name: today[name] for name, was in released.items() if was and not still_takes(was, today[name])} == {}
+
+
+def test_every_command_keeps_its_flags_and_their_defaults():
+    released, today = json.loads((STORED / "commands.json").read_text()), surface.commands()
+    assert [name for name in released if name not in today] == []
+    for name, now in today.items():
+        was = released.get(name)
+        if was is None:
+            assert not now["required"] or f"{name.split()[0]} --help" not in released, name
+            continue
+        assert (now["values"], now["default"]) == (was["values"], was["default"]), name
+        assert now["required"] <= was["required"], name
+        assert now["choices"] is None or (was["choices"] and set(was["choices"]) <= set(now["choices"])), name
+
+
+def test_every_make_target_stays():
+    assert {"demo", "test", "test-system", "retrain", "schedule"} <= set(surface.make_targets())
