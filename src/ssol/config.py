@@ -26,6 +26,7 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
 class _Section:
     """Checks each field against its declared type. Counts are positive; other numbers lie in their `_RANGES`."""
 
+    # No library: pydantic would double the time of `ssol --help`, and msgspec refuses NumPy's numbers.
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
