@@ -215,3 +215,9 @@ def test_embedded_data_is_a_whole_year():
     assert panel.items[0].values.shape == (8760, 8) and not np.isnan(panel.items[0].values).any()
     assert panel.channels[:4] == ("ghi", "dni", "dhi", "temperature") and panel.grid.freq == "h"
     assert not panel.warnings
+
+
+def test_lines_are_counted_past_blank_ones_and_cells_of_several(panel_of):
+    text = 'date,a,note\n2024-01-13,1,"x\n\ny"\n\n \n2024-01-14,2\n2024-01-15,oops,z\n'
+    panel = panel_of(text + "".join(f"2024-01-{day},3,\n" for day in range(16, 22)))
+    assert "first on line 7" in panel.warnings[0] and "'oops' (line 8)" in panel.warnings[1]

@@ -1,6 +1,7 @@
 """CSV and its relatives, split into cells that stay text."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -23,6 +24,7 @@ from ssol.tables.raw import RawTable, Text, unique_names
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 400, 60_000
+_ENDLESS = "A cell runs on for over 100,000 characters; close its quote, or check the file."
 
 
 def lines_of(text: str, start: int = 0) -> Iterator[str]:
@@ -38,7 +40,7 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
         for cells in reader:
             yield reader.line_num, cells
     except csv.Error:
-        raise DataError("A cell runs on for over 100,000 characters; close its quote, or check the file.") from None
+        raise DataError(_ENDLESS) from None
 
 
 def read_delimited(data: bytes, name: str, options: ReadOptions, notes: Notes) -> RawTable:
@@ -59,16 +61,13 @@ def read_delimited(data: bytes, name: str, options: ReadOptions, notes: Notes) -
     check_channels(max((len(cells) for _, cells in head), default=0))
     layout = find_layout([cells for _, cells in head], options.header, notes)
     above = head[layout.first - 1][0] if layout.first else 0
-    width, as_read = len(layout.labels), content.isascii() and len(content) == len(data)
+    as_read = content.isascii() and len(content) == len(data)
     body = _body(data if as_read else content.encode(), len("".join(lines[:above]).encode()))
-    count = max(_count(body, b"\n"), _count(body, b"\r") if "\r" in content else 0) + 1
-    check_cells(count, width)
-    padded = separator == " " or f'{separator} "' in "".join(lines)
-    cells = None if padded else _split_even(body, separator, width, count)
-    if cells is None:
-        cells = _split_uneven(str(body, "utf-8"), separator, width, above, notes)
-    else:
-        cells.index = pd.RangeIndex(above + 1, above + 1 + count)
+    if separator == " " or f'{separator} "' in "".join(lines):  # Arrow knows no padding
+        bare = io.StringIO()
+        csv.writer(bare, delimiter=separator).writerows(r for _, r in records(lines_of(str(body, "utf-8")), separator))
+        body = _body(bare.getvalue().encode(), 0)
+    cells = _split(body or memoryview(b"\n"), separator, len(layout.labels), above, notes)
     cells.columns = unique_names(layout.labels)
     text = Text(content, separator, match.encoding, identify_sig_or_bom(data[:8])[1], name.lower().endswith(".tsv"))
     return RawTable(cells, layout.labels, text=text)
@@ -78,12 +77,6 @@ def _body(utf8: bytes, start: int) -> memoryview:
     """The rows of data without their last line ends, and without a copy."""
     tail = utf8[-100_000:]
     return memoryview(utf8)[start : len(utf8) - len(tail) + len(tail.rstrip(b"\r\n\x1a"))]
-
-
-def _count(body: memoryview, byte: bytes) -> int:
-    """Several times faster than `bytes.count`."""
-    codes, step = np.frombuffer(body, np.uint8), 1 << 18
-    return sum(int(np.count_nonzero(codes[at : at + step] == byte[0])) for at in range(0, len(codes), step))
 
 
 def _sample(content: str, at_least: int) -> list[str]:
@@ -116,63 +109,60 @@ def _find_separator(lines: list[str]) -> str:
     return best
 
 
-def _split_even(body: memoryview, separator: str, width: int, count: int) -> pd.DataFrame | None:
-    """At Arrow's speed, if every line is one record of `width` cells."""
-    names = [str(at) for at in range(width)]
+def _split(body: memoryview, separator: str, width: int, above: int, notes: Notes) -> pd.DataFrame:
+    """The records, by the line on which each starts. Those of another width are cut or padded."""
+    blocks = np.array_split(np.frombuffer(body, np.uint8), 1 + len(body) // 2**18)
+    count = 1 + max(sum(int(np.count_nonzero(block == end)) for block in blocks) for end in b"\r\n")
+    check_cells(count, width)
+    names, odd = [str(at) for at in range(width)], dict[int, str]()
+    parsing = pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=width > 1)
+    parsing.newlines_in_values = any(ord('"') in block for block in blocks)
+    parsing.invalid_row_handler = lambda row: odd.update({row.number - 1: row.text}) or "skip"
+    reading = pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 22, width << 14), use_threads=False)
+    types = dict.fromkeys(names, pa.large_string())
+    text = pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=False)
     try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 22, width << 14), use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=width > 1),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
+        cells = pyarrow.csv.read_csv(pa.BufferReader(body), reading, parsing, text).to_pandas(use_threads=False)
     except pa.ArrowInvalid:
-        return None
-    return table.to_pandas(use_threads=False) if table.num_rows == count else None
+        raise DataError(_ENDLESS) from None
+    rows = {at: next(records([text], separator))[1] for at, text in odd.items()}
+    if rows:
+        evened = [[cell or None for cell in (row + [""] * width)[:width]] for row in rows.values()]
+        cells.index = pd.RangeIndex(len(cells) + len(rows)).difference(list(rows))
+        cells = pd.concat([cells, pd.DataFrame(evened, list(rows), names, "str")]).sort_index()
+    even = len(cells) == count
+    cells.index = pd.RangeIndex(count) + above + 1 if even else _first_lines(body, cells, separator, above)
+    _check_widths({cells.index[at]: row for at, row in rows.items()}, width, notes)
+    return cells.drop(cells.index[[at for at, row in rows.items() if not "".join(row).strip()]]) if rows else cells
 
 
-def _split_uneven(body: str, separator: str, width: int, above: int, notes: Notes) -> pd.DataFrame:
-    rows: list[list[str]] = []
-    numbers, short, blocks, done = [], [], [], 0
-
-    def flush() -> None:
-        block = pd.DataFrame(rows, columns=range(width), dtype="str")
-        blocks.append(block.where(block != ""))
-        rows.clear()
-
-    for end, cells in records(lines_of(body), separator):
-        line, spans_lines, done = above + done + 1, end > done + 1, end
-        if spans_lines and any(_holds_record(cell, separator, width) for cell in cells):
+def _first_lines(body: memoryview, cells: pd.DataFrame, separator: str, above: int) -> np.ndarray:
+    """For a table with blank lines, or with line ends inside its cells."""
+    lines = [at for at, line in enumerate(bytes(body).splitlines(), above + 1) if line or cells.shape[1] == 1]
+    long = [column[column.str.contains("[\r\n]", na=False)] for _, column in cells.items()]
+    spans = np.ones(len(cells), np.int64)
+    for at, cell in pd.concat(long).sort_index().items():
+        inner = [line.split(separator) for line in re.split("[\r\n]+", cell)[1:]]
+        if any(len(row) >= cells.shape[1] and _is_data(row) for row in inner):
+            line = lines[spans[:at].sum()]
             raise DataError(f"A quote opens on line {line:,} and swallows the rows after it; close or remove it.")
-        if len(cells) != width:
-            if width > 1 and not "".join(cells).strip():
-                continue
-            is_data = not {NUMBER, DATE}.isdisjoint(map(cell_kind, cells))
-            if is_data and "".join(cells[width:]).strip():
-                raise DataError(
-                    f"Line {line:,} has {len(cells)} cells where the table has {width}, the last being "
-                    f"{quoted(cells[-1])}; put quotes round cells that hold the separator, or remove the line."
-                )
-            short += [line] if is_data and len(cells) < width else []
-            cells = (cells + [""] * width)[:width]
-        rows.append(cells)
-        numbers.append(line)
-        if len(rows) * width > 1_000_000:
-            flush()
-    flush()
-    if short:
+        spans[at] += len(inner)
+    return np.array(lines, np.int64).take(np.cumsum(spans) - spans, mode="clip")
+
+
+def _is_data(row: list[str]) -> bool:
+    return not {NUMBER, DATE}.isdisjoint(map(cell_kind, row))
+
+
+def _check_widths(rows: dict[int, list[str]], width: int, notes: Notes) -> None:
+    for line, row in rows.items():
+        if "".join(row[width:]).strip() and _is_data(row):
+            raise DataError(
+                f"Line {line:,} has {len(row)} cells where the table has {width}, the last being "
+                f"{quoted(row[-1])}; put quotes round cells that hold the separator, or remove the line."
+            )
+    if short := [line for line, row in rows.items() if len(row) < width and _is_data(row)]:
         notes.warn(
             f"Found too few cells on {counted(len(short), 'line')}, first on line {short[0]:,}; "
             "the last columns count as empty there."
         )
-    return pd.concat(blocks).set_axis(pd.Index(numbers, dtype="int64"))
-
-
-def _holds_record(cell: str, separator: str, width: int) -> bool:
-    inner = (line.split(separator) for line in cell.splitlines()[1:])
-    return any(len(cells) >= width and not {NUMBER, DATE}.isdisjoint(map(cell_kind, cells)) for cells in inner)
