@@ -133,6 +133,11 @@ class Backtest:
         ours, *theirs = (getattr(self, f"by_{by}")[model][name]["scaled_crps"] for model in ("ssol", *BASELINES))
         return 1 - ours / min(theirs) if all(theirs) else None
 
+    def findings(self) -> list[str]:
+        """The verdict's details, and a sentence on each rival."""
+        rivals = (difference(one, printable(name)) for name, one in self.comparisons.items() if name not in BASELINES)
+        return [*self.verdict.details, *(f"Its error is {rival}." for rival in rivals)]
+
     def _overall_table(self) -> list[list[str]]:
         rows = [[TITLES[name], *(format_score(name, of[name]) for of in self.models.values())] for name in self.metrics]
         return [["", *map(title_of, self.models)], *rows]
@@ -166,12 +171,7 @@ class Backtest:
     def __str__(self) -> str:
         tables = [self._overall_table(), *([self._table_by_lead()] if self.horizon > 1 else [])]
         tables += [self._table_by(by) for by in ("channel", "item") if len(getattr(self, f"by_{by}")["ssol"]) > 1]
-        rivals = [
-            f"Its error is {difference(found, printable(name))}."
-            for name, found in self.comparisons.items()
-            if name not in BASELINES
-        ]
-        verdict = [f"Verdict: {self.verdict.headline}", *self.verdict.details, *rivals]
+        verdict = [f"Verdict: {self.verdict.headline}", *self.findings()]
         return "\n\n".join(["\n".join([self.describe(), *self.notes]), *map(_aligned, tables), "\n".join(verdict)])
 
     def __repr__(self) -> str:
