@@ -86,7 +86,7 @@ def drawing_times(model: Model, source: ForecastWindows, samples: int) -> dict[s
         knots, conditioning = network.condition(examples.windows)
         for method, taken in times.items():
             with Meter().running() as meter:
-                scores = network.draw(conditioning, network.free_noise(1, samples, generator), samples, Sampler(method))
+                scores = network.scores(conditioning, network.noise(1, samples, generator), samples, Sampler(method))
                 to_values(knots, scores).cpu()
             taken.append(1000 * (meter.wall if network.device.type == "cuda" else meter.cpu))
     one_call, heun = (float(np.median(taken)) for taken in times.values())

@@ -9,7 +9,7 @@ from ssol.diffusion import losses
 from ssol.diffusion.levels import grid_size, karras_grid, log_normal_levels, neighbouring_levels
 from ssol.diffusion.operator import jump
 from ssol.diffusion.preconditioning import coefficients, loss_weight, precondition
-from ssol.diffusion.samplers import draw_noise, heun, heun_step, one_call
+from ssol.diffusion.samplers import heun, heun_step, mirrored, one_call
 
 STD = 0.5
 
@@ -102,6 +102,6 @@ def test_levels():
 
 
 def test_antithetic_noise_comes_in_opposite_pairs_for_any_count():
-    noise = draw_noise((2, 5, 4000), seeded(), antithetic=True)
+    noise = mirrored(torch.randn((2, 3, 4000), generator=seeded()))[:, :5]
     assert noise.shape == (2, 5, 4000) and torch.equal(noise[:, 0:4:2], -noise[:, 1:4:2])
     assert float(noise.std()) == pytest.approx(1, abs=0.02)

@@ -95,7 +95,8 @@ def test_a_saved_model_gives_the_same_paths_and_holds_no_pickle(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda content: content.update(format_version=2), "version 2, newer"),
+        (lambda content: content.update(format_version=99), "version 99, newer"),
+        (lambda content: content.update(format_version=2, parts={"table": 7, "block": 1}), "'table' that this ssol"),
         (lambda content: content.pop("layout"), "damaged .'layout' is missing"),
         (lambda content: content["scaling"]["centre"].pop(), "damaged .*every channel"),
         (lambda content: content["settings"]["denoiser"].update(width=5), "damaged"),

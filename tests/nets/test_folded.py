@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from ssol.config import Layout, preset
+from ssol.diffusion.samplers import mirrored
 from ssol.nets.conditioning import Conditioning
 from ssol.nets.network import Network
 
@@ -22,7 +23,8 @@ def test_the_folded_call_equals_the_block_also_after_its_weights_change(block, h
     conditioning = Conditioning(torch.randn(2, 3, 3 if horizon else 1, generator=generator), fixed if masked else None)
     for seed in (1, 2):
         shaken(network, seed)
+        noise = network.noise(2, samples, generator)
         with torch.inference_mode():
-            plain = network.scores(conditioning, network.noise(2, samples, generator.manual_seed(0)))
-            folded = network.draw(conditioning, network.free_noise(2, samples, generator.manual_seed(0)), samples)
+            plain = network._unfolded(conditioning, mirrored(noise)[:, :samples])
+            folded = network.scores(conditioning, noise, samples)
         assert float(((folded - plain) * ~fixed[:, None]).abs().max()) < 1e-4 * float(plain.std())

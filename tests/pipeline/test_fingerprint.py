@@ -17,7 +17,8 @@ MOVE_NO_NUMBER = (
     "files",
     "tables/",
     "model/devices",
-    "model/heldout",
+    "limits",
+    "model/trained",
     "model/model",
     "model/record",
 )
@@ -49,4 +50,4 @@ def test_only_listed_source_changes_the_digest(project):
         fingerprint("training")
         return Path("data/code/training").read_text()
 
-    assert digest_after("cli/main.py") == digest_after("ops/tracking.py") != digest_after("nets/block.py")
+    assert digest_after("cli/main.py") == digest_after("ops/tracking.py") != digest_after("nets/network.py")

@@ -36,19 +36,9 @@ def heun(denoise: Denoiser, noise: Tensor, sigma_max: float = SIGMA_MAX, calls: 
     return x
 
 
-def draw_noise(shape: tuple[int, ...], generator: torch.Generator, *, antithetic: bool) -> Tensor:
-    """Unit noise [window, sample, ...].
-
-    Antithetic samples come in neighbouring pairs ε, −ε. Each keeps its law, while their median and mean lose nearly
-    all of their sampling error.
-    """
-    if not antithetic:
-        return torch.randn(shape, generator=generator, device=generator.device)
-    windows, samples, *rest = shape
-    half = torch.randn((windows, (samples + 1) // 2, *rest), generator=generator, device=generator.device)
-    return mirrored(half)[:, :samples]
-
-
 def mirrored(noise: Tensor) -> Tensor:
-    """Each sample followed by its opposite."""
+    """Each sample [window, sample, ...] followed by its opposite.
+
+    Each keeps its law, while the median and mean of such antithetic pairs lose nearly all of their sampling error.
+    """
     return torch.stack((noise, -noise), dim=2).flatten(1, 2)

@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +14,18 @@ import torch
 from tqdm.auto import tqdm
 
 from ssol.config import Settings, check_choice, preset, whole_number
-from ssol.errors import DataError, ModelError, SettingError, TrainingError
+from ssol.errors import ModelError, SettingError, TrainingError
 from ssol.files import PathLike
 from ssol.model.devices import choose_device
 from ssol.model.inference.heldout import held_out_scores
 from ssol.model.model import Model, load
 from ssol.model.prepare import planning
 from ssol.model.prepare.scaling import fence
-from ssol.model.prepare.schema import Schema
 from ssol.model.prepare.windows import window_sources
 from ssol.model.record import Record
 from ssol.model.resuming import fingerprint, first_preset, with_first_lookback
 from ssol.nets.network import Network
-from ssol.panel.items import Panel, log_notes
+from ssol.panel.items import log_notes
 from ssol.tables import ReadOptions, read_panel
 from ssol.training.loop import Run, derive_seed
 from ssol.training.steps import STEPS, Trainer
@@ -68,51 +66,52 @@ class Fitting:
         if start_from is not None:
             earlier = start_from if isinstance(start_from, Model) else load(start_from, device="cpu")
             self.panel = earlier.schema.read(data, **reading)
-            _check_warm_start(earlier, self.panel, horizon, lookback, settings, holidays)
-            schema = replace(earlier.schema, bounds=earlier.schema.bounds.overridden(earlier.schema.channels, bounds))
-            held = planning.steps_of(self.panel, validation, "validation")
-            split = planning.choose_split(self.panel, schema.layout.horizon, schema.layout.lookback, held)
-            self._begin(schema, copy.deepcopy(earlier.network), split, warm_effort=WARM_EFFORT * effort)
+            if settings or holidays not in (None, earlier.schema.encoder.holidays):
+                raise SettingError(
+                    "A warm start keeps the earlier model's settings and holidays; leave them out, or fit afresh."
+                )
+            plan = planning.plan_again(self.panel, earlier.schema, horizon, lookback, validation, bounds)
+            self._begin(plan, copy.deepcopy(earlier.network), warm_effort=WARM_EFFORT * effort)
             return
         options = ReadOptions().merged(**reading)
         self.panel = read_panel(data, options)
         if self.panel is not data:
             log_notes(self.panel)
-        schema, split = planning.plan(self.panel, task, horizon, lookback, validation, options, holidays, bounds)
-        cells = sum(item.values.size for item in self.panel.items)
+        plan = planning.plan(self.panel, task, horizon, lookback, validation, options, holidays, bounds)
 
-        def begin(schema: Schema, defaults: Settings) -> bool:
+        def begin(plan: planning.Plan, defaults: Settings) -> bool:
             """True if a fit that began so has left checkpoints."""
-            sized = planning.sized_for(defaults, cells)
+            sized = plan.sized(defaults, self.panel)
             chosen = settings if isinstance(settings, Settings) else sized.changed(settings or {})
-            network = Network(schema.layout, chosen.scaled(effort), derive_seed(self._seed, "weights"))
-            self._begin(schema, network, split)
+            network = Network(plan.schema.layout, chosen.scaled(effort), derive_seed(self._seed, "weights"))
+            self._begin(plan, network)
             return self._checkpoints is not None and self._checkpoints.is_dir()
 
-        if begin(schema, defaults) or checkpoints is None or not any(Path(checkpoints).glob("*/*.npz")):
+        if begin(plan, defaults) or checkpoints is None or not any(Path(checkpoints).glob("*/*.npz")):
             return
-        if begin(with_first_lookback(schema) if lookback is None else schema, first_preset(recipe, task)):
+        if begin(with_first_lookback(plan) if lookback is None else plan, first_preset(recipe, task)):
             logging.getLogger("ssol").warning(
                 "An earlier release began this fit, so it goes on with that one's defaults and a lookback of %d; "
                 "to use today's, give an empty folder for the checkpoints.",
                 self.model.lookback,
             )
         else:
-            begin(schema, defaults)
+            begin(plan, defaults)
 
-    def _begin(self, schema: Schema, network: Network, split: planning.Split, warm_effort: float | None = None) -> None:
-        training, held_out = window_sources(schema, self.panel, split, self._device)
-        self.model = Model(schema, network.to(self._device), Record.of(self.panel, split, self._seed, self._device))
+    def _begin(self, plan: planning.Plan, network: Network, warm_effort: float | None = None) -> None:
+        training, held_out = window_sources(plan, self.panel, self._device)
+        record = Record.of(self.panel, plan.ends, self._seed, self._device)
+        self.model = Model(plan.schema, network.to(self._device), record)
         self._settings, self._shrinking = network.settings, 1
         self._effort = 1.0 if warm_effort is None else warm_effort
         self._settings.scaled(self._effort)
         self._trainer = Trainer(network, training, held_out, Run(self._seed), warm=warm_effort is not None)
         if warm_effort is None:
-            self._prepare_conditioner(split)
+            self._prepare_conditioner()
         folder = self._all_checkpoints
-        self._checkpoints = folder and folder / fingerprint(self.model, training.rows, self._effort, split.held)
+        self._checkpoints = folder and folder / fingerprint(self.model, training.rows, self._effort, plan.held)
 
-    def _prepare_conditioner(self, split: planning.Split) -> None:
+    def _prepare_conditioner(self) -> None:
         conditioner, source = self.model.network.conditioner, self._trainer.training
         if conditioner is None:
             return
@@ -176,18 +175,6 @@ class Fitting:
     def discard_checkpoints(self) -> None:
         if self._checkpoints is not None:
             shutil.rmtree(self._checkpoints, ignore_errors=True)
-
-
-def _check_warm_start(earlier: Model, panel: Panel, horizon: Any, lookback: Any, settings: Any, holidays: Any) -> None:
-    if settings or holidays not in (None, earlier.schema.encoder.holidays):
-        raise SettingError(
-            "A warm start keeps the earlier model's settings and holidays; leave them out, or fit afresh."
-        )
-    for name, span, steps in (("horizon", horizon, earlier.horizon), ("lookback", lookback, earlier.lookback)):
-        if span is not None and planning.steps_of(panel, span, name) != steps:
-            raise SettingError(f"The model to start from has a {name} of {steps} steps; keep that, or fit afresh.")
-    if len(panel.items) > 1 and not earlier.schema.layout.pooled:
-        raise DataError("The model to start from learned one series, and this table has several; fit afresh.")
 
 
 @contextmanager

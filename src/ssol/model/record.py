@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ssol.model.prepare.planning import Split
 from ssol.panel.items import Panel
 from ssol.training.loop import Check
 
@@ -66,8 +65,8 @@ class Record:
     held_out: HeldOut | None = None
 
     @classmethod
-    def of(cls, panel: Panel, split: Split, seed: int, device: torch.device) -> "Record":
-        trained_until = max(item.timestamps[split.training_rows(item) - 1] for item in panel.items)
+    def of(cls, panel: Panel, ends: list[int], seed: int, device: torch.device) -> "Record":
+        trained_until = max(item.timestamps[end - 1] for item, end in zip(panel.items, ends, strict=True))
         return cls(seed, device.type, trained_until, max(item.timestamps[-1] for item in panel.items))
 
     def is_after_training(self, timestamps: pd.Index) -> np.ndarray:

@@ -8,8 +8,7 @@ import numpy as np
 
 from ssol.config import Settings, preset
 from ssol.model.model import Model
-from ssol.model.prepare.planning import enough_history
-from ssol.model.prepare.schema import Schema
+from ssol.model.prepare.planning import Plan, enough_history
 from ssol.training.rows import Rows
 
 _FIRST_FORECAST = {
@@ -31,10 +30,11 @@ def first_preset(recipe: str, task: str) -> Settings:
     return preset(recipe, task).changed(changes)
 
 
-def with_first_lookback(schema: Schema) -> Schema:
+def with_first_lookback(plan: Plan) -> Plan:
     """For a lookback that was left to the model, the first release's choice."""
-    layout = schema.layout
-    return replace(schema, layout=replace(layout, lookback=enough_history(layout))) if layout.horizon else schema
+    layout = plan.schema.layout
+    shorter = replace(plan.schema, layout=replace(layout, lookback=enough_history(layout)))
+    return replace(plan, schema=shorter) if layout.horizon else plan
 
 
 def fingerprint(model: Model, rows: Rows, effort: float, held: int) -> str:

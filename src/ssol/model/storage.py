@@ -12,11 +12,12 @@ from safetensors import SafetensorError
 from ssol.config import Settings
 from ssol.errors import ModelError, OutputError, SsolError
 from ssol.files import PathLike, check_folder_writable, temporary_beside, write_json
+from ssol.messages import listed
 from ssol.model.prepare.schema import Schema
 from ssol.model.record import Record
-from ssol.nets.network import Network
+from ssol.nets.network import ARCHITECTURES, Network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -39,7 +40,8 @@ def save_model(path: PathLike, schema: Schema, network: Network, record: Record)
     folder = Path(path).resolve()
     fresh, previous = temporary_beside(folder), _set_aside(folder)
     weights = safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()})
-    content = {"settings": network.settings.to_json(), **schema.to_json(), "training": record.to_json()}
+    parts = {name: ARCHITECTURES[name] for name in network.parts}
+    content = {"parts": parts, "settings": network.settings.to_json(), **schema.to_json(), "training": record.to_json()}
     try:
         fresh.mkdir()
         (fresh / WEIGHTS).write_bytes(weights)
@@ -70,6 +72,8 @@ def load_model(path: PathLike) -> tuple[Schema, Network, Record]:
                 f"The model at {path} has format version {content['format_version']}, newer than the "
                 f"{FORMAT_VERSION} that this ssol reads; upgrade ssol."
             )
+        if newer := [name for name, version in content.get("parts", {}).items() if version != ARCHITECTURES.get(name)]:
+            raise ModelError(f"The model at {path} has a {listed(newer)} that this ssol does not know; upgrade ssol.")
         return _assemble(content, (folder / WEIGHTS).read_bytes())
     except ModelError:
         raise
@@ -95,6 +99,7 @@ def _assemble(content: dict[str, Any], weights: bytes) -> tuple[Schema, Network,
     by_channel += [] if schema.scaling is None else vars(schema.scaling).values()
     if {len(entry) for entry in by_channel} != {schema.layout.channels} or not len(schema.chosen):
         raise ValueError(f"{DESCRIPTION} does not describe every channel")
-    network = Network(schema.layout, Settings().changed(content["settings"]))
+    parts = content["parts"] if content["format_version"] > 1 else ()  # In format 1 the settings decide them.
+    network = Network(schema.layout, Settings().changed(content["settings"]), parts=parts)
     network.load_state_dict(safetensors.torch.load(weights))
     return schema, network, Record.from_json(content["training"])

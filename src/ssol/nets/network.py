@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,8 +11,7 @@ from torch import Tensor, nn
 
 from ssol.config import Layout, Settings, check_choice
 from ssol.diffusion.levels import SIGMA_MAX
-from ssol.diffusion.samplers import draw_noise, heun, mirrored, one_call
-from ssol.nets.conditioners.base import Conditioner
+from ssol.diffusion.samplers import heun, mirrored, one_call
 from ssol.nets.conditioners.forecasting import ForecastConditioner
 from ssol.nets.conditioners.imputing import GapConditioner
 from ssol.nets.conditioning import CACHED_CELLS, Conditioning, Windows, to_values
@@ -20,6 +19,8 @@ from ssol.nets.denoisers.block import FrequencyAwareBlock
 from ssol.nets.denoisers.folded import FoldedOperator, weights_version
 
 SAMPLERS = ("operator", "denoiser", "heun")
+ARCHITECTURES = {"table": 1, "gaps": 1, "block": 1}
+"""The parts that a network can have. A part's version rises with any change to what it computes from its weights."""
 _CUDA_CHUNK_CELLS = 32_000_000
 _GLOBAL_GENERATOR = threading.Lock()
 
@@ -48,24 +49,25 @@ class Sampler:
 ONE_CALL = Sampler()
 
 
+def usual_parts(layout: Layout, settings: Settings) -> tuple[str, ...]:
+    return ("table" if layout.horizon else "gaps", "block") if settings.conditioned else ("block",)
+
+
 class Network(nn.Module):
     """With a conditioner the blocks draw normal scores of the target rows; without one, the whole window's values."""
 
-    conditioner: Conditioner | None
     widening: Tensor
     """[channel, 1]: calibration's factor on the scores."""
 
-    def __init__(self, layout: Layout, settings: Settings, seed: int = 0) -> None:
+    def __init__(self, layout: Layout, settings: Settings, seed: int = 0, parts: Collection[str] = ()) -> None:
         super().__init__()
-        self.layout, self.settings = layout, settings
-        self.length = layout.targets if settings.conditioned else layout.window
-        forecasts = settings.conditioned and layout.task == "forecast"
+        self.layout, self.settings, self.parts = layout, settings, tuple(parts or usual_parts(layout, settings))
         with seeded_weights(seed):
-            kind = ForecastConditioner if forecasts else GapConditioner
-            self.conditioner = kind(layout, settings) if settings.conditioned else None
+            kind = ForecastConditioner if "table" in self.parts else GapConditioner if "gaps" in self.parts else None
+            self.conditioner = kind and kind(layout, settings)
+        self.length = layout.targets if self.conditioner else layout.window
         with seeded_weights(seed + 1):
-            context = 3 + 2 * len(layout.clock_cycles) if forecasts else 1
-            gaps = settings.conditioned and not forecasts
+            context, gaps = self.conditioner.context if self.conditioner else 1, "gaps" in self.parts
             self.denoiser = FrequencyAwareBlock(settings.denoiser, layout.channels, self.length, context, gaps)
         self.operator = copy.deepcopy(self.denoiser)
         self.operator.transports = settings.conditioned and settings.operator.anchored
@@ -83,18 +85,13 @@ class Network(nn.Module):
         seen = ~windows.values.isnan()
         return None, Conditioning(seen.float().mean(-1, keepdim=True), seen, windows.values.nan_to_num(0.0))
 
-    def noise(self, windows: int, samples: int, generator: torch.Generator) -> Tensor:
-        shape = (windows, samples, self.layout.channels, self.length)
-        return draw_noise(shape, generator, antithetic=self.settings.antithetic).to(self.device)
-
-    def free_noise(self, windows: int, samples: int, generator: torch.Generator, rows: int | None = None) -> Tensor:
-        """The independent draws behind `noise`: one for each antithetic pair."""
+    def noise(self, windows: int, samples: int, generator: torch.Generator, rows: int | None = None) -> Tensor:
+        """[window, draw, channel, row]: one draw for each antithetic pair, or for each sample."""
         count = (samples + 1) // 2 if self.settings.antithetic else samples
         shape = (windows, count, self.layout.channels, rows or self.length)
-        return draw_noise(shape, generator, antithetic=False).to(self.device)
+        return torch.randn(shape, generator=generator, device=generator.device).to(self.device)
 
-    def scores(self, conditioning: Conditioning, noise: Tensor, sampler: Sampler = ONE_CALL) -> Tensor:
-        """The blocks' draws for the target rows: [window, sample, channel, row]."""
+    def _unfolded(self, conditioning: Conditioning, noise: Tensor, sampler: Sampler = ONE_CALL) -> Tensor:
         block = self.operator if sampler.method == "operator" else self.denoiser
         solve = heun if sampler.method == "heun" else one_call
         scores = _in_chunks(
@@ -102,32 +99,33 @@ class Network(nn.Module):
         )
         return scores[..., -self.layout.targets :] * (self.widening if sampler.calibrated else 1)
 
-    def draw(self, conditioning: Conditioning, free_noise: Tensor, samples: int, sampler: Sampler = ONE_CALL) -> Tensor:
-        """The same as `scores`, from `free_noise`, and for the default recipe's one call in less than half the time."""
+    def scores(self, conditioning: Conditioning, noise: Tensor, samples: int, sampler: Sampler = ONE_CALL) -> Tensor:
+        """The blocks' draws for the target rows: [window, sample, channel, row]."""
         if not self.settings.antithetic:
-            return self.scores(conditioning, free_noise, sampler)
+            return self._unfolded(conditioning, noise, sampler)
         if self.conditioner is None or (sampler.method, sampler.sigma_max) != ("operator", SIGMA_MAX):
-            return self.scores(conditioning, mirrored(free_noise)[:, :samples], sampler)
+            return self._unfolded(conditioning, mirrored(noise)[:, :samples], sampler)
         if self._folded is None or self._folded.version != weights_version(self.operator):
             self._folded = FoldedOperator(self.operator)
-        scores = _in_chunks(self._folded, conditioning, free_noise, 2)[:, :samples]
+        scores = _in_chunks(self._folded, conditioning, noise, 2)[:, :samples]
         return scores.mul_(self.widening) if sampler.calibrated else scores
 
     @torch.inference_mode()
-    def sample(self, windows: Windows, noise: Tensor, sampler: Sampler = ONE_CALL) -> Tensor:
-        """Standardised paths [window, sample, channel, row] within their bounds. Only hidden cells mean anything."""
+    def sample(
+        self,
+        windows: Windows,
+        noise: Iterable[Tensor],
+        samples: int,
+        sampler: Sampler = ONE_CALL,
+        rows: slice = slice(None),
+    ) -> Tensor:
+        """Standardised paths [window, sample, channel, row]. Only hidden cells mean anything, and no bound holds yet.
+
+        `noise` comes in runs of samples, so that many paths never need all of theirs at once.
+        """
         knots, conditioning = self.condition(windows)
-        return _bounded(to_values(knots, self.scores(conditioning, noise, sampler)), windows)
-
-    @torch.inference_mode()
-    def paths(self, windows: Windows, free_noise: Tensor, samples: int, sampler: Sampler = ONE_CALL) -> Tensor:
-        """The same as `sample`, by way of `draw`."""
-        knots, conditioning = self.condition(windows)
-        return _bounded(to_values(knots, self.draw(conditioning, free_noise, samples, sampler)), windows)
-
-
-def _bounded(paths: Tensor, windows: Windows) -> Tensor:
-    return paths.clamp_(windows.floor[:, None], windows.ceiling[:, None])
+        scores = [self.scores(conditioning, run, samples, sampler)[..., rows] for run in noise]
+        return to_values(None if knots is None else knots[..., rows], _joined(scores, 1)[:, :samples])
 
 
 def _in_chunks(

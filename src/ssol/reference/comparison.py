@@ -74,7 +74,7 @@ def runtime(name: str, source: WindowSource, samples: int = 100, budget: float =
             return denoising_error(network.denoiser.bind(conditioning), clean, torch.randn_like(clean), sigma).mean()
 
         def sample(in_one_call: bool) -> Tensor:
-            return network.paths(window, network.free_noise(1, samples, generator), samples)
+            return network.sample(window, [network.noise(1, samples, generator)], samples)
     else:
         model = build(name, source.layout).to(device)
 

@@ -26,9 +26,7 @@ def needed_widening(network: Network, bank: Bank, generator: torch.Generator) ->
     needed = []
     for window in range(len(bank)):
         conditioning = bank.conditioning.take(slice(window, window + 1))
-        scores = network.draw(
-            conditioning, network.free_noise(1, SAMPLES, generator), SAMPLES, Sampler(calibrated=False)
-        )
+        scores = network.scores(conditioning, network.noise(1, SAMPLES, generator), SAMPLES, Sampler(calibrated=False))
         band = band_quantiles(sorted_last(scores[0].cpu().numpy(), 0), BAND)
         truth = bank.clean[window, :, -scores.shape[-1] :].float().cpu().numpy()
         need = np.abs(truth) / np.where(truth > 0, band[..., 1], -band[..., 0]).clip(1e-3)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ssol.config import LoopSettings, Settings
-from ssol.nets.conditioners.base import Conditioner
 from ssol.nets.conditioners.forecasting import ForecastConditioner
+from ssol.nets.conditioners.located import LocatedConditioner
 from ssol.nets.conditioners.quantiles import QuantileHead
 from ssol.nets.conditioning import KNOTS, knot_scores
 from ssol.nets.layers import CycleTables
@@ -39,13 +39,13 @@ def _validator(
     return lambda: torch.stack([loss(batch) * size for batch, size in zip(batches, sizes, strict=True)]).sum() / total
 
 
-def _fenced(conditioner: Conditioner, truth: Tensor) -> tuple[Tensor, Tensor]:
+def _fenced(conditioner: LocatedConditioner, truth: Tensor) -> tuple[Tensor, Tensor]:
     """The truth with outliers pulled in and gaps zeroed, and where it counts."""
     return truth.clamp(conditioner.fence[0], conditioner.fence[1]).nan_to_num(0.0), (~truth.isnan()).float()
 
 
 def train_location(
-    conditioner: Conditioner, training: WindowSource, validation: WindowSource, settings: Settings, run: Run
+    conditioner: LocatedConditioner, training: WindowSource, validation: WindowSource, settings: Settings, run: Run
 ) -> bool:
     """Whether it fell back on repeating the last value."""
     section, batch_size = settings.location, settings.batch_size(settings.location, training.layout.channels)
@@ -76,7 +76,7 @@ def _filling_loss(error: Tensor, counted: Tensor, squared_weight: float) -> Tens
 
 
 @torch.no_grad()
-def _measure_typical_error(conditioner: Conditioner, source: WindowSource, batch_size: int) -> None:
+def _measure_typical_error(conditioner: LocatedConditioner, source: WindowSource, batch_size: int) -> None:
     errors, units = torch.zeros(2, *conditioner.typical_error.shape, device=conditioner.typical_error.device)
     for examples in source.spread(8 * batch_size, batch_size):
         located, (truth, counted) = conditioner.locate(examples.windows), _fenced(conditioner, examples.truth)
@@ -98,7 +98,7 @@ def pinball_loss(quantiles: Tensor, truth: Tensor, floor: Tensor, ceiling: Tenso
 
 
 def train_spread(
-    conditioner: Conditioner, training: WindowSource, validation: WindowSource, settings: Settings, run: Run
+    conditioner: LocatedConditioner, training: WindowSource, validation: WindowSource, settings: Settings, run: Run
 ) -> None:
     layout, section = training.layout, settings.spread
     batch_size = settings.batch_size(section, layout.channels)

@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import Tensor
 
-from ssol.nets.conditioners.base import Conditioner
 from ssol.nets.conditioners.forecasting import ForecastConditioner
+from ssol.nets.conditioners.located import LocatedConditioner
 from ssol.training.rows import WindowSource
 
 # The gain on the last value that luck gives the best of many checks on one held-out horizon, and the most to ask for.
@@ -20,7 +20,7 @@ _LUCKY_GAIN, _MOST_GAIN = 0.3, 0.1
 
 
 @torch.no_grad()
-def fall_back(conditioner: Conditioner, validation: WindowSource, validate: Callable[[], Tensor]) -> bool:
+def fall_back(conditioner: LocatedConditioner, validation: WindowSource, validate: Callable[[], Tensor]) -> bool:
     """Make the location repeat the last value, unless it clearly beats that or the table has a cycle."""
     layout = conditioner.layout
     if not isinstance(conditioner, ForecastConditioner) or layout.cycles:
@@ -35,7 +35,7 @@ def fall_back(conditioner: Conditioner, validation: WindowSource, validate: Call
 
 
 @contextmanager
-def plain_spread(conditioner: Conditioner) -> Iterator[None]:
+def plain_spread(conditioner: LocatedConditioner) -> Iterator[None]:
     """While the spread trains in here, it stays centred and reads only the lead time and the history's roughness."""
     assert isinstance(conditioner, ForecastConditioner)
     with ExitStack() as hooks:

@@ -16,7 +16,6 @@ from ssol.model.inference.forecasts import still_values
 from ssol.model.prepare.schema import Schema
 from ssol.model.results.item_paths import ItemPaths
 from ssol.model.results.result import Result
-from ssol.nets.conditioning import to_values
 from ssol.nets.gaps import bridge
 from ssol.nets.network import Network
 from ssol.panel.items import Item, Panel
@@ -65,7 +64,7 @@ class _FilledPaths(ItemPaths):
         """[sample, channel, row] of the field, which is seeded piece by piece."""
         seeds = (derive_seed(self.seed, piece) for piece in range(first // self.hop, -(-stop // self.hop)))
         generators = (torch.Generator().manual_seed(seed) for seed in seeds)
-        pieces = [self.network.free_noise(1, self.shape[0], generator, self.hop)[0] for generator in generators]
+        pieces = [self.network.noise(1, self.shape[0], generator, self.hop)[0] for generator in generators]
         return torch.cat(pieces, dim=-1)[..., first % self.hop :][..., : stop - first]
 
     @torch.inference_mode()
@@ -84,10 +83,11 @@ class _FilledPaths(ItemPaths):
         fade = torch.minimum(ramp, window - ramp)
         for batch in chosen.split(max(1, _CHUNK_CELLS // (noise[..., 0].numel() * window))):
             windows = replace(self.rows.cut(self.starts[batch], window), outside=self.outside[batch])
-            knots, conditioning = network.condition(windows.to(network.device))
             places = [slice(start - low, start - low + window) for start in self.starts[batch].tolist()]
-            scores = network.draw(conditioning, torch.stack([noise[..., place] for place in places]), samples)
-            for place, paths in zip(places, to_values(knots, scores), strict=True):
+            drawn = network.sample(
+                windows.to(network.device), [torch.stack([noise[..., at] for at in places])], samples
+            )
+            for place, paths in zip(places, drawn, strict=True):
                 total[..., place].addcmul_(paths, fade)
                 weight[place] += fade
         paths = self.schema.restore((total / weight)[..., first - low : stop - low], self.units)

@@ -16,7 +16,7 @@ from ssol.model.prepare.schema import Schema, item_rows
 from ssol.model.prepare.windows import least_history
 from ssol.model.results.item_paths import ItemPaths
 from ssol.model.results.result import Result
-from ssol.nets.conditioning import CACHED_CELLS, Windows, to_values
+from ssol.nets.conditioning import CACHED_CELLS, Windows
 from ssol.nets.network import Network
 from ssol.panel.items import Item, Panel
 from ssol.tables import future_known
@@ -70,19 +70,13 @@ class _FuturePaths(ItemPaths):
             rows.values[None], rows.clock[None], rows.known[None], rows.floor[..., None], rows.ceiling[..., None]
         )
 
-    @torch.inference_mode()
     def draw(self, rows: slice) -> np.ndarray:
-        network, samples = self.network, self.shape[0]
-        knots, conditioning = network.condition(self.windows)
-        generator, parts = torch.Generator().manual_seed(self.seed), []
+        network, samples, generator = self.network, self.shape[0], torch.Generator().manual_seed(self.seed)
         # An even number, so that no antithetic pair is split.
-        cells = CACHED_CELLS * (64 if conditioning.context.is_cuda else 1)
+        cells = CACHED_CELLS * (64 if network.device.type == "cuda" else 1)
         step = 2 * max(4, cells // (2 * network.layout.channels * network.length))
-        for first in range(0, samples, step):
-            count = min(step, samples - first)
-            parts.append(network.draw(conditioning, network.free_noise(1, count, generator), count)[..., rows])
-        scores = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
-        paths = self.schema.restore(to_values(None if knots is None else knots[..., rows], scores)[0], self.units)
+        noise = (network.noise(1, min(step, samples - first), generator) for first in range(0, samples, step))
+        paths = self.schema.restore(network.sample(self.windows, noise, samples, rows=rows)[0], self.units)
         return paths if self.still is None else np.where(np.isnan(self.still), paths, self.still)
 
 

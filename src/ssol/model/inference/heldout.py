@@ -48,7 +48,8 @@ def score_windows(
     for number, (start, examples) in enumerate(zip(source.spread_starts(count), source.spread(count, 1), strict=True)):
         if before is not None:
             before(number)
-        paths = network.paths(examples.windows, network.free_noise(1, SAMPLES, generator), SAMPLES)[0].cpu().numpy()
+        drawn = network.sample(examples.windows, [network.noise(1, SAMPLES, generator)], SAMPLES)[0]
+        paths = drawn.clamp(examples.windows.floor, examples.windows.ceiling).cpu().numpy()
         plain = _naive(source, int(start), schema, rng) if schema.layout.horizon else _straight_lines(examples)
         truth = np.where(np.isnan(plain[0]), np.nan, examples.truth[0].cpu().numpy().T)[None, :, schema.drawn]
         ours.update(paths.swapaxes(1, 2)[None, ..., schema.drawn], truth)

@@ -11,7 +11,7 @@ from ssol.errors import SettingError
 from ssol.model.inference.forecasts import still_values
 from ssol.model.prepare.schema import Schema, Units
 from ssol.model.prepare.windows import least_history
-from ssol.nets.conditioning import Windows, to_values
+from ssol.nets.conditioning import Windows
 from ssol.nets.network import ONE_CALL, Network, Sampler
 from ssol.panel.items import Item
 from ssol.training.loop import derive_seed
@@ -29,15 +29,12 @@ class Batch(NamedTuple):
     """[window, time, target]; NaN where there is nothing to score."""
 
 
-@torch.inference_mode()
 def _draw(
     schema: Schema, network: Network, windows: Windows, units: Units, seeds: list[int], samples: int, sampler: Sampler
 ) -> np.ndarray:
     """Each window has its own noise, so its paths do not depend on the others in its batch."""
-    noise = torch.cat([network.free_noise(1, samples, torch.Generator().manual_seed(seed)) for seed in seeds])
-    knots, conditioning = network.condition(windows)
-    scores = network.draw(conditioning, noise, samples, sampler)
-    return schema.restore(to_values(knots, scores), units)
+    noise = torch.cat([network.noise(1, samples, torch.Generator().manual_seed(seed)) for seed in seeds])
+    return schema.restore(network.sample(windows, [noise], samples, sampler), units)
 
 
 def _batches(rows: np.ndarray, network: Network, samples: int) -> Iterator[slice]:

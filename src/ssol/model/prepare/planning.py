@@ -14,9 +14,9 @@ from ssol.limits import check_horizon
 from ssol.model.prepare.calendar import calendar_width, choose_calendar
 from ssol.model.prepare.cycles import find_cycles
 from ssol.model.prepare.known import KnownEncoder
-from ssol.model.prepare.scaling import Bounds, Scaling
+from ssol.model.prepare.scaling import Bounds, Scaling, learnable
 from ssol.model.prepare.schema import Schema
-from ssol.panel.items import Item, Panel
+from ssol.panel.items import Panel
 from ssol.tables import ReadOptions
 
 _LEAST_LOOKBACK = 4
@@ -33,14 +33,25 @@ MAX_WINDOW_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
-class Split:
-    """`held` rows at the end of each item are kept for early stopping and calibration."""
+class Plan:
+    """`held` rows at the end of each item are kept for early stopping and calibration; `ends` rows come before them."""
 
+    schema: Schema
     held: int
+    ends: list[int]
 
-    def training_rows(self, item: Item) -> int:
-        """An item too short to give the rows up keeps at least half of its own for training."""
-        return max(len(item.values) - self.held, (len(item.values) + 1) // 2 if item.id is not None else 0)
+    def sized(self, settings: Settings, panel: Panel) -> Settings:
+        """Narrower networks and fewer steps for a table with few values."""
+        cells = sum(item.values.size for item in panel.items)
+        if not settings.conditioned or cells >= 20_000:
+            return settings
+        width = min(settings.location.width, 32 if cells < 1000 else 96)
+        return settings.scaled(max(0.5, (cells / 20_000) ** 0.5)).changed({"location": {"width": width}})
+
+
+def _training_ends(panel: Panel, held: int) -> list[int]:
+    """An item too short to give the rows up keeps at least half of its own for training."""
+    return [max(len(item.values) - held, (len(item.values) + 1) // 2 * (item.id is not None)) for item in panel.items]
 
 
 def typical_length(panel: Panel) -> int:
@@ -55,7 +66,7 @@ def least_rows(horizon: int, lookback: int | None, validation: int | None) -> in
     return least_lookback + horizon + _LEAST_WINDOWS + (validation or (horizon or least_lookback) + 3)
 
 
-def choose_split(panel: Panel, horizon: int, lookback: int | None, validation: int | None) -> Split:
+def held_out_rows(panel: Panel, horizon: int, lookback: int | None, validation: int | None) -> int:
     """Raises if the table is too short. A `horizon` of zero means imputation."""
     rows = typical_length(panel)
     least_lookback = lookback or (_LEAST_LOOKBACK if horizon else _LEAST_GAP_WINDOW)
@@ -70,7 +81,7 @@ def choose_split(panel: Panel, horizon: int, lookback: int | None, validation: i
         cures = " or ".join(filter(None, ["more rows", cure, *(f"a shorter {name}" for name in given)]))
         raise DataError(f"{whose} {rows} rows, and {purpose} needs at least {needed}; give {cures}.")
     wanted = max(min(int(_VALIDATION_SHARE * rows), _MOST_VALIDATION_ROWS), min(2 * least_held, rows // 3))
-    return Split(validation or min(max(wanted, least_held + 3), rows - least_training))
+    return validation or min(max(wanted, least_held + 3), rows - least_training)
 
 
 def choose_lookback(training_rows: int, horizon: int, cycles: tuple[int, ...], repeats: int = _REPEATS) -> int:
@@ -106,7 +117,7 @@ def plan(
     reading: ReadOptions,
     holidays: str | None,
     bounds: Any,
-) -> tuple[Schema, Split]:
+) -> Plan:
     if task == "forecast" and horizon is None:
         raise SettingError("A forecast needs a horizon; give a number of steps or a duration, such as 24 or 2d.")
     if task == "impute" and horizon is not None:
@@ -115,8 +126,8 @@ def plan(
     if horizon:
         check_horizon(horizon)
     _check_size(horizon + (lookback or 0), len(panel.channels))
-    split = choose_split(panel, horizon, lookback, steps_of(panel, validation, "validation"))
-    ends = [split.training_rows(item) for item in panel.items]
+    held = held_out_rows(panel, horizon, lookback, steps_of(panel, validation, "validation"))
+    ends = _training_ends(panel, held)
     training = [item.values[:end] for item, end in zip(panel.items, ends, strict=True)]
     stamps = [item.timestamps[:end] for item, end in zip(panel.items, ends, strict=True)]
     observed = sum(int((~np.isnan(values)).sum()) for values in training)
@@ -128,9 +139,9 @@ def plan(
     by_name = np.argsort(np.array(panel.channels, dtype=object))
     clocked = [(values[:, by_name], panel.grid.clock(index)) for values, index in zip(training, stamps, strict=True)]
     cycles = find_cycles(clocked, panel.grid.calendar_cycles())
-    typical = typical_length(panel) - split.held
+    typical = typical_length(panel) - held
     if lookback is None:
-        most_for_gaps = min(_GAP_WINDOW, split.held, typical - _LEAST_WINDOWS)
+        most_for_gaps = min(_GAP_WINDOW, held, typical - _LEAST_WINDOWS)
         lookback = choose_lookback(typical, horizon, cycles) if horizon else most_for_gaps
     known = [
         pd.DataFrame(index=index) if item.known is None else item.known.iloc[: len(index)]
@@ -148,7 +159,7 @@ def plan(
         pooled=pooled,
         known=encoder.width + calendar_width(calendar),
     )
-    scaling = None if pooled else Scaling.fit(learnable(panel.items[0], split))
+    scaling = None if pooled else Scaling.fit(learnable(panel.items[0].values, ends[0]))
     limits = Bounds.fit([item.values for item in panel.items], panel.channels, bounds)
     # How one file was laid out need not hold for the next.
     reading = replace(reading, header=None, sheet=None, separator=None, encoding=None, known=panel.known)
@@ -156,18 +167,23 @@ def plan(
         "%s; cycles of %s; the last %d rows are held out.",
         f"Lookback {lookback}, horizon {horizon}" if horizon else f"Windows of {lookback} rows",
         " and ".join(map(str, cycles)) + " steps" if cycles else "no fixed length",
-        split.held,
+        held,
     )
-    return Schema(layout, panel.channels, panel.targets, panel.grid, reading, encoder, calendar, scaling, limits), split
+    schema = Schema(layout, panel.channels, panel.targets, panel.grid, reading, encoder, calendar, scaling, limits)
+    return Plan(schema, held, ends)
 
 
-def learnable(item: Item, split: Split) -> np.ndarray:
-    """The rows that scaling may see: the training rows, and later ones only of a channel that begins after them."""
-    training = item.values[: split.training_rows(item)]
-    late = np.isnan(training).all(0)
-    if not late.any():
-        return training
-    return np.concatenate((training, np.where(late, item.values[len(training) :], np.nan)))
+def plan_again(panel: Panel, earlier: Schema, horizon: Any, lookback: Any, validation: Any, bounds: Any) -> Plan:
+    """For a warm start, which keeps the earlier model's shape."""
+    layout = earlier.layout
+    for name, span, steps in (("horizon", horizon, layout.horizon), ("lookback", lookback, layout.lookback)):
+        if span is not None and steps_of(panel, span, name) != steps:
+            raise SettingError(f"The model to start from has a {name} of {steps} steps; keep that, or fit afresh.")
+    if len(panel.items) > 1 and not layout.pooled:
+        raise DataError("The model to start from learned one series, and this table has several; fit afresh.")
+    schema = replace(earlier, bounds=earlier.bounds.overridden(earlier.channels, bounds))
+    held = held_out_rows(panel, layout.horizon, layout.lookback, steps_of(panel, validation, "validation"))
+    return Plan(schema, held, _training_ends(panel, held))
 
 
 def _check_size(window: int, channels: int) -> None:
@@ -176,11 +192,3 @@ def _check_size(window: int, channels: int) -> None:
             f"A window of {window:,} rows by {channels:,} channels is above the limit of {MAX_WINDOW:,} rows or "
             f"{MAX_WINDOW_CELLS:,} cells; use a shorter horizon or lookback, or a coarser --freq."
         )
-
-
-def sized_for(settings: Settings, cells: int) -> Settings:
-    """Narrower networks and fewer steps for a table with few values."""
-    if not settings.conditioned or cells >= 20_000:
-        return settings
-    width = min(settings.location.width, 32 if cells < 1000 else 96)
-    return settings.scaled(max(0.5, (cells / 20_000) ** 0.5)).changed({"location": {"width": width}})

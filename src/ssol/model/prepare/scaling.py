@@ -121,3 +121,12 @@ def parse_limits(pair: Any) -> tuple[float, float]:
     if not low < high:
         raise SettingError(f"Bounds of {quoted(pair)} make no range; give LOWER:UPPER such as 0:100 or 0:, or none.")
     return low, high
+
+
+def learnable(values: np.ndarray, end: int) -> np.ndarray:
+    """The rows that scaling may see: the training rows, and later ones only of a channel that begins after them."""
+    training = values[:end]
+    late = np.isnan(training).all(0)
+    if not late.any():
+        return training
+    return np.concatenate((training, np.where(late, values[len(training) :], np.nan)))

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from ssol.errors import DataError
-from ssol.model.prepare.planning import Split, learnable
+from ssol.model.prepare.planning import Plan
+from ssol.model.prepare.scaling import learnable
 from ssol.model.prepare.schema import Schema, Units, join_rows
 from ssol.panel.items import Panel
 from ssol.training.masks import GapWindows
@@ -34,16 +35,14 @@ def usable_starts(rows: Rows, schema: Schema) -> np.ndarray:
     return np.flatnonzero(to_go_on & (_counts(present[layout.lookback :], layout.horizon) > 0))
 
 
-def window_sources(
-    schema: Schema, panel: Panel, split: Split, device: torch.device
-) -> tuple[WindowSource, WindowSource]:
+def window_sources(plan: Plan, panel: Panel, device: torch.device) -> tuple[WindowSource, WindowSource]:
     """No training window reaches into held-out rows. A held-out forecast's history may reach back out of them."""
-    layout = schema.layout
+    schema, layout = plan.schema, plan.schema.layout
     before = layout.lookback - least_history(schema) if layout.horizon else 0
     parts, training, held_out, offset = [], [], [], 0
-    for item in panel.items:
-        units = Units(schema.units(learnable(item, split)).scaling, schema.units(item.values).limits)
-        rows, boundary = schema.rows(item, units, before), before + split.training_rows(item)
+    for item, end in zip(panel.items, plan.ends, strict=True):
+        units = Units(schema.units(learnable(item.values, end)).scaling, schema.units(item.values).limits)
+        rows, boundary = schema.rows(item, units, before), before + end
         starts = usable_starts(rows, schema)
         training.append(offset + starts[starts + layout.window <= boundary])
         held_out.append(offset + starts[starts + layout.window - layout.targets >= boundary])
@@ -56,7 +55,7 @@ def window_sources(
             "Too few values come before the held-out rows to learn from; give more, or a shorter validation."
         )
     if not len(second):
-        raise DataError(f"The last {split.held} rows hold too few values to check on; give a longer validation.")
+        raise DataError(f"The last {plan.held} rows hold too few values to check on; give a longer validation.")
     if layout.horizon:
         return ForecastWindows(rows, first, layout), ForecastWindows(rows, second, layout)
     return GapWindows(rows, first, layout), GapWindows(rows, second, layout, like_real_gaps=0.6)

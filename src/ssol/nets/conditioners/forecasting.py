@@ -5,13 +5,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ssol.config import Layout, Settings
-from ssol.nets.conditioners.base import PINNED_DEPTH, Conditioner
+from ssol.nets.conditioners.located import PINNED_DEPTH, LocatedConditioner
 from ssol.nets.conditioners.location import ForecastLocation, PointForecast, by_cycle
 from ssol.nets.conditioners.spread import ForecastSpread, at_rows
 from ssol.nets.conditioning import Conditioning, Windows
 
 
-class ForecastConditioner(Conditioner):
+class ForecastConditioner(LocatedConditioner):
     location: ForecastLocation
     spread: ForecastSpread
     pinnable: Tensor
@@ -19,6 +19,7 @@ class ForecastConditioner(Conditioner):
 
     def __init__(self, layout: Layout, settings: Settings) -> None:
         super().__init__(layout)
+        self.context = 3 + 2 * len(layout.clock_cycles)
         self.location = ForecastLocation(layout, settings.location)
         self.spread = ForecastSpread(layout, settings.spread)
         self.register_buffer("pinnable", torch.zeros(layout.channels, 1, dtype=torch.bool))

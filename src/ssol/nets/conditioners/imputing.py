@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, pad
 
 from ssol.config import Layout, LocationSettings, Settings, SpreadSettings
-from ssol.nets.conditioners.base import PINNED_DEPTH, Conditioner, Located
+from ssol.nets.conditioners.located import PINNED_DEPTH, Located, LocatedConditioner
 from ssol.nets.conditioners.quantiles import QuantileHead
 from ssol.nets.conditioning import KNOTS, Conditioning, Windows
 from ssol.nets.gaps import Bridge, bridge, bridge_phases, by_phase
@@ -125,7 +125,8 @@ class GapSpread(nn.Module):
         return every.new_zeros(*wanted.shape, KNOTS).index_put(cells, offsets.T)
 
 
-class GapConditioner(Conditioner):
+class GapConditioner(LocatedConditioner):
+    context = 1
     location: GapLocation
     spread: GapSpread
     resting: Tensor

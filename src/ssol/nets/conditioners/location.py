@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from ssol.config import Layout, LocationSettings
-from ssol.nets.conditioners.base import Located
 from ssol.nets.conditioners.known import KnownEffect
+from ssol.nets.conditioners.located import Located
 from ssol.nets.conditioning import Windows
 from ssol.nets.gaps import bridge
 from ssol.nets.layers import ChannelMixing, CycleTables, dropout, gelu, phase_features, zero_linear

@@ -22,7 +22,7 @@ from ssol.errors import DataError, SettingError
 from ssol.model.fitting import fit
 from ssol.model.inference.rolling import rolling_forecasts
 from ssol.model.model import Model, load
-from ssol.model.prepare.planning import choose_split, steps_of
+from ssol.model.prepare.planning import held_out_rows, steps_of
 from ssol.model.prepare.scaling import Scaling
 from ssol.model.prepare.schema import item_rows
 from ssol.model.prepare.windows import least_history
@@ -153,7 +153,7 @@ def plan_contest(feed: Feed, snapshot: Snapshot, champion: Champion | None) -> C
 def _validation(panel: Panel, feed: Feed, lookback: Any) -> dict[str, int]:
     """The usual share of a long table would keep months of the newest rows from training, so it is capped."""
     horizon, given = panel.grid.steps(feed.horizon), steps_of(panel, feed.fitting.get("validation"), "validation")
-    held = choose_split(panel, horizon, steps_of(panel, lookback, "lookback"), given).held
+    held = held_out_rows(panel, horizon, steps_of(panel, lookback, "lookback"), given)
     return {"validation": given or min(held, max(_VALIDATION_HORIZONS * horizon, _VALIDATION_ROWS))}
 
 
