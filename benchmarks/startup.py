@@ -1,11 +1,11 @@
 """What `ssol forecast --model` costs on top of importing torch and pandas: python benchmarks/startup.py"""
 
 import os
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 
 import ssol
 from ssol.tables import demo_path
@@ -14,11 +14,13 @@ REPEATS = 5
 
 
 def processor_seconds(*arguments: str) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    before, started = os.times(), time.perf_counter()
     one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=one_thread)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    if sys.platform == "win32":  # it keeps no account of children; on one thread, the clock is close
+        return time.perf_counter() - started
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
 
 
 def main() -> None:

@@ -135,8 +135,12 @@ def test_kills_in_training_and_before_promoting_leave_the_champion_and_the_next_
     assert all(f"{scores[name]:.4f}" in page for name in ("champion.crps", "challenger.crps", "past.crps"))
 
 
-def test_two_runs_at_once_make_one_champion(tmp_path, monkeypatch):
+def test_two_runs_at_once_behind_a_proxy_make_one_champion(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # The proxy is a closed port, which must not come between the commands and Prefect on loopback.
+    monkeypatch.setenv("http_proxy", f"http://{LOOPBACK}:{free_port()}")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.setenv(name, "elsewhere.invalid")
     command = [*SSOL, *words("twice", text(FIRST))]
     with guarded(command, stderr=subprocess.PIPE) as one, guarded(command) as other, one.stderr:
         assert b"Traceback" not in one.stderr.read()

@@ -1,6 +1,9 @@
 """Whole runs against MLflow's real local store, without Prefect."""
 
 import json
+import os
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -248,3 +251,41 @@ def test_the_first_stored_formats_still_read():
     panel = Panel.from_array([[10.0], [0.0], [np.nan]], ["load"], "2024-01-01", "h")
     scores = hindsight.score_issued(pd.read_parquet(FIXTURES / "quantiles-1.parquet"), hindsight.standard_values(panel))
     assert (scores["cells"], scores["coverage"], scores["mae"]) == (2, 0.5, (0 + 110) / 2 / 5)
+
+
+def test_a_folder_of_any_name_holds_its_own_store(run_with, tmp_path, monkeypatch):
+    (folder := tmp_path / "a?b x%20y #ü%").mkdir()
+    monkeypatch.chdir(folder)
+    assert run_with("odd", FIRST).decision == "first" and is_champions_forecast("odd")
+    assert run_with("odd", FIRST + 24).past
+    assert list(tmp_path.iterdir()) == [folder] and Path("mlflow.db").is_file()
+
+
+def test_a_separate_registry_takes_new_feeds_and_leaves_old_ones_whole(run_with, tmp_path, monkeypatch, caplog):
+    run_with("before", FIRST)
+    shutil.copy("mlflow.db", tmp_path / "registry.db")  # quicker than building the tables
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", f"sqlite:///{tmp_path}/registry.db")
+    Store().registry().delete_registered_model("before")
+    assert run_with("apart", FIRST).decision == "first" and run_with("apart", GROWN, crps=0.5).decision == "promoted"
+    assert roll_back("apart").champion == 1 and is_champions_forecast("apart")
+    assert "MLFLOW_REGISTRY_URI" not in caplog.text
+    assert run_with("before", FIRST + 24).decision == "kept" and "MLFLOW_REGISTRY_URI is not used" in caplog.text
+    monkeypatch.delenv("MLFLOW_REGISTRY_URI")
+    assert champion_of("apart") is None
+
+
+def test_the_manuals_way_to_free_space_works(run_with):
+    from mlflow.cli import gc
+
+    for rows, crps in ((FIRST, None), (GROWN, 1.1), (GROWN + 1, 0.9), (GROWN + 24, None)):
+        run_with("space", rows, crps)
+    manual = (Path(__file__).parents[2] / "docs/operations.md").read_text(encoding="utf-8")
+    code = re.search(r"### Freeing space.*?```python\n(.*?)```", manual, re.S)[1]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "environ", os.environ | {"MLFLOW_TRACKING_URI": Store().uri})
+        exec(code.replace('"load", 4, 30', '"space", 1, 1'), {})
+        gc(["--backend-store-uri", Store().uri], standalone_mode=False)
+    assert len(list(Path("mlruns/retrain-space").rglob("weights.safetensors"))) == 1
+    with pytest.raises(ssol.SettingError, match="Version 1, the champion before, was deleted"):
+        roll_back("space")
+    assert run_with("space", GROWN + 48).decision == "kept" and is_champions_forecast("space")

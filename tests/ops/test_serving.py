@@ -1,13 +1,14 @@
 """The MLflow model, through the code that MLflow's server runs for each request."""
 
 import json
+import os
 
 import numpy as np
 import pandas as pd
 import pytest
 from mlflow import pyfunc
 from mlflow.exceptions import MlflowException
-from mlflow.pyfunc.scoring_server import invocations
+from mlflow.pyfunc.scoring_server import init, invocations
 
 import ssol
 from ssol.ops.bundling import save_mlflow_model
@@ -102,6 +103,37 @@ def test_items_known_columns_and_a_zone(tmp_path):
     assert len(post(loaded, (folder / "serving_input_example.json").read_text())) == 48
     answer = post(loaded, sites.to_csv(index=False), "text/csv")
     assert (list(answer.item_id.unique()), answer.timestamp[0]) == (["007", "=b"], "2024-01-13T12:00:00+01:00")
+    ended = sites.reset_index(drop=True)
+    ended.loc[1:323, ["load", "CO(GT)"]] = np.nan
+    assert "No forecast was made for '007'" in post(loaded, ended.to_csv(index=False), "text/csv").warnings[0]
     many = pd.concat([rows.assign(site=str(number)) for number in range(5)])
     with pytest.raises(MlflowException, match="paths would hold 24,000,000"):
         post(loaded, request(many, samples=100_000))
+
+
+def test_the_caller_is_told_what_the_reader_warned_of(served):
+    one = table(FIRST)
+    assert "warnings" not in post(served[1], one.to_csv(index=False), "text/csv")
+    two = pd.concat([one.assign(site="a"), one.assign(site="b", load=one.load + 400)])
+    first, *others = post(served[1], two.to_csv(index=False), "text/csv").warnings
+    assert "672 rows with a repeated time; the values differ" in first and set(others) == {""}
+
+
+def test_numbered_rows_need_no_warning(tmp_path):
+    rows = table(200).drop(columns="time")
+    assert "warnings" not in post(bundled(tmp_path, rows)[1], request(rows))
+
+
+def test_what_mlflow_answers_before_ssol_is_called_is_as_the_manual_says(served):
+    from fastapi.testclient import TestClient
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "environ", os.environ.copy())  # the server marks its process
+        client = TestClient(init(served[1]), raise_server_exceptions=False)
+
+    def answer(body, kind):
+        return client.post("/invocations", content=body, headers={"Content-Type": kind})
+
+    assert answer("[" * 100_000, "application/json").status_code == 500
+    assert (empty := answer("", "text/csv")).status_code == 400 and "stack_trace" in empty.json()
+    assert answer(table(FIRST).to_csv(index=False), "text/csv").status_code == 200

@@ -88,3 +88,18 @@ def test_two_processes_can_create_the_store_at_once(tmp_path):
     assert [process.wait(300) for process in processes] == [0, 0]
     store = Store(tmp_path)
     assert len(store.client.search_runs([store.experiment("shared")])) == 2
+
+
+@pytest.mark.parametrize(
+    ("given", "direct"),
+    [
+        ({}, None),
+        ({"HTTP_PROXY": "http://127.0.0.1:9"}, "127.0.0.1,localhost,::1"),
+        ({"all_proxy": "http://127.0.0.1:9", "NO_PROXY": ".corp, localhost"}, ".corp,localhost,127.0.0.1,::1"),
+        ({"http_proxy": "http://127.0.0.1:9", "no_proxy": "*"}, "*"),
+    ],
+)
+def test_loopback_joins_the_users_exceptions_to_a_proxy(given, direct, monkeypatch):
+    monkeypatch.setattr(environment.os, "environ", dict(given))
+    environment.require()
+    assert environment.os.environ.get("no_proxy") == direct

@@ -74,7 +74,7 @@ def add_fitting_arguments(parser: argparse.ArgumentParser, *, horizon: bool = Tr
 
 def add_running_arguments(parser: Any) -> None:
     """--seed, --device and --quiet, for a command that draws no paths."""
-    parser.add_argument("--seed", type=int, default=0, help="one seed gives one result (default: 0)")
+    parser.add_argument("--seed", type=int, default=0, help="on a CPU, one seed gives one result (default: 0)")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)")
     parser.add_argument("--quiet", action="store_true", help="print only warnings on standard error")
 

@@ -1,23 +1,51 @@
 """Choosing the device."""
 
+import logging
+from functools import cache
+
 import torch
 
 from ssol.errors import SettingError
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
-    """`auto` is CUDA where there is one, else the CPU."""
+    """`auto` is CUDA where there is one that works, else the CPU."""
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return _best_device()
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
         raise SettingError(f"The device {name!r} is not one that ssol can use; choose auto, cpu, cuda or cuda:N.")
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise SettingError(f"The device {name!r} is absent from this machine; choose cpu or auto.")
+    if device.type == "cuda":
+        if (device.index or 0) >= torch.cuda.device_count():
+            raise SettingError(f"The device {name!r} is absent from this machine; choose cpu or auto.")
+        if fault := _fault_of(device):
+            raise SettingError(f"torch cannot use the device {name!r} ({fault}); choose cpu or auto.")
     return device
+
+
+def _best_device() -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    if fault := _fault_of(torch.device("cuda")):
+        _warn_once(f"torch cannot use the GPU ({fault}), so the CPU does the work; --device cpu skips this check.")
+    return torch.device("cpu" if fault else "cuda")
+
+
+def _fault_of(device: torch.device) -> str | None:
+    """torch lists a card that is too old for its kernels, full, or held by another process. Only using it tells."""
+    try:
+        torch.ones(2, 2, device=device).matrix_power(2).sum().item()
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        return str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
+    return None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger("ssol").warning("%s", message)
 
 
 def keep_freed_memory() -> None:

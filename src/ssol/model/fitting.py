@@ -207,7 +207,7 @@ def fit(data: Any, horizon: Any = None, **options: Any) -> Model:
     recipe: `"default"`, or `"paper"` for the method as published.
     settings: changes to the recipe, such as `{"denoiser": {"basis": "fourier"}}`.
     effort: a factor on the number of training steps.
-    seed, device: one seed gives one result on one machine; `"auto"` takes CUDA where there is one.
+    seed, device: one seed gives one result on one machine's CPU; `"auto"` takes CUDA where it works.
     holidays: a country code whose public holidays become a known column.
     bounds: `"auto"` keeps data that was never negative so; else `None`, `(lower, upper)`, or those by channel.
     start_from: a model, or its folder, to go on from in a fraction of the time.

@@ -15,6 +15,7 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from ssol.model.model import Model
 from ssol.model.prepare.schema import item_rows
 from ssol.model.results.result import DEFAULT_QUANTILES
+from ssol.ops.serving import WARNINGS
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Panel
 
 
@@ -82,6 +83,7 @@ def _signature(panel: Panel, history: pd.DataFrame) -> ModelSignature:
     outputs: list[Any] = [ColSpec("string", ID_COLUMN, required=False)] * panel.has_ids
     outputs += [ColSpec("string" if panel.grid.freq else "long", TIME_COLUMN), ColSpec("string", "channel")]
     outputs += [ColSpec("double", "mean"), *(ColSpec("double", str(q), required=False) for q in DEFAULT_QUANTILES)]
+    outputs.append(ColSpec("string", WARNINGS, required=False))
     quantiles = ParamSpec("quantiles", "string", ",".join(map(str, DEFAULT_QUANTILES)))
     params = [ParamSpec("samples", "long", 100), ParamSpec("seed", "long", 0), quantiles]
     return ModelSignature(Schema(inputs), Schema(outputs), ParamSchema(params))

@@ -1,5 +1,6 @@
 """What `mlflow models serve` loads. Registered versions name this module and `_load_pyfunc`, so neither may move."""
 
+import logging
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,14 +11,23 @@ from mlflow.exceptions import MlflowException
 
 from ssol.errors import DataError, InputError, SettingError
 from ssol.limits import check_samples
+from ssol.messages import listed
 from ssol.model.model import Model, load
-from ssol.model.results.result import DEFAULT_QUANTILES, check_quantiles
-from ssol.panel.items import TIME_COLUMN, Expected
+from ssol.model.results.result import DEFAULT_QUANTILES, Result, check_quantiles
+from ssol.panel.items import TIME_COLUMN, Expected, Panel
 from ssol.tables import read_panel
 
+WARNINGS = "warnings"
 # Of one request. Each gives way as far as one item needs at the default settings.
 MAX_ROWS, MAX_CELLS = 100_000, 2_000_000
 MAX_PATH_VALUES, MAX_ANSWER_VALUES = 20_000_000, 2_000_000
+
+
+def unforecast(forecast: Result, panel: Panel) -> list[str]:
+    """A warning of the items that the reader took and the model left out."""
+    reasons = {item: reason for item, reason in forecast.skipped.items() if item not in panel.skipped}
+    first = next(iter(reasons), None)
+    return [] if first is None else [f"No forecast was made for {listed(reasons)}; of the first, {reasons[first]}."]
 
 
 class ServedModel:
@@ -43,15 +53,23 @@ class ServedModel:
         reading = schema.reading
         if TIME_COLUMN in history and TIME_COLUMN not in (*schema.channels, *reading.known, *reading.time):
             reading = replace(reading, time=(TIME_COLUMN,))
+        elif schema.grid.freq is None and not reading.time and set(history) <= {*schema.channels, *reading.known}:
+            reading = replace(reading, time=("none",))  # the model numbers its rows, so that needs no warning
         panel = read_panel(history, reading, expect=Expected(schema.channels, schema.grid))
         self._check_rows(sum(len(item.values) for item in panel.items))
         cells, items = model.horizon * len(schema.channels), len(panel.items)
         _check_size(items * samples * cells, max(MAX_PATH_VALUES, 100 * cells), "paths", "samples")
         _check_size(items * (1 + len(levels)) * cells, max(MAX_ANSWER_VALUES, 4 * cells), "answer", "quantiles")
-        table = model.forecast(panel, samples=samples, seed=seed, quantiles=levels).to_frame()
+        forecast = model.forecast(panel, samples=samples, seed=seed, quantiles=levels)
+        table = forecast.to_frame()
         if schema.grid.freq is not None:
             codes, stamps = pd.factorize(table[TIME_COLUMN])
             table[TIME_COLUMN] = pd.array([stamp.isoformat() for stamp in stamps], dtype="str").take(codes)
+        if warnings := [*panel.warnings, *unforecast(forecast, panel)]:
+            # MLflow lets a model answer with a table only. One row says it, since there may be a million.
+            table[WARNINGS] = ""
+            table.loc[table.index[0], WARNINGS] = " ".join(warnings)
+            logging.getLogger("ssol").warning("%s", " ".join(warnings))
         return table
 
     def _check_rows(self, rows: int) -> None:

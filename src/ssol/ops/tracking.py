@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -95,27 +95,47 @@ class TrackedRun:
         self.client.log_artifact(self.id, os.fspath(path), folder)
 
 
+def sqlite_file(uri: str) -> str | None:
+    """The file of an SQLite store, as SQLAlchemy will open it."""
+    from sqlalchemy import make_url
+
+    return make_url(uri).database if uri.startswith("sqlite:///") else None
+
+
+def _locked(uri: str) -> AbstractContextManager[Any]:
+    """Two processes that create the same database, or the same entry in it, would crash one."""
+    file = sqlite_file(uri)
+    return nullcontext() if file is None else FileLock(f"{file}.lock", is_singleton=True)
+
+
 class Store:
     """An MLflow store, opened. Without MLFLOW_TRACKING_URI it is the local one in `root`, made on first use."""
 
     def __init__(self, root: PathLike = ".") -> None:
         require("mlflow")
         from mlflow import MlflowClient
+        from sqlalchemy import URL
 
         self.root, chosen = Path(root).resolve(), os.environ.get("MLFLOW_TRACKING_URI")
-        self.local = f"sqlite:///{(self.root / DATABASE).as_posix()}"
+        self.local = URL.create("sqlite", database=(self.root / DATABASE).as_posix()).render_as_string()
         self.uri = chosen or self.local
+        self.registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or self.uri
         with self.locked():
             self.client = MlflowClient(self.uri, self.uri)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Two processes that create the same database, or the same entry in it, would crash one."""
-        if not self.uri.startswith("sqlite:///"):
-            yield
-            return
-        with FileLock(self.uri.removeprefix("sqlite:///").partition("?")[0] + ".lock", is_singleton=True):
-            yield
+    def locked(self) -> AbstractContextManager[Any]:
+        return _locked(self.uri)
+
+    def registry(self) -> "MlflowClient":
+        """A client whose models are those of MLFLOW_REGISTRY_URI, if that is set."""
+        from mlflow import MlflowClient
+
+        if self.registry_uri == self.uri:
+            return self.client
+        with _locked(self.registry_uri):
+            client = MlflowClient(self.uri, self.registry_uri)
+            client.search_registered_models(max_results=1)  # the first call creates the database
+        return client
 
     def experiment(self, name: str) -> str:
         """The id of the experiment of this name, which is made, or brought back from the bin, if need be."""

@@ -19,7 +19,7 @@ from ssol.ops.retraining.feeds import digest
 from ssol.ops.retraining.registry import from_tag, to_tag
 from ssol.ops.retraining.snapshot import Extent
 from ssol.ops.runtime.watchdog import DECISION, REASONS, Watchdog, mark_killed
-from ssol.ops.tracking import ARTIFACTS, Store, TrackedRun
+from ssol.ops.tracking import ARTIFACTS, Store, TrackedRun, sqlite_file
 
 _ENTRY, _ISSUED, _OPEN, FLOW_RUN = "ssol.entry", "ssol.issued", "ssol.open", "prefect_flow_run"
 _LONGEST_TAG = 7000
@@ -48,8 +48,7 @@ class Journal:
         self.store, self.client, self.name, self.title = store, store.client, name, f"retrain-{name}"
         self.experiment = store.experiment(self.title)
         self._check_not_moved()
-        if store.uri.startswith("sqlite:///"):
-            database = store.uri.removeprefix("sqlite:///").partition("?")[0]
+        if database := sqlite_file(store.uri):
             self._lock, self._place = Path(f"{database}.{digest(name)}.lock"), "beside the store"
         else:
             cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

@@ -1,6 +1,7 @@
 """A feed's versions in MLflow's registry. Moving the alias `champion` is the one step that changes what serves."""
 
 import json
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -50,10 +51,12 @@ def mlflow_errors() -> Iterator[None]:
     try:
         yield
     except (MlflowException, RequestException, SQLAlchemyError) as error:
-        place, cause = os.environ.get("MLFLOW_TRACKING_URI") or DATABASE, " ".join(str(error).split())
-        if "Max retries exceeded" in cause:
-            cause = "it does not answer"
-        message = f"Cannot use MLflow at {place} ({cause[:300]}); start or mend it, or check MLFLOW_TRACKING_URI."
+        places = {"MLFLOW_TRACKING_URI": os.environ.get("MLFLOW_TRACKING_URI") or DATABASE}
+        if registry := os.environ.get("MLFLOW_REGISTRY_URI"):
+            places["MLFLOW_REGISTRY_URI"] = registry
+        cause = "it does not answer" if "Max retries exceeded" in str(error) else " ".join(str(error).split())[:300]
+        where, variables = " or ".join(places.values()), " and ".join(places)
+        message = f"Cannot use MLflow at {where} ({cause}); start or mend it, or check {variables}."
         raise SsolError(printable(re.sub(r"://[^/\s]*@", "://", message))) from None
 
 
@@ -87,7 +90,18 @@ class Version:
 
 class Registry:
     def __init__(self, store: Store, name: str) -> None:
-        self.client, self.name = store.client, name
+        self.client, self.name = store.registry(), name
+        # Versions from before the variable was set, or heeded, must not give way to a first model with no contest.
+        if self.client is not store.client and self.find() is None:
+            separate, self.client = self.client, store.client
+            if self.find() is None:
+                self.client = separate
+            else:
+                logging.getLogger("ssol").warning(
+                    "%s has its champion in the tracking store, so MLFLOW_REGISTRY_URI is not used for it; "
+                    "to move there, delete the registered model in the tracking store.",
+                    quoted(name),
+                )
 
     def find(self, which: int | str = CHAMPION) -> Version | None:
         """The version with this number or alias."""

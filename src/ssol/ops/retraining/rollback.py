@@ -30,6 +30,8 @@ def roll_back(name: str, to: int | None = None) -> Report:
             if number is None or number == champion.number:
                 cause = "was the first champion" if number is None else "is the champion already"
                 raise SettingError(f"Version {champion.number} of {quoted(name)} {cause}; name another with --to.")
+            if to is None and registry.find(number) is None:
+                raise SettingError(f"Version {number}, the champion before, was deleted; name another with --to.")
             version, last = registry.require(number), next(iter(journal.entries(1)), None)
             registry.open(version)  # it must load before it may serve
             with journal.run({}) as run:

@@ -1,7 +1,8 @@
-"""What must hold before DVC, Prefect or MLflow is imported: they are installed, and they send nothing home."""
+"""What must hold before DVC, Prefect or MLflow is used: they are installed, send nothing home, and reach loopback."""
 
 import os
 from importlib.util import find_spec
+from urllib.request import getproxies_environment
 
 from ssol.errors import SettingError
 
@@ -13,6 +14,7 @@ TELEMETRY_OFF = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 
 
 def switch_telemetry_off() -> None:
@@ -21,9 +23,18 @@ def switch_telemetry_off() -> None:
         os.environ.setdefault(name, value)
 
 
+def keep_loopback_direct() -> None:
+    """A proxy would take 127.0.0.1 for itself. For this process and its children, beside the user's own exceptions."""
+    proxies = getproxies_environment()
+    direct = [host.strip() for host in proxies.pop("no", "").split(",") if host.strip()]
+    if proxies and direct != ["*"]:
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(dict.fromkeys([*direct, *_LOOPBACK_NAMES]))
+
+
 def require(*modules: str, extra: str = "pipeline") -> None:
     """Call before importing these modules, which the named extra installs."""
     switch_telemetry_off()
+    keep_loopback_direct()
     missing = [module for module in modules if find_spec(module) is None]
     if missing:
         raise SettingError(f"This needs {' and '.join(missing)}; install it with: pip install 'ssol[{extra}]'.")
