@@ -1,6 +1,6 @@
 """Many windows of one item at once, batch by batch: what backtests and benchmarks score."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from ssol.errors import SettingError
 from ssol.model.inference.forecasts import still_values
 from ssol.model.prepare.schema import Schema, Units
 from ssol.model.prepare.windows import least_history
-from ssol.nets.conditioning import Windows
+from ssol.nets.conditioning import KNOTS, Windows, knot_scores
 from ssol.nets.network import ONE_CALL, Network, Sampler
 from ssol.panel.items import Item
 from ssol.training.loop import derive_seed
@@ -43,16 +43,15 @@ def _batches(rows: np.ndarray, network: Network, samples: int) -> Iterator[slice
     return (slice(first, first + step) for first in range(0, len(rows), step))
 
 
-def rolling_forecasts(
+def _rolling(
     schema: Schema,
     network: Network,
     item: Item,
     origins: Sequence[int] | np.ndarray,
-    samples: int = 100,
-    seed: int = 0,
-    sampler: Sampler = ONE_CALL,
+    size: int,
+    answer: Callable[[Windows, Units, np.ndarray], np.ndarray],
 ) -> Iterator[Batch]:
-    """Forecasts whose first rows are `origins`. Each sees only earlier rows, and the known columns of its horizon."""
+    """`answer` gives `size` paths for each window. A window sees only earlier rows, and its horizon's known columns."""
     layout, origins = schema.layout, np.asarray(origins, dtype=np.int64)
     if not len(origins):
         return
@@ -62,9 +61,8 @@ def rolling_forecasts(
     units = schema.units(item.values[: origins.min()])
     rows = schema.rows(item, units, layout.lookback).to(network.device)
     source, unused = ForecastWindows(rows, torch.tensor(origins), layout), torch.Generator()
-    for part in _batches(origins, network, samples):
-        seeds = [derive_seed(seed, item.id, int(origin)) for origin in origins[part]]
-        paths = _draw(schema, network, source.at(source.starts[part], unused).windows, units, seeds, samples, sampler)
+    for part in _batches(origins, network, size):
+        paths = answer(source.at(source.starts[part], unused).windows, units, origins[part])
         if units.scaling.constant.any():
             for window, origin in zip(paths, origins[part], strict=True):
                 still = still_values(schema, units.scaling.constant, item.values[:origin][-layout.lookback :])
@@ -72,6 +70,42 @@ def rolling_forecasts(
         yield Batch(
             origins[part], paths, item.values[origins[part, None] + np.arange(layout.horizon)][..., schema.chosen]
         )
+
+
+def rolling_forecasts(
+    schema: Schema,
+    network: Network,
+    item: Item,
+    origins: Sequence[int] | np.ndarray,
+    samples: int = 100,
+    seed: int = 0,
+    sampler: Sampler = ONE_CALL,
+) -> Iterator[Batch]:
+    """Forecasts whose first rows are `origins`."""
+
+    def draw(windows: Windows, units: Units, origins: np.ndarray) -> np.ndarray:
+        seeds = [derive_seed(seed, item.id, int(origin)) for origin in origins]
+        return _draw(schema, network, windows, units, seeds, samples, sampler)
+
+    return _rolling(schema, network, item, origins, samples, draw)
+
+
+def rolling_quantiles(
+    schema: Schema, network: Network, item: Item, origins: Sequence[int] | np.ndarray
+) -> Iterator[Batch]:
+    """As `rolling_forecasts`, but each cell's quantiles at `knot_scores()` stand in place of the samples."""
+    if network.conditioner is None:  # the paper's recipe has only paths
+        levels = torch.special.ndtr(knot_scores()).numpy()
+        drawn = rolling_forecasts(schema, network, item, origins)
+        return (batch._replace(paths=np.quantile(batch.paths, levels, axis=1).swapaxes(0, 1)) for batch in drawn)
+
+    @torch.inference_mode()
+    def condition(windows: Windows, units: Units, _: np.ndarray) -> np.ndarray:
+        knots = network.condition(windows)[0]
+        assert knots is not None
+        return schema.restore(knots, units)
+
+    return _rolling(schema, network, item, origins, KNOTS, condition)
 
 
 def isolated_fills(
