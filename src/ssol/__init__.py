@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from ssol.model.inference.fills import Imputation
     from ssol.model.inference.forecasts import Forecast
     from ssol.model.model import Model, load
+    from ssol.model.results.anomalies import Anomalies
     from ssol.report.demo import demo
     from ssol.report.html.page import write_report
     from ssol.report.plots import plot
     from ssol.tables import read
 
 _HOMES = {
+    "Anomalies": "ssol.model.results.anomalies",
     "Backtest": "ssol.model.backtest.result",
     "Forecast": "ssol.model.inference.forecasts",
     "Imputation": "ssol.model.inference.fills",
@@ -35,6 +37,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Anomalies",
     "Backtest",
     "DataError",
     "Forecast",

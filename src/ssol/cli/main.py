@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import ssol
-from ssol.cli import ask, backtest, demo, fit, forecast, impute, inspect, retrain, rollback, schedule
+from ssol.cli import anomalies, ask, backtest, demo, fit, forecast, impute, inspect, retrain, rollback, schedule
 from ssol.cli.options import notes_on_stderr
 from ssol.errors import InputError, SsolError
 
@@ -21,6 +21,7 @@ COMMANDS = (
     ask,
     impute,
     backtest,
+    anomalies,
     retrain,
     schedule,
     rollback,

@@ -26,6 +26,10 @@ def check_result_outputs(arguments: argparse.Namespace, *tables: str) -> None:
     from ssol.tables import TABLE_SUFFIXES
 
     check_outputs(arguments, dict.fromkeys((*tables, "paths"), TABLE_SUFFIXES) | {"plot": PLOT_SUFFIXES})
+    check_plot_choice(arguments)
+
+
+def check_plot_choice(arguments: argparse.Namespace) -> None:
     chooses = arguments.plot_channels is not None or arguments.plot_items is not None
     if chooses and not (arguments.plot or "").lower().endswith((".png", ".svg")):
         raise SettingError(

@@ -14,12 +14,14 @@ from ssol.limits import check_samples
 from ssol.model.backtest.result import Backtest
 from ssol.model.backtest.scoring import backtest_panel, source_name
 from ssol.model.devices import choose_device
+from ssol.model.inference.anomalies import find_anomalies
 from ssol.model.inference.fills import Imputation, impute_panel
 from ssol.model.inference.forecasts import Forecast, forecast_panel
 from ssol.model.inference.heldout import score_windows
 from ssol.model.prepare.schema import join_rows
 from ssol.model.prepare.windows import usable_starts
 from ssol.model.record import HeldOut
+from ssol.model.results.anomalies import DEFAULT_RATE, Anomalies, check_rate
 from ssol.model.results.result import DEFAULT_QUANTILES, check_quantiles
 from ssol.model.storage import load_model, save_model
 from ssol.model.trained import Trained
@@ -82,6 +84,25 @@ class Model(Trained):
         schema = replace(self.schema, bounds=self.schema.bounds.overridden(self.schema.channels, bounds))
         model, panel = Model(schema, self.network, self.record), schema.read(data, **reading)
         return backtest_panel(model, panel, rivals or {}, each, samples, seed, quiet, source_name(data))
+
+    def anomalies(
+        self,
+        table: Any,
+        *,
+        rate: float = DEFAULT_RATE,
+        bounds: Any = "auto",
+        device: str | None = None,
+        quiet: bool = False,
+        **reading: Any,
+    ) -> Anomalies:
+        """A DataFrame of the values in `table` that this model did not expect from the rows before them.
+
+        `rate` is the share of sound values that are flagged by chance. `ssol.plot` draws the result.
+        """
+        self._ready("forecast", 1, 0, DEFAULT_QUANTILES, device)
+        rate = check_rate(rate)
+        schema = replace(self.schema, bounds=self.schema.bounds.overridden(self.schema.channels, bounds))
+        return find_anomalies(schema, self.network, schema.read(table, **reading), rate)
 
     def impute(
         self,

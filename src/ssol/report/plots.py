@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 from ssol.errors import SettingError
 from ssol.files import PathLike, check_output
+from ssol.model.results.anomalies import Anomalies
 from ssol.model.results.result import Result
 from ssol.report.static.panels import choose_panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PLOT_SUFFIXES = (".png", ".svg", ".html")
+PICTURE_SUFFIXES = (".png", ".svg")
+PLOT_SUFFIXES = (*PICTURE_SUFFIXES, ".html")
 
 
 def plot(
-    result: Result,
+    result: Result | Anomalies,
     path: PathLike | None = None,
     *,
     channels: Any = None,
@@ -24,13 +26,21 @@ def plot(
     end: Any = None,
     title: str | None = None,
 ) -> "Figure | None":
-    """Draw a forecast as a fan chart, or an imputation around its gaps, and return the matplotlib figure.
+    """Draw a forecast as a fan chart, an imputation around its gaps, or anomalies, and return the matplotlib figure.
 
     `path` ends in .png or .svg, or in .html for a page that zooms and has its own chooser (no figure is returned).
     `channels` and `items` choose the panels; `start` and `end` the period, as for `result.total`.
     """
+    if isinstance(result, Anomalies):
+        from ssol.report.static.anomalies import plot_anomalies
+
+        if path is not None:
+            check_output(path, suffixes=PICTURE_SUFFIXES)
+        return plot_anomalies(result, path, channels, items, (start, end), title)
     if not isinstance(result, Result):
-        raise SettingError(f"Cannot plot a {type(result).__name__}; give what model.forecast or model.impute returns.")
+        raise SettingError(
+            f"Cannot plot a {type(result).__name__}; give what model.forecast, model.impute or model.anomalies returns."
+        )
     if path is not None:
         check_output(path, suffixes=PLOT_SUFFIXES)
         if Path(path).name.lower().endswith(".html"):

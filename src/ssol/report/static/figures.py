@@ -21,7 +21,7 @@ from ssol.model.results.result import Result
 from ssol.report.static.panels import View, describe_choice, gaps_of
 from ssol.scoring.quantiles import band_quantiles, sorted_last
 
-_INK, _FAINT, _BLUE, _ORANGE = "#22272e", "#6e7781", "#1f63b5", "#d9730d"
+INK, FAINT, BLUE, ORANGE = "#22272e", "#6e7781", "#1f63b5", "#d9730d"
 _PATHS_SHOWN, _LEAST_HISTORY, _LONGEST_LABEL = 3, 48, 70
 # By the ticks' spacing, from years to seconds: a tick, a tick that begins the next larger unit, and the axis's corner.
 _DATE_FORMATS: dict[str, Any] = {
@@ -50,23 +50,32 @@ class _Fan:
     paths: np.ndarray
 
 
-def draw_figure(result: Result, views: list[View], title: str | None) -> Figure:
-    count, filling = sum(len(view.channels) for view in views), gaps_of(views[0].result) is not None
+def blank_figure(count: int) -> tuple[Figure, list[Axes]]:
     columns = 1 if count <= 4 else 2 if count <= 16 else 3
     rows = -(-count // columns)
     size = (6.5 + 3.25 * columns, 0.9 + rows * (3.2 if count == 1 else 2.0))
     figure = _NotebookFigure(figsize=size, layout="constrained", facecolor="white")
-    for view in views:
-        for name, fan in zip(view.channels, _fans(view), strict=True):
-            axes = figure.add_subplot(rows, columns, len(figure.axes) + 1)
-            (_draw_gaps if filling else _draw_forecast)(axes, view, name, fan)
-            _dress(axes, view, name)
-    heading = _heading(result, views, filling) if title is None else title
-    figure.suptitle(printable(heading), x=0.008, ha="left", fontsize=12, color=_INK, **_TEXT)
+    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+
+
+def caption(figure: Figure, heading: str) -> None:
+    """The heading above all panels, and one legend below them."""
+    figure.suptitle(printable(heading), x=0.008, ha="left", fontsize=12, color=INK, **_TEXT)
     legend = {
         text: handle for axes in figure.axes for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=len(legend), frameon=False, fontsize=9)
+
+
+def draw_figure(result: Result, views: list[View], title: str | None) -> Figure:
+    figure, free = blank_figure(sum(len(view.channels) for view in views))
+    filling = gaps_of(views[0].result) is not None
+    for view in views:
+        for name, fan in zip(view.channels, _fans(view), strict=True):
+            axes = free.pop(0)
+            (_draw_gaps if filling else _draw_forecast)(axes, view, name, fan)
+            dress(axes, view.item_id, name, view.result.timestamps)
+    caption(figure, _heading(result, views, filling) if title is None else title)
     return figure
 
 
@@ -110,33 +119,33 @@ def _fans(view: View) -> list[_Fan]:
     ]
 
 
-def _positions(stamps: pd.Index) -> np.ndarray:
+def positions(stamps: pd.Index) -> np.ndarray:
     if not isinstance(stamps, pd.DatetimeIndex):
         return np.asarray(stamps, float)
     return date2num((stamps if stamps.tz is None else stamps.tz_convert(None)).to_numpy())
 
 
-def _draw_observed(axes: Axes, x: np.ndarray, values: np.ndarray) -> None:
+def draw_observed(axes: Axes, x: np.ndarray, values: np.ndarray) -> None:
     present = np.pad(~np.isnan(values), 1)
     alone = present[1:-1] & ~present[:-2] & ~present[2:]
-    axes.plot(x, values, color=_INK, lw=1.1, marker="o", ms=1.6, markevery=alone.tolist(), label="observed", zorder=4)
+    axes.plot(x, values, color=INK, lw=1.1, marker="o", ms=1.6, markevery=alone.tolist(), label="observed", zorder=4)
 
 
 def _draw_fan(axes: Axes, x: np.ndarray, fan: _Fan, shown: np.ndarray) -> None:
     for (label, low, high), alpha in zip(fan.bands, (0.17, 0.25), strict=False):
-        axes.fill_between(x, low, high, where=shown.tolist(), color=_BLUE, alpha=alpha, lw=0, label=label)
-    axes.plot(x, np.where(shown, fan.median, np.nan), color=_BLUE, lw=1.5, label="median", zorder=3)
-    axes.plot(x, np.where(shown, fan.paths, np.nan).T, color=_ORANGE, lw=0.6, alpha=0.6, label="single paths")
+        axes.fill_between(x, low, high, where=shown.tolist(), color=BLUE, alpha=alpha, lw=0, label=label)
+    axes.plot(x, np.where(shown, fan.median, np.nan), color=BLUE, lw=1.5, label="median", zorder=3)
+    axes.plot(x, np.where(shown, fan.paths, np.nan).T, color=ORANGE, lw=0.6, alpha=0.6, label="single paths")
 
 
 def _draw_forecast(axes: Axes, view: View, name: str, fan: _Fan) -> None:
     stamps = view.result.timestamps[view.rows]
-    x = _positions(stamps)
+    x = positions(stamps)
     if view.rows.start == 0:
         history = view.result.history[name].iloc[-max(3 * len(stamps) // 2, _LEAST_HISTORY) :]
-        before, last = _positions(history.index), history.iloc[-1]
-        _draw_observed(axes, before, history.to_numpy())
-        axes.axvline(before[-1], color=_FAINT, lw=0.7, ls=":")
+        before, last = positions(history.index), history.iloc[-1]
+        draw_observed(axes, before, history.to_numpy())
+        axes.axvline(before[-1], color=FAINT, lw=0.7, ls=":")
         # The fan opens from the last value, which also gives a single step some width.
         opened = lambda values: np.insert(values, 0, values[..., 0] if np.isnan(last) else last, axis=-1)  # noqa: E731
         bands = [(label, opened(low), opened(high)) for label, low, high in fan.bands]
@@ -146,11 +155,11 @@ def _draw_forecast(axes: Axes, view: View, name: str, fan: _Fan) -> None:
 
 def _draw_gaps(axes: Axes, view: View, name: str, fan: _Fan) -> None:
     observed = view.result.history[name].iloc[view.rows]
-    x, gaps = _positions(observed.index), np.pad(observed.isna().to_numpy(), 1)
-    _draw_observed(axes, x, observed.to_numpy())
+    x, gaps = positions(observed.index), np.pad(observed.isna().to_numpy(), 1)
+    draw_observed(axes, x, observed.to_numpy())
     if gaps.any():
         _draw_fan(axes, x, fan, gaps[:-2] | gaps[1:-1] | gaps[2:])
-        axes.plot(x[gaps[1:-1]], fan.median[gaps[1:-1]], "o", color=_BLUE, ms=2.2, label="filled", zorder=5)
+        axes.plot(x[gaps[1:-1]], fan.median[gaps[1:-1]], "o", color=BLUE, ms=2.2, label="filled", zorder=5)
 
 
 def _shortened(text: str) -> str:
@@ -158,17 +167,16 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
 
 
-def _dress(axes: Axes, view: View, name: str) -> None:
-    label = name if view.item_id is None else f"{view.item_id}  ·  {name}"
-    axes.set_title(_shortened(label), loc="left", fontsize=10, fontweight="bold", color=_INK, pad=4, **_TEXT)
+def dress(axes: Axes, item_id: str | None, name: str, stamps: pd.Index) -> None:
+    label = name if item_id is None else f"{item_id}  ·  {name}"
+    axes.set_title(_shortened(label), loc="left", fontsize=10, fontweight="bold", color=INK, pad=4, **_TEXT)
     axes.margins(x=0.005)
     axes.grid(axis="y", color="#e6e9ed", lw=0.7)
     axes.set_axisbelow(True)
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_color("#c4cad1")
-    axes.tick_params(labelsize=8.5, colors=_FAINT, length=2)
+    axes.tick_params(labelsize=8.5, colors=FAINT, length=2)
     axes.ticklabel_format(axis="y", scilimits=(-4, 7))
-    stamps = view.result.timestamps
     if isinstance(stamps, pd.DatetimeIndex):
         locator = AutoDateLocator(tz=stamps.tz, minticks=3, maxticks=9)
         axes.xaxis.set_major_locator(locator)
