@@ -116,3 +116,17 @@ def test_a_history_that_does_not_suit(rows, message):
 def test_the_model_settles_zone_and_date_order(panel_of):
     panel = panel_of("t,a\n01/02/2024,1\n02/02/2024,5\n", Expected(("a",), Grid("D", "Asia/Tokyo")), time="date")
     assert str(panel.items[0].timestamps[0]) == "2024-02-01 00:00:00+09:00"
+
+
+def test_several_id_columns_are_kept_as_typed():
+    table = pd.concat([long(**{"007": 3, "a/b": 3}).assign(gas=gas) for gas in ("no2", "o3")])
+    panel = read_panel(table, ReadOptions(id=["site", "gas"]))
+    assert panel.id_columns == ("site", "gas")
+    assert [(item.id, item.keys) for item in panel.items[:2]] == [
+        ("007/no2", ("007", "no2")),
+        ("a\\/b/no2", ("a/b", "no2")),
+    ]
+    assert panel.to_frame().iloc[-1, :3].to_dict() == {"item_id": "a\\/b/o3", "site": "a/b", "gas": "o3"}
+    alone = read_panel(table[:6], ReadOptions(id="site"))
+    assert alone.id_columns == ("site",) and [item.keys for item in alone.items] == [("007",), ("a/b",)]
+    assert list(alone.to_frame()) == ["item_id", "timestamp", "x"]

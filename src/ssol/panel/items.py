@@ -1,6 +1,7 @@
 """A table after reading: one or more items on a regular grid."""
 
 import logging
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ from ssol.errors import DataError
 from ssol.panel.grid import Grid, zone_name
 
 ID_COLUMN, TIME_COLUMN = "item_id", "timestamp"
+TEXT = pd.StringDtype("pyarrow", np.nan)  # what pandas 3 calls "str"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,7 @@ class Item:
     values: np.ndarray  # float64 [time, channel], NaN in gaps
     known: pd.DataFrame | None = None
     ahead: pd.DataFrame | None = None
+    keys: tuple[str, ...] = ()  # its value in each of the panel's `id_columns`, as typed
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Panel:
     empty_channels: tuple[str, ...] = ()
     skipped: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    id_columns: tuple[str, ...] = ()
     _origin: Any = field(default=None, repr=False)  # the reader's own record, or a callable that reads the panel afresh
 
     def __post_init__(self) -> None:
@@ -84,9 +88,25 @@ class Panel:
         frame = frame.rename(columns={name: f"{name}_" for name in (ID_COLUMN, TIME_COLUMN)})
         frame.insert(0, TIME_COLUMN, stamps[0].append(stamps[1:]))
         if self.has_ids:
-            ids = pd.array([item.id for item in self.items], dtype="str")
-            frame.insert(0, ID_COLUMN, ids.repeat([len(index) for index in stamps]))
+            labels = id_labels(self.id_columns, {item.id: item.keys for item in self.items}, frame.columns)
+            for at, (name, cells) in enumerate(labels.items()):
+                frame.insert(at, name, cells.repeat([len(index) for index in stamps]))
         return frame
+
+
+def id_labels(
+    id_columns: Sequence[str], keys: Mapping[Any, Sequence[str]], taken: Collection[str] = ()
+) -> dict[str, pd.api.extensions.ExtensionArray]:
+    """The columns that name the items in an output, a cell an item: `item_id`, and the id columns if there are several.
+
+    `keys` has each item's, by its id. A name among the output's own columns, `taken`, gets an underscore.
+    """
+    labels = {ID_COLUMN: pd.array(list(keys), TEXT)}
+    for at, name in enumerate(id_columns if len(id_columns) > 1 else ()):
+        while name in taken or name in labels:
+            name += "_"
+        labels[name] = pd.array([own[at] for own in keys.values()], TEXT)
+    return labels
 
 
 def log_notes(panel: Panel) -> None:

@@ -112,10 +112,27 @@ def as_text(column: pd.Series) -> pd.Series:
     return text.where(text != "")
 
 
+def distinct_cells(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each cell's code and the distinct cells in the order of the rows, so that each is parsed once. -1 is empty."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        codes, distinct = pd.factorize(column)
+        return codes.astype(np.int32), pd.Series(distinct)
+    codes = column.array.codes
+    seen = pd.unique(codes)
+    seen, renumbered = seen[seen >= 0], np.full(len(column.cat.categories) + 1, -1, codes.dtype)
+    renumbered[seen] = np.arange(len(seen))
+    return renumbered[codes], pd.Series(column.cat.categories[seen])
+
+
 def distinct_text(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
-    """Each cell's code and the distinct texts, so that each is parsed once. Code -1 is an empty cell."""
-    codes, distinct = pd.factorize(as_text(column))
-    return codes, pd.Series(distinct, dtype="str")
+    """As `distinct_cells`, of the cells as trimmed text."""
+    codes, distinct = distinct_cells(as_text(column) if column.dtype == object else column)
+    merged, text = distinct_cells(as_text(distinct))
+    return codes if len(text) == len(distinct) else spread(merged, codes, np.int32(-1)), text.astype("str")
+
+
+def unmarked(text: pd.Series) -> pd.Series:
+    return text.str.replace(TEXT_MARK, r"\1", regex=True) if text.str.startswith("'").any() else text
 
 
 def spread(values: Any, codes: np.ndarray, empty: Any) -> np.ndarray:

@@ -16,7 +16,7 @@ from ssol.tables.cells.dates import looks_like_date
 from ssol.tables.columns.channels import Roles, read_columns
 from ssol.tables.columns.data_rows import rows_with_id, rows_with_time, rows_without_footer
 from ssol.tables.columns.gridding import Rows, build_items
-from ssol.tables.columns.ids import find_id, item_labels
+from ssol.tables.columns.ids import find_id, read_ids
 from ssol.tables.formats.sources import load
 from ssol.tables.options import NO_OPTIONS, ReadOptions
 from ssol.tables.origin import Origin
@@ -67,11 +67,8 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None) -> P
     if stamps is not None:
         free = [name for name in table.names if name not in {*taken, *targets, *(expected or ())}]
         id_columns = find_id(_take(table, rows), free, stamps.wall[rows], id_columns, notes)
-    codes, ids = np.zeros(len(rows), np.int64), [None]
-    if id_columns:
-        rows, labels = rows_with_id(table, rows, item_labels(_take(table, rows), id_columns), notes)
-        codes, distinct = pd.factorize(labels)
-        ids = distinct.tolist()
+    rows, named = rows_with_id(table, rows, read_ids(_take(table, rows), id_columns), notes)
+    codes, ids = named.codes.astype(np.int64), named.names
     stamps = stamps and stamps.take(rows)
 
     taken.update(id_columns)
@@ -80,7 +77,7 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None) -> P
     columns = read_columns(table, _take(table, rows), roles, stamps, options, notes)
     known_names = _names_as_fitted(table, known, options.known) if expect else known
     columns.known.columns = known_names
-    items, skipped, positions = build_items(Rows(order, codes[order], list(ids), placing), columns, notes)
+    items, skipped, positions = build_items(Rows(order, codes[order], ids, named.keys, placing), columns, notes)
 
     channels = dict(zip(expect.channels if expect else columns.channels, columns.channels, strict=True))
     unsorted = np.empty_like(positions)
@@ -99,6 +96,7 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None) -> P
         empty_channels=tuple(columns.empty),
         skipped=skipped,
         warnings=tuple(notes.warnings),
+        id_columns=tuple(id_columns),
         _origin=origin,
     )
 

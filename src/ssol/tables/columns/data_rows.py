@@ -1,12 +1,13 @@
 """Telling rows of data from totals, footers and blanks."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from ssol.errors import DataError
 from ssol.messages import Notes, counted, listed, quoted
+from ssol.tables.columns.ids import Ids
 from ssol.tables.formats.headers import NUMBER, TEXT, cell_kind
 from ssol.tables.raw import RawTable, as_text
 from ssol.tables.time.parsing import NO_TIME, Stamps
@@ -54,11 +55,12 @@ def rows_without_footer(table: RawTable, notes: Notes) -> np.ndarray:
     return np.arange(max(end, 1))
 
 
-def rows_with_id(table: RawTable, rows: np.ndarray, labels: pd.Series, notes: Notes) -> tuple[np.ndarray, pd.Series]:
-    blank = labels.isna().to_numpy()
+def rows_with_id(table: RawTable, rows: np.ndarray, ids: Ids, notes: Notes) -> tuple[np.ndarray, Ids]:
+    blank = ids.codes < 0
+    if not blank.any():
+        return rows, ids
     if blank.all():
         raise DataError("The id column is empty; name another with --id.")
-    if blank.any():
-        first = table.place(labels.index[blank.argmax()])
-        notes.warn(f"Left out {counted(blank.sum(), 'row')} with no id, first {first}.")
-    return rows[~blank], labels[~blank]
+    first = table.place(table.cells.index[rows[blank.argmax()]])
+    notes.warn(f"Left out {counted(blank.sum(), 'row')} with no id, first {first}.")
+    return rows[~blank], replace(ids, codes=ids.codes[~blank])

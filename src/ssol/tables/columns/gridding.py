@@ -1,6 +1,6 @@
 """Laying rows out on the grid, item by item."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ class Rows:
     order: np.ndarray
     codes: np.ndarray
     ids: list[str | None]
+    keys: list[tuple[str, ...]]
     placing: Placing
 
 
@@ -69,7 +70,7 @@ def build_items(rows: Rows, columns: Columns, notes: Notes) -> tuple[list[Item],
             steps = np.arange(key[1])
             indexes[key] = pd.RangeIndex(key[1]) if grid.freq is None else grid.shifted(firsts[code], steps)
         own = None if known is None else known.iloc[span].set_axis(indexes[key])
-        items.append(_item(rows.ids[code], indexes[key], values[span], own))
+        items.append(replace(_item(rows.ids[code], indexes[key], values[span], own), keys=rows.keys[code]))
     return items, {str(rows.ids[code]): reason for code, reason in skipped.items()}, positions
 
 

@@ -1,25 +1,47 @@
 """Telling the items of a long table apart."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from ssol.errors import DataError
 from ssol.messages import Notes, listed, printable
 from ssol.tables.cells.vocabulary import ID, suggests
-from ssol.tables.raw import TEXT_MARK, as_text
+from ssol.tables.raw import as_text, distinct_text, spread, unmarked
 
 
-def _unmarked(text: pd.Series) -> pd.Series:
-    return text.str.replace(TEXT_MARK, r"\1", regex=True) if text.str.startswith("'").any() else text
+@dataclass(frozen=True, eq=False)
+class Ids:
+    """Which item each row belongs to. Items are numbered in the order of the rows; -1 is a row with no id."""
+
+    columns: list[str]
+    codes: np.ndarray
+    names: list[str | None]
+    keys: list[tuple[str, ...]]
 
 
-def item_labels(cells: pd.DataFrame, names: list[str]) -> pd.Series:
-    """Each row's id as typed; the values of several columns are joined by '/'."""
-    parts = [_unmarked(as_text(cells[name])) for name in names]
-    if len(parts) == 1:
-        return parts[0]
-    escaped = [part.fillna("").str.replace("\\", "\\\\").str.replace("/", "\\/") for part in parts]
-    return escaped[0].str.cat(escaped[1:], sep="/")
+def read_ids(cells: pd.DataFrame, columns: list[str]) -> Ids:
+    """Ids stay as typed; the values of several columns are joined by '/'."""
+    codes, keys = np.zeros(len(cells), np.int32), [tuple[str, ...]()]
+    for name in columns:
+        own, text = distinct_text(cells[name])
+        merged, text = distinct_text(unmarked(text))
+        texts, size = ["", *text.tolist()], len(text) + 1
+        pairs = codes.astype(np.int32 if len(keys) * size < 2**31 else np.int64) * size
+        codes, found = pd.factorize(pairs + spread(merged + 1, own, np.int32(0)))
+        codes, keys = codes.astype(np.int32), [(*keys[pair // size], texts[pair % size]) for pair in found.tolist()]
+    if columns and (blank := ("",) * len(columns)) in keys:
+        at = keys.index(blank)
+        codes = np.where(codes == at, -1, codes - (codes > at))
+        del keys[at]
+    return Ids(columns, codes, [_joined(own) for own in keys], keys)
+
+
+def _joined(keys: tuple[str, ...]) -> str | None:
+    if len(keys) < 2:
+        return keys[0] if keys else None
+    return "/".join(key.replace("\\", "\\\\").replace("/", "\\/") for key in keys)
 
 
 def _repeats(times: np.ndarray, groups: np.ndarray) -> int:
@@ -34,7 +56,7 @@ def find_id(cells: pd.DataFrame, free: list[str], wall: np.ndarray, given: list[
     if (np.diff(wall) > 0).all():
         return given
     times = pd.factorize(wall)[0]
-    base = pd.factorize(item_labels(cells, given))[0] + 1 if given else np.zeros(len(times), np.int64)
+    base = read_ids(cells, given).codes.astype(np.int64) + 1
     repeats = _repeats(times, base)
     if repeats < 2:
         return given
