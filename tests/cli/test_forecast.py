@@ -110,3 +110,21 @@ def test_help_loads_nothing_heavy_and_a_forecast_nothing_needless(ssol):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     assert "usage: ssol impute" in done.stdout and "timestamp,channel,mean" in done.stdout
+
+
+def test_totals_by_an_id_column_agree_with_the_items_and_with_the_questions(ssol):
+    sites = pd.read_csv("sites.csv").drop(columns="price")
+    pd.concat([sites.assign(meter="a"), sites.assign(meter="b", load=sites.load / 2)]).to_csv("m.csv", index=False)
+    ssol("fit m.csv --id site,meter --horizon 6 --lookback 24 --effort 0.01 --out m")
+    items = table(ssol("forecast m.csv --model m").out)
+    by_site = table(ssol("forecast m.csv --model m --sum-by site --plot sites.svg").out)
+    expected = items.groupby(["site", "timestamp"])["mean"].sum()
+    np.testing.assert_allclose(by_site.set_index(["site", "timestamp"])["mean"], expected)
+    asked = table(ssol("ask m.csv --model m --sum-by all --total").out)
+    assert asked["mean"].tolist() == pytest.approx([expected.sum()])
+    assert "totals by site of 4 items" in Path("sites.svg").read_text()
+
+
+def test_a_total_that_cannot_be_had_is_refused_before_training(ssol, no_training):
+    assert "no id column 'shop'" in ssol("forecast sites.csv --id site --horizon 6 --sum-by shop", status=2).err
+    assert "Only forecasts are summed" in ssol("ask data.csv --model filler --total --sum-by all", status=2).err

@@ -5,7 +5,7 @@ import math
 import sys
 from typing import TYPE_CHECKING, Any
 
-from ssol.cli import options
+from ssol.cli import options, outputs
 from ssol.cli.reading import add_reading_arguments, reading_keywords
 from ssol.cli.training import draw_forecast
 from ssol.errors import SettingError
@@ -43,7 +43,9 @@ def register(commands: Any) -> None:
     text = "instead, a band that holds the entire path with this chance (default: 0.9)"
     add("--path-band", type=float, nargs="?", const=0.9, metavar="LEVEL", help=text)
     add("--jointly", action="store_true", help="make that band hold all the channels at once")
-    add = parser.add_argument_group("about what", "By default each channel, over all the steps.").add_argument
+    group = parser.add_argument_group("about what", "By default each item and channel, over all the steps.")
+    outputs.add_sum_argument(group)
+    add = group.add_argument
     add("--start", metavar="TIME", help="2024-03-01, '2024-03-01 18:00', or a lead such as +1d or +24")
     add("--end", metavar="TIME", help="likewise, and included: a date stands for all of its day")
     add("--per", metavar="PART", help="answer for each step, day, week, month, quarter or year, or each 6h")
@@ -66,6 +68,7 @@ def run(arguments: argparse.Namespace) -> None:
     if model is not None and model.task == "impute" and arguments.horizon is None and arguments.future is None:
         keywords = options.sampling_keywords(arguments) | options.bounds_keyword(arguments)
         result = model.impute(arguments.data, **keywords, **reading_keywords(arguments))
+        result = outputs.summed(arguments, result)
     else:
         if model is not None:
             options.check_same_horizon(model, arguments.horizon)
@@ -114,5 +117,5 @@ def _answers(arguments: argparse.Namespace, result: "Result") -> "pd.DataFrame":
 def _for_reading(answers: "pd.DataFrame") -> str:
     from ssol.messages import printable
 
-    names = {name: answers[name].map(printable) for name in ("item_id", "channel") if name in answers}
+    names = {name: answers[name].map(printable) for name in answers.select_dtypes("str")}
     return answers.assign(**names).to_string(index=False, na_rep="", float_format="{:.6g}".format)

@@ -16,7 +16,8 @@ _NOTES = f"""{outputs.FORMATS}
 examples:
   ssol forecast my.csv --horizon 2d --plot f.png
   ssol forecast my.csv --model model --out forecast.csv --paths paths.parquet
-  ssol forecast sites.csv --id site --known price --future future.csv --horizon 24"""
+  ssol forecast sites.csv --id site --known price --future future.csv --horizon 24
+  ssol forecast sales.csv --id store,product --horizon 28d --sum-by store"""
 
 
 def register(commands: Any) -> None:
@@ -26,6 +27,7 @@ def register(commands: Any) -> None:
     options.add_future_argument(parser)
     group = parser.add_argument_group("outputs")
     group.add_argument("--out", metavar="FILE", help="write the mean and quantiles (default: CSV on standard output)")
+    outputs.add_sum_argument(group)
     outputs.add_path_and_plot_arguments(group)
     options.add_fitting_arguments(parser)
     options.add_sampling_arguments(parser)

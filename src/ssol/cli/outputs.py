@@ -1,8 +1,8 @@
-"""What `forecast` and `impute` both write: every path, and a picture."""
+"""What several commands make of a result: its totals, every path, and a picture."""
 
 import argparse
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ssol.cli.options import check_outputs
 from ssol.errors import OutputError, SettingError
@@ -10,7 +10,17 @@ from ssol.errors import OutputError, SettingError
 if TYPE_CHECKING:
     from ssol.model.results.result import Result
 
+AnyResult = TypeVar("AnyResult", bound="Result")
 FORMATS = "The format of a table follows its suffix: .csv, .tsv, .csv.gz, .parquet or .xlsx."
+
+
+def add_sum_argument(group: Any) -> None:
+    text = "totals over items: 'all' for one, or id columns for one for each of their values"
+    group.add_argument("--sum-by", metavar="all|COLUMN", help=text)
+
+
+def summed(arguments: argparse.Namespace, result: AnyResult) -> AnyResult:
+    return result if arguments.sum_by is None else result.summed(arguments.sum_by)
 
 
 def add_path_and_plot_arguments(group: Any) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ssol.cli.options import bounds_keyword, fitting_keywords, sampling_keywords
+from ssol.cli.outputs import summed
 from ssol.cli.reading import reading_keywords
 from ssol.errors import DataError, SettingError
 
@@ -46,15 +47,15 @@ def draw_forecast(
     sampling = sampling_keywords(arguments)
     if model is not None:
         more = bounds_keyword(arguments) | reading_keywords(arguments)
-        result = model.forecast(arguments.data, future=arguments.future, **sampling, **more)
+        result = summed(arguments, model.forecast(arguments.data, future=arguments.future, **sampling, **more))
         check(result)
         return result
     fitting = start_fitting(arguments, arguments.data)
     with _rereadable(arguments.future) as future:
         # One path from the untrained model meets every refusal that the real forecast could.
         with _silence():
-            check(fitting.model.forecast(fitting.panel, future=future, samples=1))
-        return finish_fitting(fitting).forecast(fitting.panel, future=future, **sampling)
+            check(summed(arguments, fitting.model.forecast(fitting.panel, future=future, samples=1)))
+        return summed(arguments, finish_fitting(fitting).forecast(fitting.panel, future=future, **sampling))
 
 
 @contextmanager

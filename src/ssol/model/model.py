@@ -58,7 +58,7 @@ class Model(Trained):
         """
         sampling = self._ready("forecast", samples, seed, quantiles, device)
         return forecast_panel(
-            self.schema, self.network, self.schema.read(history, **reading), future, *sampling, bounds
+            self.schema, self.network, self.schema.read(history, **reading), future, *sampling, bounds, quiet
         )
 
     def backtest(

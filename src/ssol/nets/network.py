@@ -78,6 +78,11 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return self.widening.device
 
+    @property
+    def items_move_together(self) -> bool:
+        """Whether items share part of their noise. If not, the bands of totals over items are too narrow."""
+        return False
+
     def condition(self, windows: Windows) -> tuple[Tensor | None, Conditioning]:
         """Each target cell's quantiles, if there is a conditioner, and what the blocks are told."""
         if self.conditioner is not None:

@@ -94,15 +94,21 @@ class Panel:
         return frame
 
 
+def joined_id(keys: tuple[str, ...]) -> str | None:
+    if len(keys) < 2:
+        return keys[0] if keys else None
+    return "/".join(key.replace("\\", "\\\\").replace("/", "\\/") for key in keys)
+
+
 def id_labels(
-    id_columns: Sequence[str], keys: Mapping[Any, Sequence[str]], taken: Collection[str] = ()
+    id_columns: Sequence[str], keys: Mapping[Any, Sequence[str]], taken: Collection[str] = (), even_one: bool = False
 ) -> dict[str, pd.api.extensions.ExtensionArray]:
     """The columns that name the items in an output, a cell an item: `item_id`, and the id columns if there are several.
 
     `keys` has each item's, by its id. A name among the output's own columns, `taken`, gets an underscore.
     """
     labels = {ID_COLUMN: pd.array(list(keys), TEXT)}
-    for at, name in enumerate(id_columns if len(id_columns) > 1 else ()):
+    for at, name in enumerate(id_columns if even_one or len(id_columns) > 1 else ()):
         while name in taken or name in labels:
             name += "_"
         labels[name] = pd.array([own[at] for own in keys.values()], TEXT)

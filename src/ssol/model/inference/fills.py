@@ -14,6 +14,7 @@ from ssol.files import PathLike
 from ssol.messages import listed, quoted
 from ssol.model.inference.forecasts import still_values
 from ssol.model.prepare.schema import Schema
+from ssol.model.results.ids import IdColumns
 from ssol.model.results.item_paths import ItemPaths
 from ssol.model.results.result import Result
 from ssol.nets.gaps import bridge
@@ -139,6 +140,6 @@ def impute_panel(
             whose = "" if item_id is None else f" of item {quoted(item_id)}"
             names = listed(np.array(schema.targets, dtype=object)[paths.empty])
             logging.getLogger("ssol").warning("Left empty, with no value to go on: %s%s.", names, whose)
-    result = Imputation(items, schema.targets, panel.grid, quantiles, panel.skipped)
+    result = Imputation(items, schema.targets, panel.grid, quantiles, panel.skipped, IdColumns.of(panel))
     result._panel = panel
     return result.keep_if_small()

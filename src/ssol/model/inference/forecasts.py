@@ -14,6 +14,7 @@ from ssol.messages import listed, quoted
 from ssol.model.prepare.planning import enough_history
 from ssol.model.prepare.schema import Schema, item_rows
 from ssol.model.prepare.windows import least_history
+from ssol.model.results.ids import IdColumns
 from ssol.model.results.item_paths import ItemPaths
 from ssol.model.results.result import Result
 from ssol.nets.conditioning import CACHED_CELLS, Windows
@@ -100,6 +101,7 @@ def forecast_panel(
     seed: int,
     quantiles: tuple[float, ...],
     bounds: Any,
+    quiet: bool = False,
 ) -> Forecast:
     obstacles = {item.id: reason for item in panel.items if (reason := _obstacle(schema, item))}
     usable = tuple(item for item in panel.items if item.id not in obstacles)
@@ -123,4 +125,5 @@ def forecast_panel(
     items = {
         item.id: _FuturePaths(schema, network, item, futures.get(item.id), samples, seed, bounds) for item in usable
     }
-    return Forecast(items, schema.targets, panel.grid, quantiles, panel.skipped | skipped).keep_if_small()
+    about = panel.skipped | skipped, IdColumns.of(panel), network.items_move_together, quiet
+    return Forecast(items, schema.targets, panel.grid, quantiles, *about).keep_if_small()

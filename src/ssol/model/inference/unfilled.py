@@ -7,6 +7,7 @@ import pandas as pd
 
 from ssol.errors import DataError
 from ssol.model.inference.fills import Imputation
+from ssol.model.results.ids import IdColumns
 from ssol.model.results.item_paths import ItemPaths
 from ssol.model.results.result import check_quantiles
 from ssol.panel.items import Panel
@@ -31,6 +32,8 @@ def unfilled(panel: Panel, samples: int, quantiles: Any) -> Imputation:
     items = {item.id: _RepeatedPaths(item.timestamps, item.values[:, chosen], samples) for item in panel.items}
     if all(np.isnan(paths.observed).all() for paths in items.values()):
         raise DataError("The table holds no value in the channels to fill; give one with some observed values.")
-    result = Imputation(items, panel.targets, panel.grid, check_quantiles(quantiles), panel.skipped)
+    result = Imputation(
+        items, panel.targets, panel.grid, check_quantiles(quantiles), panel.skipped, IdColumns.of(panel)
+    )
     result._panel = panel
     return result

@@ -12,6 +12,18 @@ from ssol.limits import check_path_cells
 from ssol.scoring.quantiles import band_quantiles, sorted_last
 
 
+def mean_and_quantiles(paths: np.ndarray, levels: Sequence[float]) -> np.ndarray:
+    """[sample, ...] as [column, ...], in the order of `column_names`."""
+    ordered = sorted_last(paths, 0)
+    # Rounding must not move the mean of equal values.
+    mean = ordered.mean(-1).clip(ordered[..., 0], ordered[..., -1])
+    return np.stack((mean, *np.moveaxis(band_quantiles(ordered, levels), -1, 0)))
+
+
+def column_names(levels: Sequence[float]) -> list[str]:
+    return ["mean", *map(np.format_float_positional, levels)]
+
+
 class ItemPaths(ABC):
     """One item's paths. The same rows always come out the same."""
 
@@ -38,16 +50,20 @@ class ItemPaths(ABC):
             rows = slice(start, min(start + self.block_rows, total))
             yield rows, self.draw(rows) if self.kept is None else self.kept[:, rows]
 
+    def unkept(self) -> np.ndarray:
+        """As `whole`, but what has to be drawn is not kept."""
+        if self.kept is not None:
+            return self.kept
+        check_path_cells(math.prod(self.shape))
+        if self.block_rows >= self.shape[1]:
+            return self.draw(slice(0, self.shape[1]))
+        paths = np.empty(self.shape)
+        for rows, block in self.blocks():
+            paths[:, rows] = block
+        return paths
+
     def whole(self) -> np.ndarray:
-        if self.kept is None:
-            check_path_cells(math.prod(self.shape))
-            if self.block_rows >= self.shape[1]:
-                self.kept = self.draw(slice(0, self.shape[1]))
-            else:
-                paths = np.empty(self.shape)
-                for rows, block in self.blocks():
-                    paths[:, rows] = block
-                self.kept = paths
+        self.kept = self.unkept()
         return self.kept
 
     def summaries(self, levels: Sequence[float]) -> list[np.ndarray]:
@@ -59,9 +75,19 @@ class ItemPaths(ABC):
                 drawn: Any = Ellipsis
                 if self.observed is not None:
                     made[:, rows], drawn = self.observed[rows], np.isnan(self.observed[rows])
-                ordered = sorted_last(block[:, drawn], 0)
-                # Rounding must not move the mean of equal values.
-                made[0, rows][drawn] = ordered.mean(-1).clip(ordered[..., 0], ordered[..., -1])
-                made[1:, rows][:, drawn] = np.moveaxis(band_quantiles(ordered, wanted), -1, 0)
+                made[:, rows][:, drawn] = mean_and_quantiles(block[:, drawn], wanted)
             self._summaries.update(zip((None, *wanted), made, strict=True))
         return [self._summaries[level] for level in (None, *levels)]
+
+
+class HeldPaths(ItemPaths):
+    """Paths [sample, time, channel] that are already at hand."""
+
+    def __init__(
+        self, timestamps: pd.Index, paths: np.ndarray, history: tuple[pd.Index, np.ndarray] | None = None
+    ) -> None:
+        super().__init__(timestamps, len(paths), paths.shape[2], history or (timestamps[:0], paths[0, :0]))
+        self.kept, self.block_rows = paths, paths.shape[1]
+
+    def draw(self, rows: slice) -> np.ndarray:
+        return self.whole()[:, rows]

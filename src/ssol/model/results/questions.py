@@ -5,6 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -14,11 +15,12 @@ import pandas as pd
 from ssol.config import check_choice
 from ssol.errors import SettingError
 from ssol.messages import listed, quoted
+from ssol.model.results.batches import batches, side_by_side
 from ssol.model.results.envelope import check_band, envelope
-from ssol.model.results.item_paths import ItemPaths
+from ssol.model.results.ids import IdColumns
+from ssol.model.results.item_paths import ItemPaths, column_names, mean_and_quantiles
 from ssol.model.results.selection import OutsideError, choose_names, choose_rows, split_rows
 from ssol.panel.grid import Grid
-from ssol.scoring.quantiles import band_quantiles, sorted_last
 
 _ACROSS: dict[str, Callable[..., np.ndarray]] = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min}
 _PIECE_CELLS = 1_000_000
@@ -26,12 +28,14 @@ _PIECE_CELLS = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class _Subject:
-    """What a question is about, in one item."""
+    """What a question is about, in items that have the same times. `item` has their channels side by side."""
 
-    item_id: str | None
+    ids: list[str | None]
+    places: np.ndarray
+    """Where the items stand in the result."""
     item: ItemPaths
     rows: slice
-    places: list[int]
+    channels: list[int]
     across: str | None
     names: list[str]
 
@@ -40,13 +44,15 @@ class _Subject:
         return self.item.timestamps[self.rows]
 
     def combine(self, values: np.ndarray) -> np.ndarray:
-        """[..., channel] of the result as [..., name]."""
-        chosen = values[..., self.places]
-        return chosen if self.across is None else _ACROSS[self.across](chosen, axis=-1, keepdims=True)
+        """[..., item and channel] as [..., item and name]."""
+        chosen = values.reshape(*values.shape[:-1], len(self.ids), -1)[..., self.channels]
+        if self.across is not None:
+            chosen = _ACROSS[self.across](chosen, axis=-1, keepdims=True)
+        return chosen.reshape(*values.shape[:-1], -1)
 
     def pieces(self) -> Iterator[np.ndarray]:
         """[sample, time, name] for one run of rows after another."""
-        step = max(1, _PIECE_CELLS // (self.item.shape[0] * len(self.places)))
+        step = max(1, _PIECE_CELLS // (self.item.shape[0] * len(self.ids) * len(self.channels)))
         for held, block in self.item.blocks(self.rows.start, self.rows.stop):
             wanted = block[:, max(0, self.rows.start - held.start) : self.rows.stop - held.start]
             yield from (self.combine(wanted[:, first : first + step]) for first in range(0, wanted.shape[1], step))
@@ -67,12 +73,20 @@ class _Subject:
         assert unfinished is not None
         yield unfinished
 
-    def frame(self, times: Mapping[str, Any], values: Mapping[str, np.ndarray]) -> pd.DataFrame:
-        """A row for each of `times` and each name; `values` are [time, name]."""
-        labels = {name: column.repeat(len(self.names)) for name, column in times.items()}
-        labels["channel"] = pd.array(self.names * len(next(iter(times.values()))), dtype="str")
-        item = {} if self.item_id is None else {"item_id": self.item_id}
-        return pd.DataFrame(item | labels | {name: column.ravel() for name, column in values.items()})
+    def frame(self, id_columns: IdColumns, times: Mapping[str, Any], values: Mapping[str, np.ndarray]) -> pd.DataFrame:
+        """A row for each item, time and name, indexed by the item's place. `values` are [time, item and name]."""
+        shape = (len(self.ids), len(next(iter(times.values()))), len(self.names))
+        _, time, name = np.indices(shape).reshape(3, -1)
+        columns = {title: column.take(time) for title, column in times.items()}
+        columns["channel"] = pd.array(self.names, dtype="str").take(name)
+        for title, column in values.items():
+            columns[title] = column.reshape(shape[1], shape[0], shape[2]).swapaxes(0, 1).ravel()
+        rows = shape[1] * shape[2]
+        return id_columns.labelled(self.ids, rows, columns).set_axis(self.places.repeat(rows))
+
+
+def _in_order(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames).sort_index(kind="stable", ignore_index=True)
 
 
 class Questions(ABC):
@@ -87,6 +101,8 @@ class Questions(ABC):
     _items: dict[str | None, ItemPaths]
     channels: list[str]
     grid: Grid
+    id_columns: IdColumns
+    quiet: bool
 
     @abstractmethod
     def _levels(self, quantiles: Any) -> tuple[float, ...]:
@@ -134,7 +150,7 @@ class Questions(ABC):
         """
         check_band(level, next(iter(self._items.values())).shape[0])
         frames = []
-        for subject in self._subjects(start, end, channels, across):
+        for subject in self._subjects(jointly, start, end, channels, across):
             item = subject.item
             fixed = np.zeros((1, 1), bool)
             if item.observed is not None:
@@ -145,18 +161,12 @@ class Questions(ABC):
                 # Observed cells may lie outside the bounds, which hold only what is drawn.
                 lower, upper = lower.clip(np.minimum(floor, median)), upper.clip(None, np.maximum(ceiling, median))
             edges = {"lower": lower, "median": median, "upper": upper}
-            frames.append(subject.frame({"timestamp": subject.timestamps}, edges))
-        return pd.concat(frames, ignore_index=True)
+            frames.append(subject.frame(self.id_columns, {"timestamp": subject.timestamps}, edges))
+        return _in_order(frames)
 
     def _spread_of(self, reducer: np.ufunc, quantiles: Any, scope: Mapping[str, Any]) -> pd.DataFrame:
         levels = self._levels(quantiles)
-
-        def summarise(values: np.ndarray) -> np.ndarray:
-            ordered = sorted_last(values, 0)
-            mean = ordered.mean(-1).clip(ordered[..., 0], ordered[..., -1])
-            return np.stack((mean, *np.moveaxis(band_quantiles(ordered, levels), -1, 0)))
-
-        return self._answer(reducer, summarise, ["mean", *map(np.format_float_positional, levels)], **scope)
+        return self._answer(reducer, partial(mean_and_quantiles, levels=levels), column_names(levels), **scope)
 
     def _answer(
         self,
@@ -168,18 +178,25 @@ class Questions(ABC):
     ) -> pd.DataFrame:
         """`summarise` turns each path's figure, [sample, part, name], into [column, part, name]."""
         frames = []
-        for subject in self._subjects(**scope):
+        for subject in self._subjects(False, **scope):
             stamps = subject.timestamps
             starts = split_rows(stamps, self.grid, per)
             steps = np.diff(starts, append=len(stamps))
             values = np.concatenate([summarise(parts) for parts in subject.reduced(reducer, starts)], axis=1)
             times = {"start": stamps[starts], "end": stamps[starts + steps - 1], "steps": steps}
-            frames.append(subject.frame(times, dict(zip(columns, values, strict=True))))
-        return pd.concat(frames, ignore_index=True)
+            frames.append(subject.frame(self.id_columns, times, dict(zip(columns, values, strict=True))))
+        return _in_order(frames)
 
     def _subjects(
-        self, start: Any = None, end: Any = None, channels: Any = None, across: str | None = None, **unknown: Any
-    ) -> list[_Subject]:
+        self,
+        singly: bool,
+        /,
+        start: Any = None,
+        end: Any = None,
+        channels: Any = None,
+        across: str | None = None,
+        **unknown: Any,
+    ) -> Iterator[_Subject]:
         """Items whose paths do not cover the period are named and left out, unless that is all of them."""
         if unknown:
             raise SettingError(f"A question has no option {listed(unknown)}; use start, end, per, channels or across.")
@@ -188,15 +205,19 @@ class Questions(ABC):
         if across is not None:
             check_choice("across", across, tuple(_ACROSS))
             names = [f"{across}({', '.join(names) if len(names) <= 4 else f'{len(names)} channels'})"]
-        subjects, outside = [], {}
-        for item_id, item in self._items.items():
-            try:
-                rows = choose_rows(item.timestamps, self.grid, start, end)
-                subjects.append(_Subject(item_id, item, rows, places, across, names))
-            except OutsideError as error:
-                outside[item_id] = error
-        if not subjects:
+        outside: dict[str | None, OutsideError] = {}
+        done = 0
+        for ids, items in batches(self._items, "Answering", self.quiet):
+            for alike, item in (([at], one) for at, one in enumerate(items)) if singly else side_by_side(items):
+                named = [ids[at] for at in alike]
+                try:
+                    rows = choose_rows(item.timestamps, self.grid, start, end)
+                except OutsideError as error:
+                    outside.update(dict.fromkeys(named, error))
+                else:
+                    yield _Subject(named, done + np.array(alike), item, rows, places, across, names)
+            done += len(ids)
+        if len(outside) == done:
             raise next(iter(outside.values()))
         if outside:
             logging.getLogger("ssol").warning("Left out, as their paths do not cover the period: %s.", listed(outside))
-        return subjects

@@ -1,18 +1,26 @@
 """Sampled paths, and the tables made from them a block of rows at a time."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ssol.errors import SettingError
+from ssol.files import PathLike
 from ssol.messages import listed, quoted
-from ssol.model.results.item_paths import ItemPaths
+from ssol.model.results.batches import batches, end_to_end
+from ssol.model.results.ids import IdColumns
+from ssol.model.results.item_paths import ItemPaths, column_names
 from ssol.model.results.questions import Questions
+from ssol.model.results.totals import TOO_NARROW, describe_totals, sum_items
 from ssol.panel.grid import Grid
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 DEFAULT_QUANTILES = (0.05, 0.5, 0.95)
 # A result up to this size is drawn at once and kept; a larger one is drawn again, from its seed, whenever it is used.
@@ -36,6 +44,9 @@ def check_quantiles(levels: Any) -> tuple[float, ...]:
 class Result(Questions):
     """Paths for one item or for many. `skipped` names the items that have none, and why."""
 
+    totals = ""
+    """What was added up, in a result of `summed`."""
+
     def __init__(
         self,
         items: Mapping[str | None, ItemPaths],
@@ -43,7 +54,11 @@ class Result(Questions):
         grid: Grid,
         quantiles: Sequence[float] = DEFAULT_QUANTILES,
         skipped: Mapping[str, str] | None = None,
+        id_columns: IdColumns | None = None,
+        items_move_together: bool = False,
+        quiet: bool = False,
     ) -> None:
+        self.id_columns, self.items_move_together, self.quiet = id_columns or IdColumns(), items_move_together, quiet
         self._items, self.channels, self.grid = dict(items), list(channels), grid
         self.quantile_levels, self.skipped = tuple(quantiles), dict(skipped or {})
 
@@ -59,9 +74,33 @@ class Result(Questions):
                 f"the items are {listed(self.item_ids)}" if self.item_ids else "it has no ids"
             )
             raise KeyError(f"The result has no item {quoted(key)}: {cause}.")
-        one = object.__new__(type(self))
-        vars(one).update(vars(self), _items={key: self._items[key]})
-        return one
+        return self._but(_items={key: self._items[key]})
+
+    def _but(self, **changes: Any) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **changes)
+        return other
+
+    def summed(self, by: Any = None) -> Self:
+        """The total over all items, or with `by` a total for each value of one or more id columns.
+
+        Items are added path by path, so the totals of every level agree. They cover the times that all their items do.
+        """
+        if any(item.observed is not None for item in self._items.values()):
+            raise SettingError("Only forecasts are summed over items; for filled gaps, add up the filled table.")
+        groups, id_columns = self.id_columns.groups(self._items, by)
+        items, log = sum_items(self._items, groups, self.quiet), logging.getLogger("ssol")
+        if len(items) < len(groups) and not self.items_move_together:
+            log.warning(TOO_NARROW)
+        if self.skipped:
+            log.warning("The totals lack the items that have no forecast: %s.", listed(self.skipped, 5))
+        return self._but(_items=items, id_columns=id_columns, totals=describe_totals(len(groups), id_columns))
+
+    def plot(self, path: PathLike | None = None, **choices: Any) -> "Figure | None":
+        """Draw the result, as `ssol.plot` does, whose keywords this takes."""
+        from ssol.report.plots import plot
+
+        return plot(self, path, **choices)
 
     def __contains__(self, item_id: Any) -> bool:
         return str(item_id) in self._items
@@ -113,22 +152,26 @@ class Result(Questions):
     def _levels(self, quantiles: Any) -> tuple[float, ...]:
         return self.quantile_levels if quantiles is None else check_quantiles(quantiles)
 
-    def _labels(self, item_id: str | None, stamps: pd.Index, repeat: int) -> dict[str, Any]:
+    def _table(
+        self, ids: list[str | None], steps: np.ndarray, stamps: pd.Index, repeat: int, values: Mapping[str, np.ndarray]
+    ) -> pd.DataFrame:
+        """`repeat` rows for each of `stamps` and each channel. Each item has `steps` of the stamps."""
         names = pd.array(self.channels, dtype="str")
         channel = names.take(np.tile(np.arange(len(names)).repeat(repeat), len(stamps)))
         labels = {"timestamp": stamps.repeat(len(names) * repeat), "channel": channel}
-        return labels if item_id is None else {"item_id": item_id, **labels}
+        columns = labels | {name: column.ravel() for name, column in values.items()}
+        return self.id_columns.labelled(ids, steps * len(names) * repeat, columns)
 
     def frames(self, quantiles: Any = None) -> Iterator[pd.DataFrame]:
         """`to_frame()` in pieces."""
-        levels = self._levels(quantiles)
-        names = ["mean", *(np.format_float_positional(level) for level in levels)]
-        step = max(1, _FRAME_ROWS // len(self.channels))
-        for item_id, item in self._items.items():
-            summaries = item.summaries(levels)
-            for rows in (slice(first, first + step) for first in range(0, item.shape[1], step)):
-                columns = {name: values[rows].ravel() for name, values in zip(names, summaries, strict=True)}
-                yield pd.DataFrame(self._labels(item_id, item.timestamps[rows], 1) | columns)
+        levels, step = self._levels(quantiles), max(1, _FRAME_ROWS // len(self.channels))
+        for ids, items in batches(self._items, "Working out quantiles", self.quiet):
+            joined = end_to_end(items)
+            summaries = dict(zip(column_names(levels), joined.summaries(levels), strict=True))
+            for first in range(0, joined.shape[1], step):
+                rows = slice(first, min(first + step, joined.shape[1]))
+                columns = {name: values[rows] for name, values in summaries.items()}
+                yield self._table(ids, _steps_within(items, rows), joined.timestamps[rows], 1, columns)
 
     def to_frame(self, quantiles: Any = None) -> pd.DataFrame:
         """One row for each item, time and channel, with the mean and the quantiles."""
@@ -137,13 +180,14 @@ class Result(Questions):
     def path_frames(self) -> Iterator[pd.DataFrame]:
         """Every path's every value, as a long table in pieces."""
         step = max(1, _FRAME_ROWS // (len(self.channels) * self.samples))
-        for item_id, item in self._items.items():
-            for rows, block in item.blocks():
+        for ids, items in batches(self._items, "Listing paths", self.quiet):
+            joined = end_to_end(items)
+            for held, block in joined.blocks():
                 for first in range(0, block.shape[1], step):
                     values = block[:, first : first + step].transpose(1, 2, 0)
-                    labels = self._labels(item_id, item.timestamps[rows][first : first + step], self.samples)
-                    ids = np.broadcast_to(np.arange(self.samples), values.shape)
-                    yield pd.DataFrame(labels | {"sample_id": ids.ravel(), "value": values.ravel()})
+                    rows = slice(held.start + first, held.start + first + len(values))
+                    columns = {"sample_id": np.broadcast_to(np.arange(self.samples), values.shape), "value": values}
+                    yield self._table(ids, _steps_within(items, rows), joined.timestamps[rows], self.samples, columns)
 
     def keep_if_small(self) -> Self:
         if sum(math.prod(item.shape) for item in self._items.values()) <= KEPT_CELLS:
@@ -154,3 +198,8 @@ class Result(Questions):
     def __repr__(self) -> str:
         items = f"{len(self._items)} items, " if self.item_ids else ""
         return f"<{type(self).__name__}: {items}{self.samples} paths of {len(self.channels)} channels>"
+
+
+def _steps_within(items: Sequence[ItemPaths], rows: slice) -> np.ndarray:
+    """How many of `rows` belong to each item, when the items lie end to end."""
+    return np.diff(np.cumsum([0, *(item.shape[1] for item in items)]).clip(rows.start, rows.stop))

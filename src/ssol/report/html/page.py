@@ -95,6 +95,7 @@ def write_result_page(result: Result, path: PathLike) -> None:
     elif isinstance(result, Forecast):
         kind, fans = "Forecast", list(forecast_fans(result))
         title = f"The next {counted(len(items[0].timestamps), 'step')}"
+        title += f": {short_name(result.totals)}" if result.totals else ""
     else:
         raise SettingError(f"Cannot draw a {type(result).__name__}; give what model.forecast or model.impute returns.")
     first, last = min(one.timestamps[0] for one in items), max(one.timestamps[-1] for one in items)

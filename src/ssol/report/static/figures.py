@@ -96,7 +96,7 @@ def _heading(result: Result, views: list[View], filling: bool) -> str:
     if filling and len(views) == 1:
         shown = views[0].rows.stop - views[0].rows.start
         what += f" in {shown:,} of {steps:,} rows" if shown < steps else ""
-    return "  ·  ".join(filter(None, (what, result.grid.describe(), describe_choice(result, views))))
+    return "  ·  ".join(filter(None, (what, result.totals, result.grid.describe(), describe_choice(result, views))))
 
 
 def _fans(view: View) -> list[_Fan]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ssol.errors import DataError
 from ssol.messages import Notes, listed, printable
+from ssol.panel.items import joined_id
 from ssol.tables.cells.vocabulary import ID, suggests
 from ssol.tables.raw import as_text, distinct_text, spread, unmarked
 
@@ -35,13 +36,7 @@ def read_ids(cells: pd.DataFrame, columns: list[str]) -> Ids:
         at = keys.index(blank)
         codes = np.where(codes == at, -1, codes - (codes > at))
         del keys[at]
-    return Ids(columns, codes, [_joined(own) for own in keys], keys)
-
-
-def _joined(keys: tuple[str, ...]) -> str | None:
-    if len(keys) < 2:
-        return keys[0] if keys else None
-    return "/".join(key.replace("\\", "\\\\").replace("/", "\\/") for key in keys)
+    return Ids(columns, codes, [joined_id(own) for own in keys], keys)
 
 
 def _repeats(times: np.ndarray, groups: np.ndarray) -> int:

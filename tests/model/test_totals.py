@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import ssol
+from ssol.model.results.ids import IdColumns
+from tests.given_paths import GivenPaths, result_of
+
+KEYS = [("Hilltop", "bun"), ("Quay", "bun"), ("Hilltop", "tart"), ("Quay", "tart"), ("Quay", "pie")]
+
+
+def shops(names=("store", "product"), starts=None, block_rows=None, **keywords):
+    rng, keys = np.random.default_rng(0), {"/".join(key): key for key in KEYS}
+    items = {
+        name: GivenPaths(rng.normal(size=(20, 8, 2)), (starts or {}).get(name, "2024-01-01"), block_rows=block_rows)
+        for name in keys
+    }
+    return result_of(items, id_columns=IdColumns(names, keys), **keywords)
+
+
+def test_every_level_is_the_sum_of_its_items_path_by_path():
+    result = shops(block_rows=3)
+    stores, total = result.summed(by="store"), result.summed()
+    assert (stores.item_ids, total.item_ids) == (["Hilltop", "Quay"], [])
+    np.testing.assert_allclose(stores["Hilltop"].paths, result["Hilltop/bun"].paths + result["Hilltop/tart"].paths)
+    np.testing.assert_allclose(total.paths, sum(one.paths for _, one in result.each()))
+    for other in (stores, result.summed(by=["product"]), result.summed(by="product,store")):
+        np.testing.assert_allclose(other.summed("all").paths, total.paths)
+    assert result.summed(by="product,store").item_ids[0] == "bun/Hilltop"
+
+
+def test_the_spread_of_a_total_follows_how_its_items_move_together():
+    rng = np.random.default_rng(0)
+    shared = rng.normal(size=(20_000, 1, 1))
+    items = {str(n): 0.6 * shared + 0.8 * rng.normal(size=shared.shape) for n in range(10)}
+    band = result_of(items).summed().to_frame()["0.95"][0]
+    assert band == pytest.approx(1.645 * np.sqrt(100 * 0.36 + 10 * 0.64), rel=0.02)
+
+
+def test_tables_carry_the_id_columns_and_none_takes_the_place_of_another_column():
+    result = shops()
+    for table in (result.to_frame(), next(result.path_frames()), result.total(per=4), result.path_band()):
+        assert list(table)[:3] == ["item_id", "store", "product"]
+        assert (table.item_id == table.store + "/" + table["product"]).all()
+    assert list(result.summed(by="store").to_frame())[:3] == ["item_id", "store", "timestamp"]
+    assert list(result.summed().to_frame())[:2] == ["timestamp", "channel"]
+    table = shops(("channel", "mean")).to_frame()
+    assert set(table.channel_) == {"Hilltop", "Quay"} and set(table.channel) == {"c0", "c1"} and "mean_" in table
+
+
+def test_items_that_end_apart_are_summed_where_all_have_paths(caplog):
+    result = shops(starts={"Quay/pie": "2023-12-31 21:00"}, block_rows=2)
+    stores = result.summed(by="store")
+    assert "cover different times" in caplog.text
+    assert stores["Hilltop"].paths.shape[1] == 8 and stores["Quay"].timestamps.equals(stores["Hilltop"].timestamps[:5])
+    both = result["Quay/bun"].paths + result["Quay/tart"].paths
+    np.testing.assert_allclose(stores["Quay"].paths, both[:, :5] + result["Quay/pie"].paths[:, 3:])
+    assert stores["Quay"].history["c0"].isna().tolist() == [False] * 7 + [True] * 3
+
+
+def test_the_history_of_a_total_counts_an_item_from_its_launch():
+    old, new = (GivenPaths(np.ones((2, 3, 1))) for _ in range(2))
+    old.history, new.history = (old.history[0], np.arange(10.0)[:, None]), (new.history[0][-2:], np.full((2, 1), 100))
+    history = result_of({"new": new, "old": old}).summed().history
+    assert history["c0"].tolist() == [*range(8), 108, 109] and history.index.equals(old.history[0])
+
+
+def test_it_says_when_a_total_is_too_narrow_or_lacks_items(caplog):
+    shops(items_move_together=True).summed()
+    shops().summed(by="store,product")
+    assert not caplog.text
+    shops(skipped={"Quay/loaf": "it has 1 row"}).summed()
+    assert "too narrow" in caplog.text and "'Quay/loaf'" in caplog.text
+
+
+def test_what_cannot_be_summed_is_refused_with_the_cause():
+    with pytest.raises(ssol.DataError, match=r"no time in common.*'Quay/pie' from 2023-06-01"):
+        shops(starts={"Quay/pie": "2023-06-01"}).summed()
+    with pytest.raises(ssol.SettingError, match="no id column 'region'; choose from 'store', 'product'"):
+        shops().summed(by="region")
+    with pytest.raises(ssol.SettingError, match="no items to sum"):
+        result_of(np.ones((2, 3, 1))).summed()
+
+
+@pytest.mark.parametrize("cells", [1, 700, 10**6])
+def test_a_table_of_many_items_is_their_own_tables_in_order_however_they_are_batched(cells, monkeypatch):
+    monkeypatch.setattr("ssol.model.results.batches._BATCH_CELLS", cells)
+    monkeypatch.setattr("ssol.model.results.result._FRAME_ROWS", 22)
+    result = shops(starts={"Quay/bun": "2023-12-31 21:00", "Quay/tart": "2023-12-31 21:00"}, block_rows=3)
+    for table in (
+        lambda of: of.to_frame(),
+        lambda of: pd.concat(of.path_frames(), ignore_index=True),
+        lambda of: of.peak(per="day", channels="c1,c0"),
+        lambda of: of.chance(above=1, across="sum", start="2024-01-01 01:00", end="2024-01-01 03:00"),
+        lambda of: of.path_band(),
+        lambda of: of.path_band(jointly=True),
+    ):
+        alone = pd.concat([table(one) for _, one in result.each()], ignore_index=True)
+        pd.testing.assert_frame_equal(table(result), alone)
+
+
+def test_a_total_is_plotted_as_one(tmp_path):
+    figure = shops().summed(by="store").plot(tmp_path / "stores.svg", channels="c0")
+    assert "totals by store of 5 items" in figure.get_suptitle() and len(figure.axes) == 2
+    assert "Hilltop" in (tmp_path / "stores.svg").read_text()
