@@ -27,6 +27,12 @@ def table(rows, seed=0, freq="h"):
     return pd.DataFrame({"time": times, "load": load, "CO(GT)": gas})
 
 
+def changed(rows, change, at=slice(FIRST, None), channel="load"):
+    frame = table(rows)
+    frame.loc[at, channel] = change(frame.loc[at, channel])
+    return frame
+
+
 def text(rows, **options):
     return table(rows, **options).to_csv(index=False)
 
@@ -82,6 +88,7 @@ BROKEN_TABLES = {
     "cut between lines": (lambda: text(FIRST - 1), "half written"),
     "newest first and cut": (lambda: table(GROWN)[::-1][:300].to_csv(index=False), "half written"),
     "error page": (lambda: "<!DOCTYPE html>\n<html><body><h1>502</h1>\n1,2\n</body></html>\n", "HTML"),
+    "other units": (lambda: changed(GROWN, lambda load: load * 1000).to_csv(index=False), "is held.*'load'.*--accept"),
     "renamed column": (lambda: text(GROWN).replace("load", "demand"), "lost 'load' and gained 'demand'"),
     "lost column": (lambda: table(GROWN).drop(columns="load").to_csv(index=False), "lost 'load'"),
     "added column": (lambda: table(GROWN).eval("more = load * 2").to_csv(index=False), "gained 'more'"),

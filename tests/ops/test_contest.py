@@ -135,3 +135,10 @@ def test_the_rule(crps, coverage, champions_coverage, promoted):
     wins, reasons = judge({"crps": 1.0, "coverage": champions_coverage}, {"crps": crps, "coverage": coverage})
     assert wins is promoted
     assert f"{coverage:.1%}" in reasons[1]
+
+
+def test_absurd_scores_promote_nobody_but_a_sound_challenger_relieves_an_absurd_champion():
+    champion = {"crps": 230.9316, "coverage": 0.9}
+    wins, [reason] = judge(champion, champion | {"crps": 230.9045})
+    assert not wins and "absurd" in reason
+    assert judge(champion, champion | {"crps": 0.3})[0]

@@ -99,6 +99,16 @@ def test_a_fault_fails_the_command_and_both_runs(fault, prefect, first_champion,
     assert "faults: failed" in page_of(prefect, "faults")
 
 
+def test_a_hold_says_why_everywhere_and_its_flag_lets_the_change_through(prefect, capsys):
+    assert main(words("units", text(FIRST))) == 0
+    assert main(words("units", BROKEN_TABLES["other units"][0](), "--quiet")) == 2
+    run = runs_of("units")[0]
+    why, state = run.data.tags["reasons"], flow_of(prefect, run)["state"]
+    assert "is held" in why and why in capsys.readouterr().err and why in state["message"] and state["type"] == "FAILED"
+    assert main(words("units", None, "--quiet", "--accept")) == 0 and is_champions_forecast("units")
+    assert "accepted on request" in capsys.readouterr().err and "accepted on request" in page_of(prefect, "units")
+
+
 def test_a_passing_fault_is_retried(prefect, first_champion, monkeypatch):
     take_snapshot = retraining.take_snapshot
 

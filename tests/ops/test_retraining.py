@@ -29,6 +29,7 @@ from tests.ops.support import (
     GROWN,
     WEEK,
     champion_of,
+    changed,
     feed_in,
     is_champions_forecast,
     runs_of,
@@ -196,10 +197,48 @@ def test_a_run_left_open_is_marked_failed_and_its_leftovers_go(run_with, failing
     assert not list(Path("forecasts").glob(".*"))
 
 
+def test_a_hold_is_remembered_from_run_to_run_until_the_change_has_lasted(run_with, caplog):
+    run_with("held", FIRST)
+    before, frame = written("held"), changed(FIRST + 96, lambda load: load * 1000)
+    frame.loc[FIRST:, "CO(GT)"] = np.nan
+    for rows, to_go in ((FIRST + 24, 72), (FIRST + 72, 24)):
+        with pytest.raises(ssol.DataError, match=f"lasts for {to_go} more rows"):
+            run_with("held", frame[:rows])
+        assert (runs_of("held")[0].data.tags["gate"], written("held")) == ("held", before)
+        with pytest.raises(ssol.DataError, match="is empty"):
+            run_with("held", "")
+    assert "has been empty" in runs_of("held")[1].data.tags["mlflow.note.content"]
+    warnings, tags = run_with("held", frame).warnings, runs_of("held")[0].data.tags
+    assert (tags["gate"], tags["warnings"]) == ("warned", " ".join(warnings)) and f"held: {warnings[-1]}" in caplog.text
+    assert "accepted as it has lasted" in tags["mlflow.note.content"] and is_champions_forecast("held")
+
+
+def test_a_mistyped_year_is_not_published_and_the_mended_file_just_works(run_with):
+    run_with("typo", FIRST)
+    frame = table(802)
+    frame.loc[801, "time"] += pd.DateOffset(years=1)
+    assert "left out" in run_with("typo", frame).warnings[-1]
+    assert pd.read_csv("forecasts/typo.csv").timestamp[0] == str(table(802).time[801])
+    assert not run_with("typo", 810).warnings and is_champions_forecast("typo")
+
+
+def test_bad_rows_within_the_test_promote_nobody(run_with, caplog):
+    run_with("absurd", FIRST)
+    report = retrain(feed_in(".", "absurd", changed(GROWN, lambda load: load * 1000, slice(850, 852))))
+    assert (report.decision, champion_of("absurd")) == ("rejected", 1)
+    assert "'load' is" in report.warnings[0] and "is absurd" in report.warnings[1] and "is absurd" in caplog.text
+
+
+def test_accepting_other_columns_trains_a_new_champion(run_with):
+    run_with("renamed", FIRST)
+    report = retrain(feed_in(".", "renamed", text(FIRST).replace("load", "demand")), accept=True)
+    assert (report.decision, champion_of("renamed")) == ("replaced", 2) and "lost 'load'" in report.warnings[0]
+
+
 def test_a_meant_change_needs_replace(run_with):
     run_with("meant", FIRST)
-    changed = feed_in(".", "meant", text(2 * WEEK).replace("load", "demand"), horizon=12)
-    assert retrain(changed, replace=True).decision == "replaced"
+    other = feed_in(".", "meant", text(2 * WEEK).replace("load", "demand"), horizon=12)
+    assert retrain(other, replace=True).decision == "replaced"
     assert load_registered("models:/meant@champion").channels == ["demand", "CO(GT)"]
     assert load_registered("models:/meant/1").horizon == 24
     assert retrain(feed_in(".", "meant", text(3 * WEEK).replace("load", "demand"), horizon=12, min_unseen=999)).past

@@ -29,6 +29,7 @@ def register(commands: Any) -> None:
         action="store_true",
         help="train a new champion with no contest, after a meant change of columns, step, horizon or length",
     )
+    parser.add_argument("--accept", action="store_true", help="let through a real change that the gate would hold")
     add_feed_arguments(parser, retries=0)
     parser.set_defaults(run=run)
 
@@ -41,6 +42,7 @@ def add_feed_arguments(parser: argparse.ArgumentParser, retries: int) -> None:
     add("--out", metavar="FILE", help="where the champion's forecast goes (default: forecasts/NAME.csv)")
     add("--future", metavar="FILE", help="the known columns over the horizon, unless the table's last rows hold them")
     add("--min-unseen", metavar="ROWS", help="new rows that a contest needs, as steps or a duration (10 horizons)")
+    add("--hold-for", metavar="ROWS", help="new rows after which a held change is accepted (3 days, at least 3 rows)")
     add("--quantiles", metavar="LEVELS", help="of the forecast (default: 0.05,0.5,0.95)")
     add("--dask", metavar="ADDRESS", help="train on the workers of this Dask scheduler")
     add("--retries", type=int, default=retries, metavar="N", help="further tries after a fault (default: %(default)s)")
@@ -77,4 +79,4 @@ def run(arguments: argparse.Namespace) -> None:
     from ssol.ops.running import run_once
 
     running = chosen_running(arguments)
-    run_once(chosen_feeds(arguments), running, replace=arguments.replace)
+    run_once(chosen_feeds(arguments), running, replace=arguments.replace, accept=arguments.accept)

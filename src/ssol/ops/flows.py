@@ -37,7 +37,7 @@ _conclude = task(name="register, decide and forecast", **_OPTIONS)(FeedRun.concl
 
 
 @flow(name="ssol-retrain", persist_result=False)
-def retrain_flow(feeds: dict[str, dict[str, Any]], replace: bool = False) -> list[Report]:
+def retrain_flow(feeds: dict[str, dict[str, Any]], replace: bool = False, accept: bool = False) -> list[Report]:
     """One feed's fault stops no other, and fails the flow at the end. Only training leaves this process."""
     context = FlowRunContext.get()
     assert context is not None
@@ -55,7 +55,8 @@ def retrain_flow(feeds: dict[str, dict[str, Any]], replace: bool = False) -> lis
     def begin(name: str) -> Callable[[], None]:
         feed, tags = Feed.of(name, feeds[name]), {FLOW_RUN: flow_run.id}
         with ExitStack() as stack:
-            run, killed = stack.enter_context(feed_run(feed, replace=replace, tags=tags, watchdog=watchdog))
+            turn = feed_run(feed, replace=replace, accept=accept, tags=tags, watchdog=watchdog)
+            run, killed = stack.enter_context(turn)
             _mark_crashed(killed)
             outcome = _start_contest(run, remote)
             held = unfinished.enter_context(stack.pop_all())
@@ -103,6 +104,8 @@ def artifact_key(name: str) -> str:
 def _publish(report: Report) -> None:
     failed = report.decision == "failed"
     get_run_logger().log(logging.ERROR if failed else logging.INFO, "%s", report)
+    for warning in report.warnings:
+        get_run_logger().warning("%s: %s", report.name, warning)
     if not failed:
         logging.getLogger("ssol").info("%s", report)
     try:

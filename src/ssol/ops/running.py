@@ -67,10 +67,10 @@ def _without_prefect_chatter() -> Iterator[None]:
             handler.removeFilter(wanted)
 
 
-def run_once(feeds: Sequence[Feed], running: Running, *, replace: bool = False) -> list[Report]:
+def run_once(feeds: Sequence[Feed], running: Running, *, replace: bool = False, accept: bool = False) -> list[Report]:
     with answering_prefect():
         from ssol.ops import flows
 
         chosen = flows.configured(flows.retrain_flow, running.retries, running.retry_delay, running.dask)
         with _without_prefect_chatter():
-            return chosen({feed.name: feed.settings() for feed in feeds}, replace)
+            return chosen({feed.name: feed.settings() for feed in feeds}, replace, accept)

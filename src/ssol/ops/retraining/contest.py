@@ -32,6 +32,8 @@ from ssol.panel.items import Item, Panel
 from ssol.scoring.scorer import Scorer
 
 NOMINAL, TOLERANCE = 0.9, 0.1
+ABSURD_CRPS = 2.0
+"""Twice a channel's deviation. Errors like that come from bad rows, and the lower of two such scores is chance."""
 UNSEEN_HORIZONS = 10
 OUTGROWN = 4
 """A warm start keeps the lookback, cycles, scaling and size that suited the table once; this much growth ends that."""
@@ -198,6 +200,11 @@ def _origins(item: Item, models: list[Model], test_from: int, count: int) -> np.
 
 def judge(champion: dict[str, float], challenger: dict[str, float]) -> tuple[bool, list[str]]:
     """Whether the challenger is promoted, and why."""
+    if challenger["crps"] > ABSURD_CRPS:
+        return False, [
+            f"The challenger's CRPS, {challenger['crps']:.4f}, is absurd beside the usual 1 or less (the champion's is "
+            f"{champion['crps']:.4f}), so the contest says nothing; look for bad values in the latest rows."
+        ]
     better = challenger["crps"] < champion["crps"]
     ours, theirs = (round(abs(scores["coverage"] - NOMINAL), 9) for scores in (challenger, champion))
     if ours <= TOLERANCE:

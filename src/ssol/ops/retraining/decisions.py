@@ -5,10 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ssol.errors import SsolError
+from ssol.errors import DataError, SsolError
 from ssol.messages import printable
 
 _TITLES = {"crps": "CRPS", "mae": "MAE", "coverage": "90% band covers", "cells": "Values"}
+
+
+class HeldError(DataError):
+    """The gate has held a feed."""
+
+    warnings: Sequence[str] = ()
+    """What else it found."""
 
 
 @dataclass(frozen=True)
@@ -34,13 +41,15 @@ class Report:
     past: list[PastForecast] = field(default_factory=list)
     forecast: str | None = None
     """The file that was written, if one was."""
+    warnings: list[str] = field(default_factory=list)
 
     @classmethod
     def of_failure(cls, name: str, error: BaseException) -> "Report":
         if not isinstance(error, Exception):
             return cls(name, "failed", ["The run was interrupted."])
         cause = str(error) if isinstance(error, SsolError) else f"{type(error).__name__}: {error}"
-        return cls(name, "failed", [printable(cause)])
+        warnings = list(error.warnings) if isinstance(error, HeldError) else []
+        return cls(name, "failed", [printable(cause)], warnings=warnings)
 
     def past_overall(self) -> dict[str, float]:
         cells = sum(forecast.scores["cells"] for forecast in self.past)
@@ -70,6 +79,8 @@ class Report:
 
     def markdown(self) -> str:
         parts = [f"## {_as_text(self.headline())}", "\n".join(f"- {_as_text(reason)}" for reason in self.reasons)]
+        if self.warnings:
+            parts += ["### Warnings", "\n".join(f"- {_as_text(warning)}" for warning in self.warnings)]
         if self.scores:
             parts += ["### The contest", _table(["Model"], [([name], found) for name, found in self.scores.items()])]
         if self.past:

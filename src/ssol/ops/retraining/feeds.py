@@ -54,6 +54,7 @@ class Feed:
     cron_timezone: str | None = None
     fitting: dict[str, Any] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
+    hold_for: int | str | None = None
 
     @classmethod
     def of(cls, name: str, settings: Mapping[str, Any], folder: PathLike = ".") -> "Feed":

@@ -31,13 +31,17 @@ def recall(run: TrackedRun, entries: Sequence[Entry], panel: Panel) -> list[Past
     """A forecast that was written twice counts once. One whose file was cleared away is left out."""
     past, truths = [], standard_values(panel)
     for entry in {(entry.extent.end, entry.version): entry for entry in entries}.values():
-        if not run.client.list_artifacts(entry.run_id, _FOLDER):
-            continue
-        with TemporaryDirectory(prefix="ssol-") as folder:
-            issued = pd.read_parquet(run.client.download_artifacts(entry.run_id, f"{_FOLDER}/{_FILE}", folder))
-        if scores := score_issued(issued, truths):
+        if len(issued := issued_by(run, entry)) and (scores := score_issued(issued, truths)):
             past.append(PastForecast(entry.extent.end_shown, entry.version, scores))
     return past
+
+
+def issued_by(run: TrackedRun, entry: Entry) -> pd.DataFrame:
+    """Empty if the file was cleared away."""
+    if not run.client.list_artifacts(entry.run_id, _FOLDER):
+        return pd.DataFrame()
+    with TemporaryDirectory(prefix="ssol-") as folder:
+        return pd.read_parquet(run.client.download_artifacts(entry.run_id, f"{_FOLDER}/{_FILE}", folder))
 
 
 def standard_values(panel: Panel) -> dict[str | None, tuple[pd.DataFrame, Scaling]]:

@@ -22,7 +22,7 @@ from ssol.ops.runtime.watchdog import DECISION, REASONS, Watchdog, mark_killed
 from ssol.ops.tracking import ARTIFACTS, Store, TrackedRun, sqlite_file
 
 _ENTRY, _ISSUED, _OPEN, FLOW_RUN = "ssol.entry", "ssol.issued", "ssol.open", "prefect_flow_run"
-_LONGEST_TAG = 7000
+_WARNINGS, _LONGEST_TAG = "warnings", 7000
 
 
 @dataclass(frozen=True)
@@ -110,6 +110,7 @@ class Journal:
 
         page = report.markdown()
         texts = {DECISION: report.decision, REASONS: " ".join(report.reasons), "mlflow.note.content": page}
+        texts |= {_WARNINGS: " ".join(report.warnings)} if report.warnings else {}
         self.client.log_batch(run.id, tags=[RunTag(key, text[:_LONGEST_TAG]) for key, text in texts.items()])
         self.client.log_text(run.id, page, "decision.md")
         run.log_scores(report.numbers())

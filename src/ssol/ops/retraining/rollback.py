@@ -58,6 +58,7 @@ def _issue_again(journal: Journal, run: TrackedRun, last: Entry | None, report: 
         settings = json.loads(Path(run.client.download_artifacts(last.run_id, SETTINGS_FILE, folder)).read_bytes())
     again = FeedRun(Feed.of(journal.name, settings), journal, run)
     again.prepare()
-    assert again.champion is not None and again.version is not None
+    if again.champion is None or again.version is None:
+        raise SettingError("This version cannot read the table as it is now.")
     again.report = report
     return again.issue(again.champion.model, again.version)

@@ -1,4 +1,4 @@
-"""One steady copy of a feed's table, and the checks that it is whole and still the table that the champion knows."""
+"""One steady copy of a feed's table, whole, and read as the champion would read it."""
 
 import csv
 import hashlib
@@ -6,7 +6,7 @@ import io
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,16 +14,14 @@ import pandas as pd
 from ssol.errors import DataError
 from ssol.limits import MAX_TEXT_BYTES
 from ssol.messages import listed, printable
+from ssol.model.prepare.schema import Schema, item_rows
 from ssol.ops.retraining.feeds import Feed
+from ssol.panel.grid import Grid
 from ssol.panel.items import Expected, Panel, log_notes
 from ssol.tables import ReadOptions, future_known, read_panel
 
-if TYPE_CHECKING:
-    from ssol.model.prepare.schema import Schema
-
-IF_MEANT = "if the change is meant, run `ssol retrain` once with --replace"
-_LAST_GAPS = 6
-_LEAST_SHARE_KEPT = 2 / 3
+_DAY_MICROS, _NUMBERED_DAY, _LASTING_DAYS = 86_400e6, 8, 3
+_LEAP_FACTOR = 10
 
 
 def ticks(timestamps: pd.Index) -> np.ndarray:
@@ -31,6 +29,21 @@ def ticks(timestamps: pd.Index) -> np.ndarray:
     if isinstance(timestamps, pd.DatetimeIndex):
         return timestamps.as_unit("us").asi8
     return np.asarray(timestamps, dtype=np.int64)
+
+
+def valued_ticks(panel: Panel) -> np.ndarray:
+    """The times, ascending, at which any item has a value."""
+    return np.unique(np.concatenate([ticks(item.timestamps)[~np.isnan(item.values).all(1)] for item in panel.items]))
+
+
+def day_rows(grid: Grid) -> int:
+    """At least one."""
+    return _NUMBERED_DAY if grid.freq is None else max(1, round(_DAY_MICROS / grid.step.length))
+
+
+def lasting_rows(grid: Grid) -> int:
+    """A change that goes on for so many rows is no slip."""
+    return _LASTING_DAYS * day_rows(grid)
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,10 @@ class Snapshot:
     panel: Panel
     reading: ReadOptions
     extent: Extent
+    misfit: str | None = None
+    """Why the champion cannot read this table."""
+    left_out: str | None = None
+    """A sentence on the stray rows that `panel` lacks."""
 
     def digest(self) -> str:
         """Of what was read, so that the same rows exported afresh are nothing new."""
@@ -61,7 +78,34 @@ class Snapshot:
         return total.hexdigest()
 
 
-def take_snapshot(feed: Feed, known_to: "Schema | None" = None, last: Extent | None = None) -> Snapshot:
+@dataclass(frozen=True)
+class Leap:
+    """The table's last `rows` times begin at `stamp`, after `gap` rows with no value."""
+
+    stamp: Any
+    gap: int
+    rows: int
+
+    def describe(self) -> str:
+        return f"The table leaps over {self.gap:,} empty rows to {self.stamp}, and has {self.rows:,} from there on"
+
+
+def find_leap(panel: Panel, last: Extent | None) -> Leap | None:
+    """A new gap that dwarfs both what follows it and the table's usual gaps, as a mistyped date makes."""
+    stamps = [item.timestamps[~np.isnan(item.values).all(1)] for item in panel.items]
+    times = stamps[0].append(stamps[1:]).unique().sort_values()
+    gaps = np.diff(panel.grid.clock(times)) - 1
+    following = np.arange(len(gaps), 0, -1)
+    for at in np.flatnonzero((gaps > _LEAP_FACTOR * following) & (gaps >= day_rows(panel.grid))):
+        usual = np.sort(np.r_[0, 0, gaps[:at]])[-2]
+        if gaps[at] > 2 * usual and (last is None or ticks(times)[at + 1] > last.end):
+            return Leap(times[at + 1], int(gaps[at]), int(following[at]))
+    return None
+
+
+def take_snapshot(
+    feed: Feed, known_to: Schema | None = None, last: Extent | None = None, keep_strays: bool = False
+) -> Snapshot:
     """`known_to` is the champion's schema, and `last` describes the table at the last good run."""
     shown, content = printable(feed.data), _steady_bytes(Path(feed.data))
     if content[:1000].lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype", b"<html", b"<head", b"<?xml")):
@@ -72,20 +116,42 @@ def take_snapshot(feed: Feed, known_to: "Schema | None" = None, last: Extent | N
         copy.write_bytes(content)
         try:
             panel = read_panel(copy, reading)
-            extent = _extent(panel)
             _check_last_line(panel, shown, last)
-            if known_to is not None:
-                _check_columns(panel, known_to, shown)
-                # Read again as the champion would: in its zone, and with the channels in its order.
-                panel = read_panel(copy, reading, expect=Expected(known_to.channels, known_to.grid))
-                extent = _extent(panel)
-                _check_latest_step(panel, reading, shown)
+            misfit = _other_columns(panel, known_to) if known_to else None
+            if known_to and not misfit:
+                panel, misfit = _as_champion_reads(panel, copy, reading, known_to)
         except DataError as error:
             raise DataError(str(error).replace(printable(copy), shown)) from None
-    if last is not None:
-        _check_grown(extent, last, shown)
     log_notes(panel)
-    return Snapshot(content, _with_future(panel, feed, reading), reading, extent)
+    panel, left_out = (panel, None) if keep_strays else without_strays(panel, last)
+    return Snapshot(content, _with_future(panel, feed, reading), reading, extent_of(panel), misfit, left_out)
+
+
+def _as_champion_reads(panel: Panel, path: Path, reading: ReadOptions, schema: Schema) -> tuple[Panel, str | None]:
+    """In its zone, and with the channels in its order; or else `panel`, and why not."""
+    try:
+        return read_panel(path, reading, expect=Expected(schema.channels, schema.grid)), None
+    except DataError:
+        if panel.grid.freq == schema.grid.freq:
+            raise
+        return panel, f"The step has changed: rows were {schema.grid.describe()}, and are {panel.grid.describe()}."
+
+
+def without_strays(panel: Panel, last: Extent | None) -> tuple[Panel, str | None]:
+    """A few rows beyond a leap are left out, so that a slip which nobody mends does not stop the feed."""
+    leap = find_leap(panel, last)
+    if leap is None or leap.rows >= lasting_rows(panel.grid):
+        return panel, None
+    items = []
+    for item in panel.items:
+        kept = np.flatnonzero((item.timestamps < leap.stamp) & ~np.isnan(item.values).all(1))
+        if item.timestamps[-1] < leap.stamp:
+            items.append(item)
+        elif len(kept):
+            ahead = None if item.known is None else item.known.iloc[kept[-1] + 1 :]
+            items.append(replace(item_rows(item, slice(kept[-1] + 1)), ahead=ahead))
+    cure = "they are left out; mend their dates or, if they are right, run `ssol retrain` once with --accept"
+    return replace(panel, items=tuple(items)), f"{leap.describe()}, so {cure}."
 
 
 def _steady_bytes(path: Path) -> bytes:
@@ -104,7 +170,7 @@ def _steady_bytes(path: Path) -> bytes:
     return content
 
 
-def _extent(panel: Panel) -> Extent:
+def extent_of(panel: Panel) -> Extent:
     ends = panel.items[0].timestamps[-1:].append([item.timestamps[-1:] for item in panel.items[1:]])
     rows = sum(int((~np.isnan(item.values).all(1)).sum()) for item in panel.items)
     text = panel.origin and panel.origin.table.text
@@ -125,7 +191,7 @@ def _check_last_line(panel: Panel, shown: str, last: Extent | None) -> None:
         )
 
 
-def _check_columns(panel: Panel, schema: "Schema", shown: str) -> None:
+def _other_columns(panel: Panel, schema: Schema) -> str | None:
     now, then = (*panel.channels, *panel.known), (*schema.channels, *schema.reading.known)
     lost, new = [name for name in then if name not in now], [name for name in now if name not in then]
     changes = [f"{verb} {listed(names)}" for verb, names in (("lost", lost), ("gained", new)) if names]
@@ -133,34 +199,7 @@ def _check_columns(panel: Panel, schema: "Schema", shown: str) -> None:
         changes = ["other columns to forecast, or known in advance"]
     if panel.has_ids != schema.layout.pooled:
         changes.append("gained an id column" if panel.has_ids else "lost its id column")
-    if changes:
-        raise DataError(f"The columns have changed: {shown} has {' and '.join(changes)}; restore them or, {IF_MEANT}.")
-
-
-def _check_latest_step(panel: Panel, reading: ReadOptions, shown: str) -> None:
-    """To the reader, a few rows at a new step among many at the old one are only gaps or strays."""
-    origin = panel.origin
-    if reading.freq or panel.grid.freq is None or origin is None or origin.stamps is None:
-        return
-    wall = origin.stamps.wall
-    gaps = np.diff(np.unique(wall[origin.codes == origin.codes[wall.argmax()]])) / panel.grid.step.length
-    latest = gaps[-_LAST_GAPS:]
-    regular = len(gaps) > _LAST_GAPS and 0.7 < np.median(gaps) < 1.3 and np.ptp(latest) < 0.1 * latest.mean()
-    if regular and not 0.7 < latest.mean() < 1.3:
-        raise DataError(
-            f"The step has changed: {shown} had rows {panel.grid.describe()}, and its latest are "
-            f"{latest.mean():.3g} such steps apart; restore the step, or choose one with --freq."
-        )
-
-
-def _check_grown(extent: Extent, last: Extent, shown: str) -> None:
-    if extent.end < last.end:
-        loss = f"ends at {extent.end_shown}, but ended at {last.end_shown}"
-    elif extent.rows < _LEAST_SHARE_KEPT * last.rows:
-        loss = f"has {extent.rows:,} rows, but had {last.rows:,}"
-    else:
-        return
-    raise DataError(f"{shown} {loss} at the last run, so it looks half written; restore it or, {IF_MEANT}.")
+    return f"The columns have changed: the table has {' and '.join(changes)}." if changes else None
 
 
 def _with_future(panel: Panel, feed: Feed, reading: ReadOptions) -> Panel:

@@ -5,6 +5,7 @@ Whatever can fail comes before the alias moves, so a run that fails or is killed
 
 import contextlib
 import hashlib
+import logging
 import re
 import socket
 from collections.abc import Iterator
@@ -16,25 +17,42 @@ from ssol.errors import SettingError
 from ssol.files import atomic_path
 from ssol.model.model import Model
 from ssol.ops.retraining import hindsight
-from ssol.ops.retraining.contest import Champion, Contest, Outcome, hold_contest, judge, plan_contest, unpack
+from ssol.ops.retraining.contest import (
+    ABSURD_CRPS,
+    Champion,
+    Contest,
+    Outcome,
+    hold_contest,
+    judge,
+    plan_contest,
+    unpack,
+)
 from ssol.ops.retraining.decisions import Report
 from ssol.ops.retraining.feeds import PATHS, Feed, digest
+from ssol.ops.retraining.gate import memory
+from ssol.ops.retraining.gate.outline import Outline
+from ssol.ops.retraining.gate.verdict import examine
 from ssol.ops.retraining.journal import Entry, Journal
 from ssol.ops.retraining.registry import Registry, Version, mlflow_errors, open_store
-from ssol.ops.retraining.snapshot import IF_MEANT, take_snapshot
+from ssol.ops.retraining.snapshot import take_snapshot
 from ssol.ops.runtime.watchdog import Watchdog
 from ssol.ops.tracking import TrackedRun
 from ssol.tables import write_table
 
 SETTINGS_FILE = "feed.json"
-_NO_BEARING = (*PATHS, "horizon", "device", "cron", "cron_timezone")
+_NO_BEARING = (*PATHS, "horizon", "hold_for", "device", "cron", "cron_timezone")
 
 
 class FeedRun:
-    """With `replace`, the champion and the earlier runs count for nothing, and a new champion is trained."""
+    """With `replace`, the champion and the earlier runs count for nothing, and a new champion is trained.
 
-    def __init__(self, feed: Feed, journal: Journal, run: TrackedRun, *, replace: bool = False) -> None:
-        self.feed, self.journal, self.run, self.replace = feed, journal, run, replace
+    With `accept`, whatever the gate would hold goes through with a warning.
+    """
+
+    def __init__(
+        self, feed: Feed, journal: Journal, run: TrackedRun, *, replace: bool = False, accept: bool = False
+    ) -> None:
+        self.feed, self.journal, self.run, self.replace, self.accept = feed, journal, run, replace, accept
         self.registry = Registry(journal.store, feed.name)
         self.version = self.registry.find()
         self.champion: Champion | None = None
@@ -42,20 +60,19 @@ class FeedRun:
         self.contest: Contest | None = None
 
     def prepare(self) -> Contest | None:
-        """Snapshot and check the table. Returns the contest to hold, if there is to be one."""
+        """Snapshot the table and take it through the gate. Returns the contest to hold, if there is to be one."""
         feed = self.feed
         self.run.log_settings({"feed": feed.settings()})
         feed.check_out()
         if self.version is not None and not self.replace:
             self.champion, self.entries = self.registry.open(self.version), self.journal.entries(hindsight.RECALLED)
-        last, schema = next(iter(self.entries), None), self.champion.model.schema if self.champion else None
-        self.snapshot = take_snapshot(feed, schema, last.extent if last else None)
-        self.run.client.set_tag(self.run.id, "data_sha256", hashlib.sha256(self.snapshot.content).hexdigest())
-        self.run.log_scores({"rows": self.snapshot.extent.rows})
+        self._pass_gate()
+        last = next(iter(self.entries), None)
         horizon = self.snapshot.panel.grid.steps(feed.horizon)
         if self.champion and horizon != self.champion.model.horizon:
             raise SettingError(
-                f"The champion forecasts {self.champion.model.horizon} steps, not {horizon}; keep that or, {IF_MEANT}."
+                f"The champion forecasts {self.champion.model.horizon} steps, not {horizon}; keep that or, "
+                "if the change is meant, run `ssol retrain` once with --replace."
             )
         settings = {key: value for key, value in feed.settings().items() if key not in _NO_BEARING}
         self.fingerprint = digest([self.snapshot.digest(), settings])
@@ -67,6 +84,26 @@ class FeedRun:
             self.contest = plan
         return self.contest
 
+    def _pass_gate(self) -> None:
+        model = self.champion.model if self.champion else None
+        last = memory.last_outline(self.run, self.entries[0]) if self.entries else None
+        schema, extent = model.schema if model else None, last.extent if last else None
+        self.snapshot = take_snapshot(self.feed, schema, extent, self.accept)
+        self.run.client.set_tag(self.run.id, "data_sha256", hashlib.sha256(self.snapshot.content).hexdigest())
+        self.run.log_scores({"rows": self.snapshot.extent.rows})
+        verdict = examine(self.feed, self.snapshot, model, last, memory.earlier_hold(self.journal), self.accept)
+        memory.keep_verdict(self.run, verdict)
+        self.warnings = list(self.snapshot.panel.warnings)  # the reader has logged these
+        for warning in verdict.warnings:
+            self._warn(warning)
+        verdict.enforce(self.feed.name)
+        if self.snapshot.misfit:
+            self.champion, self.entries = None, []
+
+    def _warn(self, sentence: str) -> None:
+        logging.getLogger("ssol").warning("%s: %s", self.feed.name, sentence)
+        self.warnings.append(sentence)
+
     def conclude(self, outcome: Outcome | None) -> Report:
         """Register the challenger, if there is one; decide; and issue the champion's forecast."""
         if outcome is not None:
@@ -77,7 +114,7 @@ class FeedRun:
                 return self.issue(challenger, registered)
         assert self.champion is not None and self.version is not None
         if self.report.decision == "unchanged" and self._forecast_stands(self.version):
-            self.report.champion = self.version.number
+            self.report.champion, self.report.warnings = self.version.number, self.warnings
             self.journal.record(self.run, self.report)
             return self.report
         return self.issue(self.champion.model, self.version)
@@ -96,12 +133,15 @@ class FeedRun:
         assert self.contest is not None
         if self.version is None:
             decision, reasons = "first", ["The feed had no champion, so its first model becomes one."]
-        elif self.replace:
-            decision, reasons = "replaced", [f"Version {self.version.number} was replaced on request, with no contest."]
+        elif self.champion is None:
+            how = "on request" if self.replace else "as it cannot read the changed table"
+            decision, reasons = "replaced", [f"Version {self.version.number} was replaced {how}, with no contest."]
         else:
             wins, reasons = False, ["No whole window of the unseen rows could be scored."]
             if outcome.scores:
                 wins, reasons = judge(outcome.scores["champion"], outcome.scores["challenger"])
+                if outcome.scores["challenger"]["crps"] > ABSURD_CRPS:
+                    self._warn(reasons[0])
                 windows = outcome.scores["champion"]["windows"]
                 reasons.append(f"Both were scored on {windows:,} windows of the latest rows, which neither had seen.")
             start = f"a cold start, as {why}" if (why := self.contest.why_cold) else "a warm start from the champion"
@@ -117,9 +157,10 @@ class FeedRun:
         """Write `model`'s forecast, and make `version` the champion if it is not yet."""
         feed, report, panel, out = self.feed, self.report, self.snapshot.panel, Path(self.feed.out).resolve()
         forecast = model.forecast(panel, samples=feed.samples, seed=feed.seed, quantiles=feed.quantiles)
-        report.champion, report.forecast = version.number, feed.out
+        report.champion, report.forecast, report.warnings = version.number, feed.out, self.warnings
         report.past = hindsight.recall(self.run, self.entries, panel)
         hindsight.keep_forecast(self.run, forecast)
+        memory.keep_outline(self.run, Outline.of(self.snapshot))
         self.run.client.log_dict(self.run.id, feed.settings(), SETTINGS_FILE)
         if version != self.version:
             self._keep_snapshot()
@@ -157,7 +198,12 @@ def _sha256(path: Path) -> str:
 
 @contextlib.contextmanager
 def feed_run(
-    feed: Feed, *, replace: bool = False, tags: dict[str, Any] | None = None, watchdog: Watchdog | None = None
+    feed: Feed,
+    *,
+    replace: bool = False,
+    accept: bool = False,
+    tags: dict[str, Any] | None = None,
+    watchdog: Watchdog | None = None,
 ) -> Iterator[tuple[FeedRun, list[str]]]:
     """The feed's turn and its MLflow run, with the Prefect flow runs of earlier runs that were killed."""
     with mlflow_errors():
@@ -165,11 +211,11 @@ def feed_run(
         with journal.turn():
             killed = journal.close_abandoned()
             with journal.run(tags or {}, watchdog) as run:
-                yield FeedRun(feed, journal, run, replace=replace), killed
+                yield FeedRun(feed, journal, run, replace=replace, accept=accept), killed
 
 
-def retrain(feed: Feed, *, replace: bool = False) -> Report:
+def retrain(feed: Feed, *, replace: bool = False, accept: bool = False) -> Report:
     """One whole run in this process, without Prefect."""
-    with feed_run(feed, replace=replace) as (run, _):
+    with feed_run(feed, replace=replace, accept=accept) as (run, _):
         contest = run.prepare()
         return run.conclude(hold_contest(contest) if contest else None)
