@@ -21,6 +21,10 @@ def test_a_saved_model_is_tested_on_newer_rows_only(ssol, no_training):
     printed = ssol("backtest longer.csv --model sites --origins 5 --samples 20 --quiet")
     assert f"Left out {len(table)} rows" in printed.out and "10 forecasts over 2 items" in printed.out
     assert "Too few origins" in printed.out and not printed.err
+    ssol("backtest longer.csv --model sites --origins 5 --samples 20 --forecasts f.csv --quantiles 0.5 --sum-by all")
+    assert list(pd.read_csv("f.csv")) == ["origin", "timestamp", "channel", "mean", "0.5", "actual"]
+    printed = ssol("backtest longer.csv --model sites --origins 5 --samples 20 --rival longer.csv --json b.json")
+    assert json.loads(Path("b.json").read_text())["models"]["rival"]["mae"] == 0 and "\nRival: " in printed.out
 
 
 @pytest.mark.parametrize(
@@ -34,6 +38,9 @@ def test_a_saved_model_is_tested_on_newer_rows_only(ssol, no_training):
         ("--horizon 6 --origins 0", "--origins"),
         ("--horizon 6 --report r.pdf", ".html"),
         ("--horizon 6 --json my.csv", "also an input"),
+        ("--horizon 6 --rival data.csv --forecasts data.csv", "also an input"),
+        ("--horizon 6 --rival absent.csv", "rival's forecasts"),
+        ("--horizon 6 --sum-by all", "no items to sum"),
         ("--horizon 6 --report absent/r.html", "does not exist"),
     ],
 )

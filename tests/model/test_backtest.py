@@ -13,7 +13,7 @@ from ssol.model.backtest.origins import earlier_rows
 from ssol.panel.items import Panel
 
 QUICK = {"effort": 0.01, "quiet": True, "lookback": 24}
-METRICS = {"mae", "rmse", "mase", "crps", "scaled_crps", "energy_score", "coverage"}
+METRICS = {"mae", "rmse", "mase", "wape", "bias", "crps", "scaled_crps", "energy_score", "coverage"}
 
 
 def hourly(rows=700, seed=0):
@@ -58,6 +58,7 @@ def test_the_baselines_errors_are_those_worked_by_hand(model):
         errors = np.abs(values[rows] - values[repeated])
         assert found.models[name]["mae"] == pytest.approx(errors.mean(), rel=1e-5)
         assert found.models[name]["rmse"] == pytest.approx(np.sqrt(np.square(errors).mean()), rel=1e-5)
+        assert found.models[name]["wape"] == pytest.approx(errors.sum() / np.abs(values[rows]).sum(), rel=1e-5)
         assert found.models[name]["mase"] == pytest.approx((errors / usual).mean(), rel=1e-5)
 
 
@@ -127,15 +128,17 @@ def test_items_are_cut_at_one_time_and_scored_apart_with_their_known_columns():
         "big": 100 * hourly(480, 1)[100:],
         "late": hourly(500, 2)[430:],
         "over": hourly(200, 3),
+        "brief": hourly(8, 4),
     }
     table = pd.concat(parts, names=["site"]).reset_index()
     table["open"] = np.where(table.time.dt.hour < 12, "yes", "no")
     found = ssol.backtest(table, "6h", id="site", known=["open"], columns=["load"], test=100, samples=20, **QUICK)
-    assert (found.seen_until, found.item_ids, found.channels) == ("2024-01-16 19:00", ["007", "big", "late"], ["load"])
+    assert (found.seen_until, found.channels) == ("2024-01-16 19:00", ["load"])
+    assert found.item_ids == ["007", "big", "late", "over"] and "others at those times: 'over'." in str(found)
     naive = found.by_item["seasonal_naive"]
     assert naive["big"]["mae"] > 50 * naive["007"]["mae"]
     assert naive["big"]["mase"] == pytest.approx(naive["007"]["mase"], rel=0.3)
-    assert "true future of 'open'" in str(found) and "history before them: 'over'" in str(found)
+    assert "true future of 'open'" in str(found) and "history before them: 'brief'" in str(found)
 
 
 def test_a_baseline_wins_on_an_exact_repeat_beside_a_constant():
@@ -189,12 +192,14 @@ def test_a_table_that_the_model_saw_is_refused(model):
         model.backtest(hourly(403))
 
 
-def test_json_of_the_first_format_still_loads_and_is_what_is_written(result, tmp_path):
-    stored = json.loads((Path(__file__).parent / "fixtures" / "backtest-1.json").read_text())
-    assert ssol.Backtest.from_json(stored).to_json() == stored
+@pytest.mark.parametrize("version", [1, 2])
+def test_json_of_every_format_still_loads_and_is_within_what_is_written(version, result, tmp_path):
+    stored = json.loads((Path(__file__).parent / "fixtures" / f"backtest-{version}.json").read_text())
+    loaded = ssol.Backtest.from_json(stored)
+    assert loaded.to_json() == stored and stored["verdict"]["headline"] in str(loaded)
     result.write_json(tmp_path / "b.json")
     written = json.loads((tmp_path / "b.json").read_text())
     assert ssol.Backtest.from_json(written) == result
     assert set(written) >= set(stored) and set(written["models"]["ssol"]) >= set(stored["models"]["ssol"])
     with pytest.raises(ssol.DataError, match="upgrade"):
-        ssol.Backtest.from_json(stored | {"format_version": 2})
+        ssol.Backtest.from_json(stored | {"format_version": 3})

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from ssol.model.backtest.verdict import Comparison, assign_periods, compare, difference, judge
+from ssol.model.backtest.verdict import Blocks, Comparison, assign_periods, compare, difference, judge
 
 SOUND = {"scaled_crps": 0.5, "coverage": 0.9, "coverage_time_sum": 0.9}
 BETTER, WORSE = Comparison("better", 0.2, 0.1, 0.3), Comparison("worse", -0.2, -0.3, -0.1)
@@ -70,5 +70,36 @@ def test_a_flawless_baseline_wins():
     ],
 )
 def test_the_verdict_in_words(naive, seasonal, scores, words):
-    verdict = judge({"naive": naive, "seasonal_naive": seasonal}, SOUND | scores, 30, 24, ["wind"])
+    verdict = judge({"naive": naive, "seasonal_naive": seasonal}, {"ssol": SOUND | scores}, 30, 24, ["wind"])
     assert re.search(words, str(verdict))
+
+
+def pooled_outcome(ours, theirs):
+    """Of losses [item, time] from one origin."""
+    items, horizon = ours.shape
+    blocks = Blocks(np.zeros(items, int), np.arange(items), horizon).of(slice(None))
+    totals = ([np.bincount(way.ravel(), part.ravel(), 20) for way in blocks] for part in (ours, theirs, 0 * ours + 1))
+    return compare(*map(np.array, totals)).outcome
+
+
+@pytest.mark.parametrize(("by_item", "by_time"), [(1, 0), (0, 1), (1, 1)])
+def test_pooled_items_rarely_tell_equals_apart_though_errors_last_or_are_shared(by_item, by_time):
+    rng = np.random.default_rng(0)
+
+    def losses():
+        lasting, shared = rng.exponential(size=(40, 1)), rng.exponential(size=12)
+        return by_item * lasting + by_time * shared + rng.exponential(size=(40, 12))
+
+    assert np.mean([pooled_outcome(losses(), losses()) == "level" for _ in range(300)]) > 0.92
+
+
+@pytest.mark.parametrize(("shape", "expected"), [((8, 12), "better"), ((7, 12), "too_few"), ((500, 3), "too_few")])
+def test_pooling_needs_eight_items_and_four_times(shape, expected):
+    assert pooled_outcome(np.ones(shape), np.full(shape, 2.0)) == expected
+
+
+def test_beating_both_naive_baselines_is_not_enough_where_zero_is_one():
+    models = {"ssol": SOUND | {"mase": 0.5}, "zero": {"mase": 1.0}}
+    for zero, headline in ((WORSE, "The zero baseline wins"), (BETTER, "ssol beats all three baselines")):
+        verdict = judge({"naive": BETTER, "seasonal_naive": BETTER, "zero": zero}, models, 30, 24, [])
+        assert verdict.headline.startswith(headline) and "no closer" not in str(verdict)

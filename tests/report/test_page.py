@@ -113,8 +113,9 @@ def test_the_fans_of_any_table_fit_the_page(items, channels, steps):
     assert 0 < room.items * room.fans * room.channels * (context + 9 * steps) <= MOST_VALUES
 
 
-def test_stored_scores_make_a_page_without_fans(tmp_path):
-    stored = json.loads((Path(__file__).parents[1] / "model" / "fixtures" / "backtest-1.json").read_text())
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_scores_make_a_page_without_fans(version, tmp_path):
+    stored = json.loads((Path(__file__).parents[1] / "model" / "fixtures" / f"backtest-{version}.json").read_text())
     ssol.write_report(ssol.Backtest.from_json(stored), tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert stored["verdict"]["headline"] in page and 'id="fan"' not in page
@@ -161,6 +162,18 @@ def test_a_wide_report_works_on_a_phone(show, wide):
     assert page.locator("#channel option").count() == 862
     page.select_option("#channel", index=861)
     assert page.evaluate(TRACE, "Median")["y"] == pytest.approx(wide.fans[0].curves[2, :, 861], abs=1e-4)
+
+
+@pytest.mark.system
+def test_the_rival_has_its_verdict_its_gaps_and_its_line_on_a_phone(show, model):
+    found = model.backtest(table(), samples=20, rival=table()[:-10].assign(load=1e9))
+    page = show(ssol.write_report, found, **PHONE)
+    assert page.text_content("#rival h2") == found.rival_verdict.headline
+    page.click("#rival summary")
+    assert page.locator("#rival li").all_inner_texts() == found.rival_gaps() and page.locator("img").count() == 0
+    line = page.evaluate("document.getElementById('lead').data.find(trace => trace.name === 'rival').y")
+    assert line == pytest.approx(found.by_lead["rival"]["mase"], rel=1e-3)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
 
 
 @pytest.mark.system

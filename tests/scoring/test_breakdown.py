@@ -13,17 +13,22 @@ def example(windows=30):
 
 
 def scored(paths, truth, scale):
-    found = Breakdown(1)
-    found.update(paths, truth, scale, None, np.zeros(len(truth), int))
+    return added(Breakdown(1, 1, 1), paths, truth, scale, 0)
+
+
+def added(found, paths, truth, scale, place):
+    """As the item and the block numbered `place`."""
+    items, blocks = np.full(len(truth), place), np.full((1, *truth.shape[:2]), place)
+    found.update(paths, truth, np.tile(scale, (len(truth), 1)), items, blocks)
     return found
 
 
 def test_it_agrees_with_the_scorer_however_the_windows_are_batched():
     paths, truth, scale = example()
-    scorer, found = Scorer(sum_steps=6), Breakdown(2)
+    scorer, found = Scorer(sum_steps=6), Breakdown(2, 1, 2)
     scorer.update(paths, truth)
-    found.update(paths[:7], truth[:7], scale, "a", np.zeros(7, int))
-    found.update(paths[7:], truth[7:], scale, "b", np.ones(23, int))
+    added(found, paths[:7], truth[:7], scale, 0)
+    added(found, paths[7:], truth[7:], scale, 1)
     for name in ("mae", "rmse", "crps", "coverage", "width", "cells"):
         assert found.by_channel.scores()[name] == pytest.approx(scorer.by_channel()[name], rel=1e-5)
         assert found.by_lead.scores()[name] == pytest.approx(scorer.by_lead()[name], rel=1e-5)
@@ -31,7 +36,15 @@ def test_it_agrees_with_the_scorer_however_the_windows_are_batched():
         assert found.overall.scores()[name] == pytest.approx(scorer.scores()[name], rel=1e-5)
     assert found.reliability() == pytest.approx(scorer.reliability())
     assert found.by_channel.scores()["mase"] == pytest.approx(scorer.by_channel()["mae"] / scale, rel=1e-5)
-    assert found.period_loss[0] / found.period_cells[0] == pytest.approx(found.by_item["a"].scores()["scaled_crps"])
+    for name in ("scaled_crps", "mase"):
+        assert found.losses[name][0] / found.losses["cells"][0] == pytest.approx(found.by_item.scores()[name])
+
+
+def test_wape_and_bias_are_shares_of_the_actual_values():
+    paths, truth = np.array([2.0, 0, 9, 5]).reshape(1, 1, 4, 1), np.array([0.0, 4, 6, np.nan]).reshape(1, 4, 1)
+    found = scored(paths, truth, np.ones(1))
+    assert [found.overall.scores()[name] for name in ("wape", "bias")] == pytest.approx([0.9, 0.1])
+    assert found.by_lead.scores()["bias"] == pytest.approx([np.nan, -1, 0.5, np.nan], nan_ok=True)
 
 
 @pytest.mark.parametrize(("offset", "factor"), [(1e10, 1.0), (0.0, 1e-60), (0.0, 1e60)])

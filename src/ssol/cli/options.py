@@ -136,7 +136,7 @@ def check_flags(arguments: argparse.Namespace) -> None:
 
 def check_outputs(arguments: argparse.Namespace, suffixes: Mapping[str, Collection[str]]) -> None:
     """`suffixes` has the formats of each output, by its name in `arguments`. None may land on an input or another."""
-    taken = list(_given(arguments, ("data", "future")).values())
+    taken = list(_given(arguments, ("data", "future", "rival")).values())
     for name, path in _given(arguments, suffixes).items():
         check_output(path, inputs=taken, suffixes=suffixes[name])
         model = getattr(arguments, "model", None)

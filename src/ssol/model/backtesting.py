@@ -4,31 +4,43 @@ import inspect
 import logging
 from typing import Any
 
-from ssol.config import whole_number
 from ssol.errors import SettingError
-from ssol.limits import check_horizon, check_path_cells, check_samples
+from ssol.files import PathLike
+from ssol.limits import check_horizon, check_path_cells
 from ssol.model.backtest.origins import earlier_rows
+from ssol.model.backtest.planning import plan_backtest
+from ssol.model.backtest.request import Request
 from ssol.model.backtest.result import Backtest
-from ssol.model.backtest.scoring import backtest_panel, source_name
+from ssol.model.backtest.scoring import backtest_panel
 from ssol.model.fitting import Fitting
 from ssol.model.prepare.planning import least_rows, steps_of
+from ssol.model.results.result import DEFAULT_QUANTILES
 from ssol.panel.items import log_notes
 from ssol.tables import ReadOptions, read_panel
 from ssol.training.steps import STEPS
 
 
 def backtest(
-    data: Any, horizon: Any = None, *, test: Any = None, origins: int | None = None, samples: int = 100, **options: Any
+    data: Any,
+    horizon: Any = None,
+    *,
+    test: Any = None,
+    origins: int | None = None,
+    samples: int = 100,
+    rival: Any = None,
+    forecasts: PathLike | bool | None = None,
+    quantiles: Any = DEFAULT_QUANTILES,
+    sum_by: Any = None,
+    **options: Any,
 ) -> Backtest:
-    """Fit on the earlier rows of a table, then forecast from many origins in the rest, beside two baselines.
+    """Fit on the earlier rows of a table, then forecast from many origins in the rest, beside the baselines.
 
     test: rows at the end that are kept back, as a count or a duration; a fifth to a half of them if left out.
-    origins: the most to forecast from, for each item; 100 or more in all if left out.
 
-    Other keywords are those of `ssol.fit`. Print the result for its scores and its verdict.
+    Other keywords are those of `Model.backtest` and of `ssol.fit`. Print the result for its scores and its verdict.
     """
-    check_samples(samples)
-    each = None if origins is None else whole_number("origins", origins)
+    seed, quiet = options.get("seed", 0), options.get("quiet", False)
+    request = Request(data, origins, samples, seed, quiet, rival, forecasts, quantiles, sum_by)
     if horizon is None:
         raise SettingError("A backtest needs a horizon; give a number of steps or a duration, such as 24 or 2d.")
     if options.get("start_from") is not None:
@@ -42,16 +54,15 @@ def backtest(
     check_horizon(steps)
     check_path_cells(samples * steps * len(panel.channels))
     least = least_rows(steps, *(steps_of(panel, options.get(name), name) for name in ("lookback", "validation")))
-    earlier = earlier_rows(panel, steps, None if test is None else panel.grid.steps(test, "test"), least)
+    held = None if test is None else panel.grid.steps(test, "test")
+    earlier = earlier_rows(panel, steps, held, least, together=sum_by is not None)
     kept = sum(len(item.values) for item in panel.items) - sum(len(item.values) for item in earlier.items)
     logging.getLogger("ssol").info(
         "Keeping the last %s rows back for the backtest, and fitting on the rest.", f"{kept:,}"
     )
     fitting = Fitting(earlier, horizon=steps, **options)
+    plan = plan_backtest(fitting.model, panel, request, earlier)
     for step in STEPS:
         fitting.run(step)
     fitting.discard_checkpoints()
-    model, source = fitting.model, source_name(data)
-    return backtest_panel(
-        model, panel, {}, each, int(samples), model.record.seed, fitting.quiet, source, fitted_here=True
-    )
+    return backtest_panel(fitting.model, panel, request, plan)

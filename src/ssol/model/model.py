@@ -11,8 +11,9 @@ import torch
 from ssol.config import whole_number
 from ssol.files import PathLike
 from ssol.limits import check_samples
+from ssol.model.backtest.request import Request
 from ssol.model.backtest.result import Backtest
-from ssol.model.backtest.scoring import backtest_panel, source_name
+from ssol.model.backtest.scoring import backtest_panel
 from ssol.model.devices import choose_device
 from ssol.model.inference.anomalies import find_anomalies
 from ssol.model.inference.fills import Imputation, impute_panel
@@ -67,6 +68,10 @@ class Model(Trained):
         *,
         origins: int | None = None,
         rivals: Mapping[str, "Model"] | None = None,
+        rival: Any = None,
+        forecasts: PathLike | bool | None = None,
+        quantiles: Any = DEFAULT_QUANTILES,
+        sum_by: Any = None,
         samples: int = 100,
         seed: int = 0,
         bounds: Any = "auto",
@@ -74,16 +79,22 @@ class Model(Trained):
         quiet: bool = False,
         **reading: Any,
     ) -> Backtest:
-        """Forecast from many origins in the rows of `data` that this model never saw, beside two baselines.
+        """Forecast from many origins in the rows of `data` that this model never saw, beside the baselines.
 
-        `origins` is the most for each item; 100 or more in all if left out. `rivals` are other models by name: all are
-        scored on the same origins, in rows that none of them saw. Print the result for its scores and its verdict.
+        origins: the most for each item; 100 or more in all if left out.
+        rivals: other models by name. All are scored on the same origins, in rows that none of them saw.
+        rival: your own forecasts, as a table shaped like the data or like `forecasts`.
+        forecasts: True to keep every forecast tested, with its `quantiles`, in the result; or a path, to write it too.
+        sum_by: score totals over items: `"all"`, or id columns.
+
+        Print the result for its scores and its verdict.
         """
-        samples, seed, _ = self._ready("forecast", samples, seed, DEFAULT_QUANTILES, device)
-        each = None if origins is None else whole_number("origins", origins)
+        self._ready("forecast", samples, seed, quantiles, device)
+        request = Request(data, origins, samples, seed, quiet, rival, forecasts, quantiles, sum_by, rivals or {})
         schema = replace(self.schema, bounds=self.schema.bounds.overridden(self.schema.channels, bounds))
-        model, panel = Model(schema, self.network, self.record), schema.read(data, **reading)
-        return backtest_panel(model, panel, rivals or {}, each, samples, seed, quiet, source_name(data))
+        schema = replace(schema, reading=schema.reading.merged(**reading))
+        model, panel = Model(schema, self.network, self.record), schema.read(data)
+        return backtest_panel(model, panel, request)
 
     def anomalies(
         self,

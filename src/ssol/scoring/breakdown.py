@@ -1,7 +1,6 @@
-"""One forecaster's metrics overall, by channel, by lead time, by item and by period, added up batch by batch."""
+"""One forecaster's metrics overall, by channel, by lead time, by item and by block, added up batch by batch."""
 
 from collections import defaultdict
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -12,78 +11,95 @@ from ssol.scoring.scorer import BAND, LEVELS, cell_scores, count_below
 
 # Past this many usual changes, an error's square would overflow float32.
 _LARGEST = 1e15
+POINT_METRICS = ("mae", "rmse", "mase", "wape", "bias", "cells")
+"""Those that need no more than the median."""
 
 
 class Means:
-    """Running means of several metrics, each a total and a count of the same shape."""
+    """Running ratios of several metrics, each of a total to a count or a weight of the same shape."""
 
-    def __init__(self) -> None:
+    def __init__(self, places: int = 0) -> None:
+        """With `places`, what is added goes to chosen places along one axis."""
         self._totals: dict[str, Any] = defaultdict(float)
-        self._counts: dict[str, Any] = defaultdict(int)
+        self._counts: dict[str, Any] = defaultdict(float)
+        self._places = places
 
-    def add(self, name: str, values: np.ndarray, counted: np.ndarray, over: tuple[int, ...] | None = None) -> None:
-        self._totals[name] += np.where(counted, values, 0).sum(over, dtype=np.float64)
-        self._counts[name] += counted.sum(over)
+    def add(self, name: str, values: np.ndarray, weights: np.ndarray, over: Any = None, at: Any = None) -> None:
+        """`values` are zero where they do not count."""
+        for sums, part in ((self._totals, values), (self._counts, weights)):
+            total = part.sum(over, dtype=np.float64)
+            sums[name] += total if at is None else np.bincount(at, total, self._places)
 
     def scores(self) -> dict[str, np.ndarray]:
         """NaN where nothing was counted."""
-        with np.errstate(invalid="ignore"):
-            means = {name: total / self._counts[name] for name, total in self._totals.items()}
-        means["rmse"] = np.sqrt(means["rmse"])
-        return means | {"cells": self._counts["mae"]}
+        with np.errstate(invalid="ignore", divide="ignore"):
+            means = {
+                name: np.where(self._counts[name] > 0, total / self._counts[name], np.nan)
+                for name, total in self._totals.items()
+            }
+        return means | {"rmse": np.sqrt(means["rmse"]), "cells": self._counts["mae"].astype(int)}
 
 
 class Breakdown:
-    """Its size is set by the channels, the horizon, the items and the `periods`, whatever the number of windows."""
+    """Its size is set by the channels, the horizon, the `items` and the blocks, whatever the number of windows."""
 
-    def __init__(self, periods: int) -> None:
-        self.overall, self.by_channel, self.by_lead = Means(), Means(), Means()
-        self.by_item: dict[Hashable, Means] = defaultdict(Means)
-        self.period_loss, self.period_cells = np.zeros(periods), np.zeros(periods)
-        """The total of scaled CRPS in each period, and its number of cells."""
+    def __init__(self, items: int, ways: int, blocks: int) -> None:
+        self.overall, self.by_channel, self.by_lead, self.by_item = Means(), Means(), Means(), Means(items)
+        self.losses = {name: np.zeros((ways, blocks)) for name in ("scaled_crps", "mase", "cells")}
+        """The totals in each block, for each way of cutting the cells into blocks."""
         self._below = np.zeros(len(LEVELS))
 
-    def update(self, paths: np.ndarray, truth: np.ndarray, scale: np.ndarray, item: Hashable, periods: Any) -> None:
-        """Add paths [window, sample, time, channel] of one item, their truth (NaN is left out) and each one's period.
+    def update(
+        self, paths: np.ndarray, truth: np.ndarray, scale: np.ndarray, items: np.ndarray, blocks: np.ndarray
+    ) -> None:
+        """Add paths [window, sample, time, channel] and their truth, where that is not NaN.
 
-        `scale` [channel] divides the metrics that have no unit. They leave out a channel whose scale is zero.
+        `scale` [window, channel] divides the metrics that have no unit. They leave out a channel whose scale is zero.
+        `items` [window] and `blocks` [way, window, time] say where each belongs.
         """
-        counted = ~np.isnan(truth)
+        counted, scale = ~np.isnan(truth), scale[:, None]
         scaled, unit = counted & (scale > 0), np.where(scale > 0, scale, 1.0)
         errors = _errors(paths, truth, unit)
         ordered, zero = sorted_last(errors, 0), np.where(counted, 0, np.nan).astype(np.float32)
-        bands = band_quantiles(ordered, LEVELS)
-        cells = cell_scores(score_quantiles(ordered, LEVELS), bands, zero)
+        bands, quantiles = band_quantiles(ordered, LEVELS), score_quantiles(ordered, LEVELS)
         del ordered
         self._below += count_below(bands, zero)
-        whole = (self.overall, self.by_item[item])
-        for name, (values, mask) in {
-            "mae": (cells["absolute"] * unit, counted),
-            "rmse": (np.square(cells["absolute"] * unit), counted),
-            "mase": (cells["absolute"], scaled),
+        cells = {name: np.where(counted, part, 0) for name, part in cell_scores(quantiles, bands, zero).items()}
+        missed, size = quantiles[..., len(LEVELS) // 2] * unit, np.abs(np.nan_to_num(truth))
+        metrics = {
+            "mae": (np.abs(missed), counted),
+            "rmse": (np.square(missed), counted),
+            "mase": (cells["absolute"] * scaled, scaled),
+            "wape": (np.abs(missed), size),
+            "bias": (missed, size),
             "crps": (cells["crps"] * unit, counted),
-            "scaled_crps": (cells["crps"], scaled),
+            "scaled_crps": (cells["crps"] * scaled, scaled),
             "coverage": (cells["inside"], counted),
             "width": (cells["width"] * unit, counted),
-        }.items():
-            self.by_channel.add(name, values, mask, (0, 1))
-            self.by_lead.add(name, values, mask, (0, 2))
-            for means in whole:
-                means.add(name, values, mask)
-        np.add.at(self.period_loss, periods, np.where(scaled, cells["crps"], 0).sum((1, 2), dtype=np.float64))
-        np.add.at(self.period_cells, periods, scaled.sum((1, 2)))
+        }
+        for name, parts in metrics.items():
+            self.by_channel.add(name, *parts, (0, 1))
+            self.by_lead.add(name, *parts, (0, 2))
+            self._add_windows(name, *parts, items)
+        for name, losses in self.losses.items():
+            values = (scaled if name == "cells" else metrics[name][0]).sum(2, dtype=np.float64).ravel()
+            losses += [np.bincount(way.ravel(), values, losses.shape[1]) for way in blocks]
 
         by_window, by_channel, by_lead = energy_scores(errors, scaled, [(1, 2), (1,), (2,)])
-        over_time = _holds_zero(np.einsum("swtc->swc", errors)), counted.any(1)
-        over_channels = _holds_zero(errors @ (unit / unit.max()).astype(np.float32)), counted.any(2)
-        self.by_channel.add("energy_score", by_channel, scaled.any(1), (0,))
-        self.by_channel.add("coverage_time_sum", *over_time, (0,))
-        self.by_lead.add("energy_score", by_lead, scaled.any(2), (0,))
-        self.by_lead.add("coverage_channel_sum", *over_channels, (0,))
-        for means in whole:
-            means.add("energy_score", by_window, scaled.any((1, 2)))
-            means.add("coverage_time_sum", *over_time)
-            means.add("coverage_channel_sum", *over_channels)
+        weights = (unit / unit.max(2, keepdims=True))[:, 0].astype(np.float32)
+        over_time = _holds_zero(np.einsum("swtc->swc", errors)) & counted.any(1), counted.any(1)
+        over_channels = _holds_zero(np.einsum("swtc,wc->swt", errors, weights)) & counted.any(2), counted.any(2)
+        self.by_channel.add("energy_score", by_channel, scaled.any(1), 0)
+        self.by_channel.add("coverage_time_sum", *over_time, 0)
+        self.by_lead.add("energy_score", by_lead, scaled.any(2), 0)
+        self.by_lead.add("coverage_channel_sum", *over_channels, 0)
+        self._add_windows("energy_score", by_window, scaled.any((1, 2)), items)
+        self._add_windows("coverage_time_sum", *over_time, items)
+        self._add_windows("coverage_channel_sum", *over_channels, items)
+
+    def _add_windows(self, name: str, values: np.ndarray, weights: np.ndarray, items: np.ndarray) -> None:
+        self.overall.add(name, values, weights)
+        self.by_item.add(name, values, weights, tuple(range(1, values.ndim)), items)
 
     def reliability(self) -> np.ndarray:
         """For each of LEVELS, the share of true values below that quantile."""

@@ -1,16 +1,15 @@
-"""The naive and seasonal naive forecasts from a backtest's origins, and the unit of its scaled metrics."""
+"""The baselines' forecasts from a backtest's origins, and the unit of its scaled metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ssol.model.inference.rolling import Batch
+from ssol.model.backtest.cases import Case, Trials
 from ssol.model.prepare.schema import Schema
-from ssol.panel.items import Item
 from ssol.scoring.baselines import fill_forward, naive_paths
 from ssol.training.loop import derive_seed
 
-_BATCH_CELLS = 600_000
+_SPARSE_SHARE = 0.3
 _SEASON_ROWS = 10_000
 
 
@@ -42,27 +41,36 @@ def choose_season(schema: Schema, earlier: np.ndarray) -> int:
     return periods[int(np.where(too_long, np.inf, relative).argmin())]
 
 
-def baseline_forecasts(
-    schema: Schema, item: Item, origins: np.ndarray, period: int, samples: int, seed: int
-) -> Iterator[Batch]:
-    """As `rolling_forecasts`, by repeating the last `period` rows. The paths keep to the model's bounds."""
-    values, horizon = item.values[:, schema.chosen], schema.layout.horizon
-    low, high = schema.units(item.values[: origins.min()]).limits[:, schema.chosen]
-    begin = int(np.argmax(~np.isnan(values).all(1)))
-    # Channels that began much later have a record of their own: the rows before it would count as flawless forecasts.
-    began = np.argmax(~np.isnan(values), axis=0)
-    late = {int(row): np.flatnonzero(began == row) for row in np.unique(began) if row - begin > origins.min() / 20}
-    seasonal, latest = fill_forward(values, period), fill_forward(values)
-    step = max(1, _BATCH_CELLS // (samples * horizon * values.shape[1]))
-    for first in range(0, len(origins), step):
-        rows = origins[first : first + step]
-        paths = np.empty((len(rows), samples, horizon, values.shape[1]))
-        for window, origin in zip(paths, rows, strict=True):
-            rng = np.random.default_rng(derive_seed(seed, item.id, int(origin), "baseline"))
-            window[:] = naive_paths(seasonal[begin:origin], horizon, period, samples, rng)
-            for row, channels in late.items():
+def is_sparse(cases: Sequence[Case]) -> bool:
+    """Whether, before any origin, so many values were zero that forecasting nothing is hard to beat."""
+    earlier = [case.values[: case.rows[0]] for case in cases]
+    zeros, gaps, cells = np.sum([((part == 0).sum(), np.isnan(part).sum(), part.size) for part in earlier], 0)
+    return bool(zeros >= _SPARSE_SHARE * (cells - gaps))
+
+
+def limits_of(schema: Schema, case: Case) -> np.ndarray:
+    """[2, target]: the bounds that the model keeps to."""
+    each = [schema.units(item.values[: rows[0]]).limits for item, rows in case.item_origins()]
+    return np.sum(each, 0)[:, schema.chosen]
+
+
+def baseline_paths(
+    trials: Trials, limits: Sequence[np.ndarray], period: int, samples: int, seed: int
+) -> Iterator[np.ndarray]:
+    """[1, sample, time, target] for each trial, by repeating the last `period` rows."""
+    for case, (low, high) in zip(trials.cases, limits, strict=True):
+        present = ~np.isnan(case.values)
+        begin, began = int(np.argmax(present.any(1))), np.argmax(present, axis=0)
+        # Channels that began much later have a record of their own: the rows before would count as flawless forecasts.
+        late = {row: np.flatnonzero(began == row) for row in set(began.tolist()) if row - begin > case.rows[0] / 20}
+        seasonal, latest = fill_forward(case.values, period), fill_forward(case.values)
+        for origin in case.rows.tolist():
+            rng = np.random.default_rng(derive_seed(seed, case.id, origin, "baseline"))
+            drawing = trials.horizon, period, samples, rng
+            paths = naive_paths(seasonal[min(begin, origin - 1) : origin], *drawing)
+            for row, channels in sorted(late.items()):
                 if row < origin:
-                    window[..., channels] = naive_paths(seasonal[row:origin, channels], horizon, period, samples, rng)
+                    paths[..., channels] = naive_paths(seasonal[row:origin, channels], *drawing)
             # A channel that began within the last season has only its last value to repeat.
-            np.copyto(window, latest[origin - 1], where=np.isnan(window))
-        yield Batch(rows, paths.clip(low, high, out=paths), values[rows[:, None] + np.arange(horizon)])
+            np.copyto(paths, latest[origin - 1], where=np.isnan(paths))
+            yield paths.clip(low, high, out=paths)[None]

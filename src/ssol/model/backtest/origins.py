@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from ssol.errors import DataError, SettingError
+from ssol.model.backtest.verdict import LEAST_ORIGINS
 from ssol.model.prepare.planning import typical_length
 from ssol.model.prepare.schema import item_rows
 from ssol.model.prepare.windows import least_history
@@ -16,6 +18,7 @@ from ssol.training.rows import spread_indices
 USUAL_ORIGINS = 100
 _MOST_EACH, _LEAST_EACH, _MOST_FORECASTS = 200, 5, 2000
 _USUAL_CELLS = 2_000_000
+_MOST_SUMMED = 20_000
 
 
 def _test_rows(rows: int, horizon: int, least_to_fit: int) -> int:
@@ -25,8 +28,11 @@ def _test_rows(rows: int, horizon: int, least_to_fit: int) -> int:
     return max(horizon, min(wanted, rows - least_to_fit))
 
 
-def earlier_rows(panel: Panel, horizon: int, test: int | None, least_to_fit: int) -> Panel:
-    """The rows to fit on. Every item is cut at the same time, so that none tells the model of another's future."""
+def earlier_rows(panel: Panel, horizon: int, test: int | None, least_to_fit: int, together: bool = False) -> Panel:
+    """The rows to fit on. Items are cut at the same time, so that none tells the model of another's future.
+
+    An item that would then have nothing to test is cut before its own last rows, unless all must be tested `together`.
+    """
     if test is not None and test < horizon:
         raise SettingError(f"test is {test} rows; give at least {horizon}, so that one forecast fits.")
     rows = typical_length(panel)
@@ -42,40 +48,54 @@ def earlier_rows(panel: Panel, horizon: int, test: int | None, least_to_fit: int
     long_enough.sort(key=lambda item: item.timestamps[-held])
     weights = np.cumsum([len(item.values) for item in long_enough])
     cut = long_enough[np.searchsorted(weights, weights[-1] / 2)].timestamps[-held]
-    items = (item_rows(item, slice(item.timestamps.searchsorted(cut))) for item in panel.items)
+
+    def kept(item: Item) -> int:
+        common = item.timestamps.searchsorted(cut)
+        end = np.flatnonzero(~np.isnan(item.values).all(1)).max(initial=-1) + 1
+        own = end - max(horizon, min(held, end // 3, end - least_to_fit))
+        return own if not together and own > 0 and end - common < horizon else common
+
+    items = (item_rows(item, slice(kept(item))) for item in panel.items)
     return replace(panel, items=tuple(item for item in items if not np.isnan(item.values).all()))
 
 
-def unseen_rows(item: Item, models: Sequence[Trained]) -> np.ndarray:
-    return np.all([model.record.is_unseen(item.timestamps) for model in models], axis=0)
+def first_unseen(item: Item, models: Sequence[Trained]) -> int:
+    return max(int((~model.record.is_unseen(item.timestamps)).sum()) for model in models)
 
 
-def _any_within(present: np.ndarray, first: np.ndarray, stop: np.ndarray) -> np.ndarray:
+def any_within(present: np.ndarray, first: np.ndarray, stop: np.ndarray) -> np.ndarray:
     total = np.concatenate(([0], present.cumsum()))
     return total[stop] > total[first.clip(0)]
 
 
-def _possible_origins(item: Item, models: Sequence[Trained]) -> np.ndarray:
+def possible_origins(item: Item, unseen_from: int, models: Sequence[Trained]) -> np.ndarray:
     """Unseen rows with something before them to go on, and something to score in a whole horizon from them."""
     schema, horizon = models[0].schema, models[0].horizon
-    rows = np.flatnonzero(unseen_rows(item, models))
-    rows = rows[(rows >= max(least_history(model.schema) for model in models)) & (rows + horizon <= len(item.values))]
+    first = max(unseen_from, *(least_history(model.schema) for model in models))
+    rows = np.arange(first, len(item.values) - horizon + 1)
     present = ~np.isnan(item.values[:, schema.chosen]).all(1)
     lookback = min(model.lookback for model in models)
-    return rows[_any_within(present, rows - lookback, rows) & _any_within(present, rows, rows + horizon)]
+    return rows[any_within(present, rows - lookback, rows) & any_within(present, rows, rows + horizon)]
 
 
-def choose_origins(panel: Panel, models: Sequence[Trained], each: int | None) -> list[np.ndarray]:
-    """For each item, up to `each` origins spread over the rows that none of the models saw. No seed moves them."""
-    possible = [_possible_origins(item, models) for item in panel.items]
+@lru_cache(maxsize=1024)
+def _spread(total: int, count: int) -> np.ndarray:
+    return spread_indices(total, count).numpy()
+
+
+def choose_origins(possible: Sequence[np.ndarray], each: int | None, cells: int) -> list[np.ndarray]:
+    """For each item, up to `each` of its possible origins, for forecasts of so many `cells`. No seed moves them."""
     counts = np.array([len(rows) for rows in possible])
     if each is None:
-        forecasts = np.clip(_USUAL_CELLS // (models[0].horizon * len(panel.channels)), USUAL_ORIGINS, _MOST_FORECASTS)
-        each = int(np.clip(forecasts // max(1, np.count_nonzero(counts)), _LEAST_EACH, _MOST_EACH))
+        forecasts = np.clip(_USUAL_CELLS // cells, USUAL_ORIGINS, _MOST_FORECASTS)
+        each = int(np.clip(forecasts // len(counts), _LEAST_EACH, _MOST_EACH))
         while counts.clip(max=each).sum() < min(USUAL_ORIGINS, counts.sum()):
             each += 1
     # Items with few origins each must not all take the same few times, or there would be too few for a verdict.
-    return [
-        np.sort(rows[(spread_indices(len(rows), each).numpy() + number) % len(rows)]) if len(rows) else rows
-        for number, rows in enumerate(possible)
-    ]
+    return [np.sort(rows[(_spread(len(rows), each) + number) % len(rows)]) for number, rows in enumerate(possible)]
+
+
+def origins_for_totals(possible: Sequence[np.ndarray], each: int | None, items: int) -> list[np.ndarray]:
+    """Each origin of the totals costs a forecast of all their `items`. Every level of totals gets the same times."""
+    each = each or int(np.clip(_MOST_SUMMED // items, LEAST_ORIGINS, USUAL_ORIGINS))
+    return [rows[_spread(len(rows), each)] for rows in possible]

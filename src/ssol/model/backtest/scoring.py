@@ -1,123 +1,142 @@
-"""Forecasting from many origins on rows that a model never saw, beside the baselines."""
+"""Scoring a plan's forecasts, by the model and by everyone that it is compared with."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import compress
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from tqdm.auto import tqdm
 
-from ssol.errors import DataError, ModelError, SettingError
-from ssol.limits import check_path_cells
-from ssol.messages import counted, listed, quoted
-from ssol.model.backtest.baselines import baseline_forecasts, choose_season, usual_change
-from ssol.model.backtest.origins import choose_origins, unseen_rows
-from ssol.model.backtest.result import Backtest, Scores
-from ssol.model.backtest.verdict import BASELINES, LEAST_SKILL, MOST_PERIODS, assign_periods, compare, judge
-from ssol.model.inference.rolling import Batch, rolling_forecasts
-from ssol.model.results.fans import Fan, context_rows, curves_of, make_room
+from ssol.errors import DataError
+from ssol.messages import counted, listed
+from ssol.model.backtest.baselines import baseline_paths, choose_season, is_sparse, limits_of, usual_change
+from ssol.model.backtest.exhibits import Exhibits
+from ssol.model.backtest.forecasters import in_batches, model_paths
+from ssol.model.backtest.planning import Plan, plan_backtest
+from ssol.model.backtest.request import Request, source_name
+from ssol.model.backtest.result import Backtest, Scores, stamp_text
+from ssol.model.backtest.verdict import LEAST_SKILL, MOST_PERIODS, NAIVE_BASELINES, RIVAL, ZERO, Blocks, compare, judge
+from ssol.model.results.totals import TOO_NARROW
 from ssol.model.trained import Trained
-from ssol.panel.items import Item, Panel
-from ssol.scoring.breakdown import Breakdown, Means
-
-_FANS_EACH = 6
-
-
-def source_name(data: Any) -> str | None:
-    """A file's name without its folder, which a colleague has no use for."""
-    return Path(data).name if isinstance(data, str | os.PathLike) and data != "-" else None
+from ssol.panel.items import Panel
+from ssol.scoring.breakdown import POINT_METRICS, Breakdown, Means
+from ssol.tables import write_table
 
 
-def stamp_text(stamp: Any) -> str:
-    if not isinstance(stamp, pd.Timestamp):
-        return f"row {stamp}"
-    return str(stamp.tz_localize(None)).removesuffix(":00").removesuffix(" 00:00")
-
-
-def _check_rivals(model: Trained, rivals: Mapping[str, Trained]) -> None:
-    def task(of: Trained) -> tuple[Any, ...]:
-        return of.horizon, of.schema.grid.step, set(of.schema.channels), set(of.schema.targets)
-
-    for name, rival in rivals.items():
-        if name in ("ssol", *BASELINES):
-            raise SettingError(f"A rival is named {quoted(name)}, as another forecaster is; choose another name.")
-        rival.require_task("forecast")
-        if task(rival) != task(model):
-            raise ModelError(f"The rival {quoted(name)} has another horizon, step or channels; compare like with like.")
-
-
-def _forecasts(model: Trained, like: Trained, item: Item, rows: np.ndarray, samples: int, seed: int) -> Iterator[Batch]:
-    """`item` and the batches have their channels in the order of `like`."""
-    ours, theirs = model.schema, like.schema
-    if (ours.channels, ours.targets) != (theirs.channels, theirs.targets):
-        item = replace(item, values=item.values[:, pd.Index(theirs.channels).get_indexer(ours.channels)])
-        ours = replace(ours, targets=theirs.targets)
-    return rolling_forecasts(ours, model.network, item, rows, samples, seed)
+def backtest_panel(model: Trained, panel: Panel, request: Request, plan: Plan | None = None) -> Backtest:
+    plan = plan or plan_backtest(model, panel, request)
+    trials, schema = plan.trials, model.schema
+    notes = [*plan.notes]
+    if plan.totals and not model.network.items_move_together and any(case.parts[1:] for case in trials.cases):
+        logging.getLogger("ssol").warning(TOO_NARROW)
+        notes.append(TOO_NARROW)
+    longest = max(trials.cases, key=lambda case: case.rows[0])
+    season = choose_season(schema, longest.values[: longest.rows[0]])
+    baselines = [*NAIVE_BASELINES, *([ZERO] if is_sparse(trials.cases) and ZERO not in request.rivals else [])]
+    stamps = trials.stamps(1)
+    blocks = Blocks(schema.grid.clock(stamps), trials.case, trials.horizon)
+    exhibits = Exhibits(plan, model.channels, season, request.quantiles if request.forecasts else None)
+    found = _score(model, plan, request, baselines, season, blocks, exhibits)
+    ours, pointwise = found["ssol"], [RIVAL] if plan.rival else []
+    scores = {name: _plain(one.overall, name in pointwise) for name, one in found.items()}
+    if not scores["ssol"]["cells"]:
+        raise DataError(
+            f"No channel has values both before and after an origin past {plan.seen_until}; give more rows."
+        )
+    comparisons = {}
+    for name in list(found)[1:]:
+        # A single figure has no spread, and CRPS would hold that against it.
+        metric = "mase" if name in pointwise else "scaled_crps"
+        comparisons[name] = compare(ours.losses[metric], found[name].losses[metric], ours.losses["cells"])
+    ids = [name for name in trials.ids if name is not None]
+    result = Backtest(
+        verdict=judge(
+            {name: comparisons[name] for name in baselines},
+            scores,
+            stamps.nunique(),
+            model.horizon,
+            _weak_channels(found, baselines, schema.targets),
+            len(ids) if blocks.pooled else 0,
+        ),
+        models=scores,
+        comparisons=comparisons,
+        source=source_name(request.data),
+        step=schema.grid.describe(),
+        horizon=model.horizon,
+        season=season,
+        samples=request.samples,
+        seed=request.seed,
+        origins=len(stamps),
+        first_origin=stamp_text(stamps.min()),
+        last_origin=stamp_text(stamps.max()),
+        seen_until=plan.seen_until,
+        rows_left_out=plan.rows_left_out,
+        notes=[*notes, *_on_forecasters(model, baselines, season)],
+        repairs=[_extent(panel), *panel.notes],
+        by_channel={name: _by_name(one.by_channel, name in pointwise, schema.targets) for name, one in found.items()},
+        by_item={name: _by_name(one.by_item, name in pointwise, ids) for name, one in found.items()},
+        by_lead={name: _plain(one.by_lead, name in pointwise) for name, one in found.items()},
+        reliability={name: _listed(one.reliability(), name in pointwise) for name, one in found.items()},
+        fans=exhibits.fans,
+        baselines=baselines,
+        pooled=blocks.pooled,
+        totals=plan.totals,
+        rival=plan.rival,
+        forecasts=exhibits.table(),
+    )
+    if isinstance(request.forecasts, str | os.PathLike):
+        write_table(result.forecasts, request.forecasts)
+    return result
 
 
 def _score(
-    models: Mapping[str, Trained],
-    cases: Sequence[tuple[Item, np.ndarray]],
-    season: int,
-    samples: int,
-    seed: int,
-    quiet: bool,
+    model: Trained, plan: Plan, request: Request, baselines: list[str], season: int, blocks: Blocks, exhibits: Exhibits
 ) -> dict[str, Breakdown]:
-    model = models["ssol"]
-    schema, seasons = model.schema, {"naive": 1, "seasonal_naive": season}
-    times = [schema.grid.clock(item.timestamps[rows]) for item, rows in cases]
-    periods = np.split(assign_periods(np.concatenate(times), model.horizon), np.cumsum([len(part) for part in times]))
-    found = {name: Breakdown(MOST_PERIODS) for name in (*models, *seasons)}
-    total = sum(map(len, times)) * len(found)
-    with tqdm(desc="Backtesting", total=total, disable=True if quiet else None, leave=False) as bar:
-        for (item, rows), period in zip(cases, periods, strict=False):
-            values = item.values[:, schema.chosen]
-            scale = usual_change(values, rows[0], season if model.cycles else 1)
-            # Until a channel has had a value no baseline can forecast it, so nobody is scored on it.
-            begun = np.argmax(~np.isnan(values), axis=0)
-            streams = {name: _forecasts(one, model, item, rows, samples, seed) for name, one in models.items()}
-            streams |= {name: baseline_forecasts(schema, item, rows, by, samples, seed) for name, by in seasons.items()}
-            for name, stream in streams.items():
-                for batch in stream:
-                    truth = np.where(batch.rows[:, None, None] > begun, batch.truth, np.nan)
-                    found[name].update(batch.paths, truth, scale, item.id, period[rows.searchsorted(batch.rows)])
-                    bar.update(len(batch.rows))
+    trials, schema, points, drawing = plan.trials, model.schema, plan.rival_points, (request.samples, request.seed)
+    models, found = {"ssol": model, **request.rivals}, {}
+    scales = np.array([usual_change(case.values, case.rows[0], season if model.cycles else 1) for case in trials.cases])
+    limits = [limits_of(schema, case) for case in trials.cases]
+    drawn = len(models) * sum(len(case.rows) * len(case.parts) for case in trials.cases)
+    total, hidden = drawn + len(trials) * (len(models) + len(baselines) + (points is not None)), request.quiet or None
+    with tqdm(desc="Backtesting", total=total, disable=hidden, leave=False) as bar:
+        streams = {name: model_paths(one, schema, trials, *drawing, bar) for name, one in models.items()}
+        if points is not None:
+            streams[RIVAL] = iter([points[:, None]])
+        for name, period in zip(NAIVE_BASELINES, (1, season), strict=True):
+            streams[name] = baseline_paths(trials, limits, period, *drawing)
+        if ZERO in baselines:
+            streams[ZERO] = iter([np.broadcast_to(0.0, (len(trials), 1, trials.horizon, len(schema.targets)))])
+        for name, stream in streams.items():
+            found[name] = Breakdown(len(trials.cases), blocks.ways, MOST_PERIODS)
+            for windows, paths in in_batches(stream):
+                truth, cases = trials.truth(windows), trials.case[windows]
+                if points is not None:
+                    truth[np.isnan(points[windows])] = np.nan
+                found[name].update(paths, truth, scales[cases], cases, blocks.of(windows))
+                if name == "ssol":
+                    exhibits.take(windows, paths)
+                bar.update(len(paths))
     return found
 
 
-def _draw_fans(
-    model: Trained, cases: Sequence[tuple[Item, np.ndarray]], season: int, samples: int, seed: int
-) -> list[Fan]:
-    """The last origin and others evenly spaced: chosen without a look at how they fared."""
-    schema, horizon, context = model.schema, model.horizon, context_rows(model.horizon, season)
-    room, fans = make_room(len(cases), len(schema.targets), context, horizon, _FANS_EACH), []
-    for item, rows in cases[: room.items]:
-        shown = np.unique(rows[np.linspace(len(rows) - 1, 0, room.fans).round().astype(int)])
-        for batch in rolling_forecasts(schema, model.network, item, shown, samples, seed):
-            for origin, paths in zip(batch.rows, batch.paths, strict=True):
-                span = slice(max(0, origin - context), origin + horizon)
-                actual = item.values[span, schema.chosen[: room.channels]]
-                fans.append(Fan(item.id, item.timestamps[span], actual, curves_of(paths[..., : room.channels])))
-    return fans
-
-
-def _plain(means: Means) -> Scores:
+def _listed(values: np.ndarray, undefined: bool) -> list[float]:
     """As numbers or lists that JSON can hold."""
-    return {name: np.ma.masked_invalid(values).tolist() for name, values in means.scores().items()}
+    return np.ma.masked_array(values, undefined | ~np.isfinite(values)).tolist()
 
 
-def _by_name(means: Means, names: Sequence[str]) -> dict[str, Scores]:
-    columns = _plain(means)
+def _plain(means: Means, pointwise: bool) -> Scores:
+    return {name: _listed(values, pointwise and name not in POINT_METRICS) for name, values in means.scores().items()}
+
+
+def _by_name(means: Means, pointwise: bool, names: Sequence[str]) -> dict[str, Scores]:
+    columns = _plain(means, pointwise)
     return {name: {metric: values[place] for metric, values in columns.items()} for place, name in enumerate(names)}
 
 
-def _weak_channels(found: Mapping[str, Breakdown], channels: Sequence[str]) -> list[str]:
-    ours, *theirs = (found[name].by_channel.scores()["scaled_crps"] for name in ("ssol", *BASELINES))
-    return list(compress(channels, ours > (1 + LEAST_SKILL) * np.minimum(*theirs)))
+def _weak_channels(found: Mapping[str, Breakdown], baselines: Sequence[str], channels: Sequence[str]) -> list[str]:
+    ours, *theirs = (found[name].by_channel.scores()["scaled_crps"] for name in ("ssol", *baselines))
+    return list(compress(channels, ours > (1 + LEAST_SKILL) * np.min(theirs, 0)))
 
 
 def _extent(panel: Panel) -> str:
@@ -126,88 +145,10 @@ def _extent(panel: Panel) -> str:
     return f"The table has {counted(rows, 'row')} of {counted(len(panel.channels), 'channel')}, with {missing}."
 
 
-def _notes(model: Trained, panel: Panel, origins: Sequence[np.ndarray], season: int) -> Iterator[str]:
+def _on_forecasters(model: Trained, baselines: Sequence[str], season: int) -> Iterator[str]:
     repeats = f"the last {counted(season, 'step')}" if season > 1 else "it too, as the data has no cycle"
     yield f"Naive repeats the last value; seasonal naive repeats {repeats}."
+    if ZERO in baselines:
+        yield "Many values are zero, so forecasting zero is a baseline too."
     if known := model.schema.encoder.columns:
         yield f"The forecasts were given the true future of {listed(known)}; a guess at it would do worse."
-    if unscored := [item.id for item, rows in zip(panel.items, origins, strict=True) if not len(rows)]:
-        yield f"Not scored, for want of unseen rows or of history before them: {listed(unscored)}."
-
-
-def backtest_panel(
-    model: Trained,
-    panel: Panel,
-    rivals: Mapping[str, Trained],
-    each: int | None,
-    samples: int,
-    seed: int,
-    quiet: bool,
-    source: str | None,
-    fitted_here: bool = False,
-) -> Backtest:
-    _check_rivals(model, rivals)
-    check_path_cells(samples * model.horizon * len(panel.channels))
-    models, schema = {"ssol": model, **rivals}, model.schema
-    everyone = list(models.values())
-    origins = choose_origins(panel, everyone, each)
-    cases = [(item, rows) for item, rows in zip(panel.items, origins, strict=True) if len(rows)]
-    unseen = [int(unseen_rows(item, everyone).sum()) for item in panel.items]
-    seen_until = stamp_text(max((one.record.seen_until for one in everyone), key=_comparable))
-    if not cases:
-        raise DataError(
-            f"The model saw the rows up to {seen_until}, and the {counted(max(unseen), 'row')} after that "
-            f"{'leaves' if max(unseen) == 1 else 'leave'} no room for {model.horizon} steps with history before them; "
-            "give newer rows, or backtest with a horizon in place of a model."
-        )
-    longest, its_origins = max(cases, key=lambda case: case[1][0])
-    season = choose_season(schema, longest.values[: its_origins[0], schema.chosen])
-    found = _score(models, cases, season, samples, seed, quiet)
-    ours, scores = found["ssol"], {name: _plain(one.overall) for name, one in found.items()}
-    if not scores["ssol"]["cells"]:
-        raise DataError(f"No channel has values both before and after an origin past {seen_until}; give more rows.")
-    comparisons = {
-        name: compare(ours.period_loss, one.period_loss, ours.period_cells)
-        for name, one in found.items()
-        if one is not ours
-    }
-    stamps = cases[0][0].timestamps[:0].append([item.timestamps[rows] for item, rows in cases])
-    left_out = sum(len(item.values) for item in panel.items) - sum(unseen)
-    if fitted_here:
-        split = f"The model was fitted on the {left_out:,} rows up to {seen_until}, and scored only on later ones."
-    elif left_out:
-        split = f"Left out {counted(left_out, 'row')} up to {seen_until}, which training or calibration saw."
-    else:
-        split = f"No row was left out: all come after {seen_until}, the last that training or calibration saw."
-    return Backtest(
-        verdict=judge(
-            comparisons, scores["ssol"], stamps.nunique(), model.horizon, _weak_channels(found, schema.targets)
-        ),
-        models=scores,
-        comparisons=comparisons,
-        source=source,
-        step=schema.grid.describe(),
-        horizon=model.horizon,
-        season=season,
-        samples=samples,
-        seed=seed,
-        origins=len(stamps),
-        first_origin=stamp_text(stamps.min()),
-        last_origin=stamp_text(stamps.max()),
-        seen_until=seen_until,
-        rows_left_out=left_out,
-        notes=[split, *_notes(model, panel, origins, season)],
-        repairs=[_extent(panel), *panel.notes],
-        by_channel={name: _by_name(one.by_channel, schema.targets) for name, one in found.items()},
-        by_item={
-            name: {str(item): _plain(means) for item, means in one.by_item.items() if item is not None}
-            for name, one in found.items()
-        },
-        by_lead={name: _plain(one.by_lead) for name, one in found.items()},
-        reliability={name: one.reliability().tolist() for name, one in found.items()},
-        fans=_draw_fans(model, cases, season, samples, seed),
-    )
-
-
-def _comparable(stamp: Any) -> Any:
-    return stamp.value if isinstance(stamp, pd.Timestamp) else stamp

@@ -8,8 +8,9 @@ import numpy as np
 
 from ssol.messages import listed
 
-BASELINES = ("naive", "seasonal_naive")
-LEAST_ORIGINS = 20
+NAIVE_BASELINES = ("naive", "seasonal_naive")
+ZERO, RIVAL = "zero", "rival"
+LEAST_ORIGINS, LEAST_ITEMS = 20, 8
 LEAST_PERIODS, MOST_PERIODS = 4, 20
 # Forecasts that overlap share their errors. Periods this many horizons long are close to independent.
 PERIOD_HORIZONS = 2
@@ -22,7 +23,10 @@ _T = (3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.
 
 @dataclass(frozen=True)
 class Comparison:
-    """`skill` is the share by which ssol's scaled CRPS is lower than another's. `low` to `high` is its 95% interval."""
+    """`skill` is the share by which ssol's error is lower than another's. `low` to `high` is its 95% interval.
+
+    The error is scaled CRPS, or MASE against forecasts that are single figures.
+    """
 
     outcome: str
     """`better`, `worse`, `level` or `too_few`."""
@@ -34,7 +38,7 @@ class Comparison:
 @dataclass(frozen=True)
 class Verdict:
     outcome: str
-    """`better` than both baselines, `worse` than one, `level` with the better one, or `too_few` origins to tell."""
+    """`better` than every baseline, `worse` than one, `level` with the best one, or `too_few` origins to tell."""
     headline: str
     details: list[str]
 
@@ -43,7 +47,7 @@ class Verdict:
 
 
 def title_of(model: str) -> str:
-    return model.replace("_", " ") if model in BASELINES else model
+    return model.replace("_", " ") if model in NAIVE_BASELINES else model
 
 
 def assign_periods(times: np.ndarray, horizon: int) -> np.ndarray:
@@ -57,18 +61,43 @@ def assign_periods(times: np.ndarray, horizon: int) -> np.ndarray:
     return (elapsed * periods // (elapsed[-1] + 1))[np.searchsorted(distinct, times)]
 
 
+class Blocks:
+    """The groups of cells whose errors are taken as independent, cut in one or in two ways.
+
+    They are periods of origins where there are enough. Failing that, many items are `pooled`: they are cut into groups
+    of neighbours, and their cells once more by the time forecast, since items share their shocks.
+    """
+
+    def __init__(self, times: np.ndarray, items: np.ndarray, horizon: int) -> None:
+        """`times` has each forecast's origin in steps, and `items` its item, numbered from 0."""
+        self._times, self._leads, periods = times, np.arange(horizon), assign_periods(times, horizon)
+        self.pooled = bool(len(np.unique(periods)) < LEAST_PERIODS and items[-1] + 1 >= LEAST_ITEMS)
+        self._targets = np.unique(np.unique(times)[:, None] + self._leads) if self.pooled else times[:0]
+        self.pooled &= len(self._targets) >= LEAST_PERIODS
+        self._first = items * MOST_PERIODS // (items[-1] + 1) if self.pooled else periods
+        self.ways = 1 + self.pooled
+
+    def of(self, windows: slice) -> np.ndarray:
+        """[way, window, time]"""
+        first = self._first[windows, None].repeat(len(self._leads), 1)
+        if not self.pooled:
+            return first[None]
+        places = self._targets.searchsorted(self._times[windows, None] + self._leads)
+        return np.stack((first, places * MOST_PERIODS // len(self._targets)))
+
+
 def compare(ours: np.ndarray, theirs: np.ndarray, cells: np.ndarray) -> Comparison:
-    """A paired t-test on the two forecasters' total losses in each period."""
-    ours, theirs, cells = ours[cells > 0], theirs[cells > 0], cells[cells > 0]
-    periods, total = len(cells), theirs.sum()
-    if periods < LEAST_PERIODS:
-        return Comparison("too_few", float(1 - ours.sum() / total) if total else None)
+    """A paired t-test on two forecasters' total losses in each block, [way, block]. The ways' variances add up."""
+    ours, theirs, counts = np.atleast_2d(ours), np.atleast_2d(theirs), np.count_nonzero(np.atleast_2d(cells), axis=1)
+    own, total = ours[0].sum(), theirs[0].sum()
+    if counts.min() < LEAST_PERIODS:
+        return Comparison("too_few", float(1 - own / total) if total else None)
     if not total:
-        return Comparison("worse" if ours.sum() else "level")
-    skill = float(1 - ours.sum() / total)
-    # The standard error of a ratio of sums, which is right too where some periods are harder than others.
-    residuals = ours - (1 - skill) * theirs
-    margin = float(_T[periods - LEAST_PERIODS] * np.sqrt(periods / (periods - 1) * np.square(residuals).sum()) / total)
+        return Comparison("worse" if own else "level")
+    skill = float(1 - own / total)
+    # The standard error of a ratio of sums, which is right too where some blocks are harder than others.
+    errors = np.sqrt(counts / (counts - 1) * np.square(ours - (1 - skill) * theirs).sum(1)) / total
+    margin = float(np.linalg.norm(np.take(_T, counts - LEAST_PERIODS) * errors))
     clear = abs(skill) > max(margin, LEAST_SKILL)
     return Comparison(("better" if skill > 0 else "worse") if clear else "level", skill, skill - margin, skill + margin)
 
@@ -89,28 +118,32 @@ def difference(comparison: Comparison, rival: str) -> str:
     return f"{text} (95% interval: {start} to {share(far)})"
 
 
-def hardest_baseline(comparisons: Mapping[str, Comparison]) -> str:
+def hardest(comparisons: Mapping[str, Comparison]) -> str:
     def hardest_first(name: str) -> tuple[int, float]:
         found = comparisons[name]
         return ("worse", "too_few", "level", "better").index(
             found.outcome
         ), -np.inf if found.skill is None else found.skill
 
-    return min(BASELINES, key=hardest_first)
+    return min(comparisons, key=hardest_first)
 
 
 def judge(
     comparisons: Mapping[str, Comparison],
-    scores: Mapping[str, float | None],
+    models: Mapping[str, Mapping[str, Any]],
     origins: int,
     horizon: int,
     weak_channels: Sequence[str],
+    pooled_items: int = 0,
 ) -> Verdict:
-    """`origins` counts distinct times. `weak_channels` are those, among several, where a baseline is clearly ahead."""
-    rival = hardest_baseline(comparisons)
+    """`comparisons` are with the baselines, and `origins` counts distinct times.
+
+    `weak_channels` are those, among several, where a baseline is clearly ahead.
+    """
+    rival, scores = hardest(comparisons), models["ssol"]
     found, name = comparisons[rival], title_of(rival)
     headline = {
-        "better": "ssol beats both baselines.",
+        "better": f"ssol beats {'all three' if ZERO in comparisons else 'both'} baselines.",
         "worse": f"The {name} baseline wins: prefer it to ssol on this data.",
         "level": f"No skill shown: ssol is no better than the {name} baseline.",
         "too_few": "Too few origins to tell whether ssol beats the baselines.",
@@ -119,10 +152,25 @@ def judge(
     if scores["scaled_crps"] is None:
         return Verdict("level", "No skill shown: no value ever changes, so there is nothing to forecast.", [])
     if found.outcome == "too_few":
-        details.append(f"That may be chance: {_shortfall(origins, horizon)}.")
+        details.append(f"That may be chance: {_shortfall(origins, horizon)}, or else {LEAST_ITEMS} items to pool.")
+    elif pooled_items:
+        details.append(f"The test is short, so this pools {pooled_items:,} items; it may not hold at other times.")
     if found.outcome == "better" and weak_channels:
         details.append(f"A baseline did better on {listed(weak_channels, 5)}.")
+    if ZERO in comparisons and scores["mase"] > (1 - LEAST_SKILL) * models[ZERO]["mase"]:
+        details.append("Its median is no closer than a forecast of zero: plan from the mean, a quantile or a total.")
     return Verdict(found.outcome, headline, [*details, *_on_bands(scores, found.outcome != "too_few")])
+
+
+def judge_rival(found: Comparison) -> Verdict:
+    """Against the user's own forecasts."""
+    headline = {
+        "better": "ssol beats the rival.",
+        "worse": "The rival wins: prefer it to ssol on this data.",
+        "level": "ssol and the rival are level.",
+        "too_few": "Too few origins to tell ssol and the rival apart.",
+    }[found.outcome]
+    return Verdict(found.outcome, headline, [f"Its median's error (MASE) is {difference(found, 'the rival')}."])
 
 
 def _shortfall(origins: int, horizon: int) -> str:

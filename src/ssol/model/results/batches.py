@@ -31,9 +31,14 @@ def batches(
                 first, cells = stop, 0
 
 
+def ticks(timestamps: pd.Index) -> np.ndarray:
+    """Microseconds in UTC, or row numbers."""
+    return np.asarray(timestamps, "M8[us]" if timestamps.dtype.kind == "M" else np.int64).view(np.int64)
+
+
 def span_of(timestamps: pd.Index) -> Hashable:
     """The same for stamps of one grid that are the same, and much quicker to compare."""
-    return timestamps.values[0], len(timestamps)
+    return ticks(timestamps)[0], len(timestamps)
 
 
 def joined_stamps(items: Sequence[ItemPaths]) -> pd.Index:

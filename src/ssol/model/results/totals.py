@@ -10,7 +10,7 @@ import pandas as pd
 from ssol.errors import DataError
 from ssol.limits import check_path_cells
 from ssol.messages import counted, listed, quoted
-from ssol.model.results.batches import batches, span_of
+from ssol.model.results.batches import batches, span_of, ticks
 from ssol.model.results.ids import IdColumns
 from ssol.model.results.item_paths import HeldPaths, ItemPaths
 
@@ -64,13 +64,14 @@ def _shared_rows(items: Mapping[str | None, ItemPaths]) -> tuple[pd.Index, dict[
     distinct = {spans[item_id]: item.timestamps for item_id, item in items.items()}
     shared = reduce(pd.Index.intersection, distinct.values())
     if not len(shared):
-        apart = [pick(items, key=lambda item_id: items[item_id].timestamps.values[0]) for pick in (min, max)]
+        apart = [pick(items, key=lambda item_id: ticks(items[item_id].timestamps)[0]) for pick in (min, max)]
         whose = [f"{quoted(one)} from {items[one].timestamps[0]} to {items[one].timestamps[-1]}" for one in apart]
         raise DataError(
             f"The items have no time in common to sum at: the forecasts run for {' and for '.join(whose)}; "
             "give every item its rows up to the same time, or leave out those that have stopped."
         )
-    rows = {span: int(times.values.searchsorted(shared.values[0])) for span, times in distinct.items()}
+    start = ticks(shared)[0]
+    rows = {span: int(ticks(times).searchsorted(start)) for span, times in distinct.items()}
     return shared, {item_id: rows[span] for item_id, span in spans.items()}
 
 

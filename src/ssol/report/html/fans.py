@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ssol.messages import printable
-from ssol.model.backtest.scoring import stamp_text
+from ssol.model.backtest.result import stamp_text
 from ssol.model.inference.fills import Imputation
 from ssol.model.inference.forecasts import Forecast
 from ssol.model.results.fans import MOST_VALUES, Fan, context_rows, curves_of, make_room

@@ -10,9 +10,8 @@ import numpy as np
 from ssol.errors import SettingError
 from ssol.files import PathLike, check_output, write_text
 from ssol.messages import counted
-from ssol.model.backtest.result import TITLES, Backtest, format_score
-from ssol.model.backtest.scoring import stamp_text
-from ssol.model.backtest.verdict import hardest_baseline, title_of
+from ssol.model.backtest.result import TITLES, Backtest, format_gain, format_score, short_title, stamp_text
+from ssol.model.backtest.verdict import title_of
 from ssol.model.inference.fills import Imputation
 from ssol.model.inference.forecasts import Forecast
 from ssol.model.results.fans import Fan
@@ -21,13 +20,13 @@ from ssol.report.html.fans import forecast_fans, imputation_fans, pack_fans, sho
 from ssol.scoring.scorer import LEVELS
 
 PAGE_SUFFIXES = (".html", ".htm")
-_LEAD_METRICS = ("scaled_crps", "mae", "rmse", "mase", "crps", "coverage")
+_LEAD_METRICS = ("scaled_crps", "mae", "rmse", "mase", "wape", "bias", "crps", "coverage")
 _MOST_LEADS, _MOST_ROWS = 400, 1000
 _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
 )
-_PAGES.globals.update(TITLES=TITLES, counted=counted, score=format_score)
-_PAGES.filters.update(short_name=short_name, title_of=title_of)
+_PAGES.globals.update(TITLES=TITLES, counted=counted, score=format_score, percent=format_gain)
+_PAGES.filters.update(short_name=short_name, title_of=title_of, short_title=short_title)
 _PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
@@ -48,6 +47,9 @@ def _write(path: PathLike, kind: str, of: Backtest | Result, fans: Sequence[Fan]
 
 def _score_curves(backtest: Backtest) -> dict[str, Any]:
     leads = np.unique(np.linspace(1, backtest.horizon, _MOST_LEADS).round().astype(int)).tolist()
+    metrics = [name for name in _LEAD_METRICS if name in backtest.metrics]
+    if backtest.rival:  # it has no CRPS
+        metrics.sort(key="mase".__ne__)
 
     def rounded(values: list[Any]) -> list[Any]:
         return [None if value is None else float(f"{value:.4g}") for value in values]
@@ -57,7 +59,7 @@ def _score_curves(backtest: Backtest) -> dict[str, Any]:
             "key": name,
             "name": short_name(title_of(name)),
             "reliability": rounded(backtest.reliability[name]),
-            "lead": {metric: rounded([scores[metric][lead - 1] for lead in leads]) for metric in _LEAD_METRICS},
+            "lead": {metric: rounded([scores[metric][lead - 1] for lead in leads]) for metric in metrics},
         }
         for name, scores in backtest.by_lead.items()
     ]
@@ -81,8 +83,7 @@ def write_report(backtest: Backtest, path: PathLike) -> None:
         _breakdown(backtest, "channel", backtest.channels[: fans[0].actual.shape[1] if fans else 0]),
         _breakdown(backtest, "item", (fan.item_id for fan in fans)),
     ]
-    rival = hardest_baseline(backtest.comparisons)
-    _write(path, "Backtest", backtest, fans, title=title, backtest=backtest, rival=rival, breakdowns=breakdowns)
+    _write(path, "Backtest", backtest, fans, title=title, backtest=backtest, breakdowns=breakdowns)
 
 
 def write_result_page(result: Result, path: PathLike) -> None:

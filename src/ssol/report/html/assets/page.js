@@ -127,20 +127,22 @@
   }
 
   function modelLines(x, values, format) {
-    const styles = { ssol: [BLUE, "solid", 2.6], naive: ["#8791a1", "dot", 1.6], seasonal_naive: ["#d67814", "dash", 1.6] };
+    const styles = { ssol: [BLUE, "solid", 2.6], naive: ["#8791a1", "dot", 1.6], seasonal_naive: ["#d67814", "dash", 1.6],
+      zero: ["#566173", "dashdot", 1.2] };
     const rivals = ["#17714a", "#8a4fb0", "#b3301f"];
     return content.scores.models.map((model, k) => {
       const [color, dash, width] = Object.hasOwn(styles, model.key) ? styles[model.key] : [rivals[(k - 1) % 3], "solid", 1.6];
       const mode = x.length < 8 ? "lines+markers" : "lines";
       return { x, y: values(model), name: plain(model.name), mode, line: { color, dash, width }, yhoverformat: format };
-    });
+    }).filter(({ y }) => y.some((value) => value !== null));
   }
 
   function drawLead() {
     const metric = element("metric").value, { leads, titles } = content.scores, share = metric === "coverage";
-    draw("lead", modelLines(leads, (model) => model.lead[metric], share ? ".0%" : ".4~g"), {
+    const percent = share || metric === "wape" || metric === "bias";
+    draw("lead", modelLines(leads, (model) => model.lead[metric], percent ? ".1~%" : ".4~g"), {
       xaxis: { title: { text: "Steps ahead" }, ...(leads.length < 8 ? { dtick: 1 } : {}) },
-      yaxis: { title: { text: titles[metric] }, ...(share ? { tickformat: ".0%", range: [0, 1.02] } : { rangemode: "tozero" }) },
+      yaxis: { title: { text: titles[metric] }, tickformat: percent ? ".1~%" : "", ...(share ? { range: [0, 1.02] } : { rangemode: "tozero" }) },
     });
   }
 
