@@ -10,7 +10,8 @@ from statistics import NormalDist
 import numpy as np
 import torch
 
-_SHARES = np.array([0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01])
+_RAREST, _LEAST_BEYOND = (0.002, 0.01), 8
+"""The line goes through quantiles as far out as leave so many values beyond them, within these shares."""
 _GROSS = 6.0
 """Scores beyond this are what is looked for, and say nothing of the usual noise."""
 _TRUST_IN_MODEL = 150
@@ -33,10 +34,12 @@ class Rarity:
     @classmethod
     def fit(cls, scores: np.ndarray) -> "Rarity":
         """`scores` is [row, target], with NaN where there is none."""
-        normal, lines = np.array([score_of_rate(share) for share in _SHARES]), []
+        lines = []
         for column in np.abs(scores).T:
             usual = column[column < _GROSS]
-            found = np.quantile(usual, 1 - _SHARES) if len(usual) else np.zeros(len(_SHARES))
+            shares = np.geomspace(10, 1, 8) * np.clip(_LEAST_BEYOND / max(1, len(usual)), *_RAREST)
+            normal = np.array([score_of_rate(share) for share in shares])
+            found = np.quantile(usual, 1 - shares) if len(usual) else np.zeros(len(shares))
             # Where most values are just what was expected, as in dry weather, those say nothing of the tail.
             telling = found > 0
             weight = len(usual) / (len(usual) + _TRUST_IN_MODEL) if telling.sum() >= 4 else 0.0
