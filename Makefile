@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test test-system retrain schedule
+.PHONY: demo test test-system test-pandas2 retrain schedule
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
@@ -27,6 +27,20 @@ test-system: $(READY)
 	$(VENV)/bin/pytest -m system tests/ops
 	$(VENV)/bin/pytest -m system tests/pipeline/test_stages.py
 	$(VENV)/bin/pytest -m system --ignore tests/ops --ignore tests/pipeline/test_stages.py
+
+# statsforecast and gluonts need pandas below 3. This environment takes all else, torch above all, from the main one.
+OLDER := .venv-pandas2
+SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+
+$(OLDER)/.ready: $(READY)
+	$(PYTHON) -m venv $(OLDER)
+	$(VENV)/bin/python $(SITE) > "$$($(OLDER)/bin/python $(SITE))/main.pth"
+	$(OLDER)/bin/python -m pip install --quiet "pandas==2.3.*" statsforecast==2.1.1 gluonts==0.17.0 -e .
+	$(OLDER)/bin/python -c "import gluonts, ssol, statsforecast"
+	touch $@
+
+test-pandas2: $(OLDER)/.ready
+	$(OLDER)/bin/python -m pytest -n 2 tests/tables tests/model
 
 # What the user gives reaches ssol through the environment, unexpanded, so neither make nor the shell acts on it.
 GIVEN := DATA HORIZON NAME OUT EFFORT DASK CRON TIMEZONE REPRO
