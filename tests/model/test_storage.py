@@ -1,6 +1,8 @@
 import hashlib
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -127,3 +129,31 @@ def test_saving_never_replaces_other_files(folder):
 def test_a_kill_between_the_renames_of_a_save_loses_no_model(folder):
     folder.rename(folder.with_name(".m.previous"))
     assert ssol.load(folder).horizon == 4
+
+
+SAVE_HALF = """
+import pathlib, sys
+from ssol.files import staging
+
+with staging(pathlib.Path(sys.argv[1])) as fresh:
+    fresh.mkdir()
+    (fresh / "weights.safetensors").touch()
+    print(fresh.name, flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_save_removes_what_a_killed_one_left_and_spares_one_at_work(folder):
+    def hidden_after_a_save():
+        ssol.load(folder).save(folder)
+        return {path.name for path in folder.parent.glob(".*")}
+
+    others = {".0123456789ab-m2", ".notes-m"}
+    for name in others:
+        folder.with_name(name).touch()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", SAVE_HALF, folder], **pipes) as saver:
+        staged = saver.stdout.readline().strip()
+        assert hidden_after_a_save() == {staged, *others}
+        saver.kill()
+    assert folder.with_name(staged).is_dir() and hidden_after_a_save() == others

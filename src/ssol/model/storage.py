@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 
 from ssol.config import Settings
 from ssol.errors import ModelError, OutputError, SsolError
-from ssol.files import PathLike, check_folder_writable, temporary_beside, write_json
+from ssol.files import PathLike, check_folder_writable, staging, write_json
 from ssol.messages import listed
 from ssol.model.prepare.schema import Schema
 from ssol.model.record import Record
@@ -38,25 +38,24 @@ def _set_aside(folder: Path) -> Path:
 def save_model(path: PathLike, schema: Schema, network: Network, record: Record) -> None:
     check_model_output(path)
     folder = Path(path).resolve()
-    fresh, previous = temporary_beside(folder), _set_aside(folder)
+    previous = _set_aside(folder)
     weights = safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()})
     parts = {name: ARCHITECTURES[name] for name in network.parts}
     content = {"parts": parts, "settings": network.settings.to_json(), **schema.to_json(), "training": record.to_json()}
     try:
-        fresh.mkdir()
-        (fresh / WEIGHTS).write_bytes(weights)
-        checksum = hashlib.sha256(weights).hexdigest()
-        write_json(fresh / DESCRIPTION, {"format_version": FORMAT_VERSION, "weights_sha256": checksum, **content})
-        # A folder cannot be renamed over another. If a kill falls between the two renames, loading finds the old one.
-        if folder.exists():
+        with staging(folder) as fresh:
+            fresh.mkdir()
+            (fresh / WEIGHTS).write_bytes(weights)
+            checksum = hashlib.sha256(weights).hexdigest()
+            write_json(fresh / DESCRIPTION, {"format_version": FORMAT_VERSION, "weights_sha256": checksum, **content})
+            # A folder cannot be renamed over another. After a kill between the two renames, loading finds the old one.
+            if folder.exists():
+                shutil.rmtree(previous, ignore_errors=True)
+                folder.rename(previous)
+            fresh.rename(folder)
             shutil.rmtree(previous, ignore_errors=True)
-            folder.rename(previous)
-        fresh.rename(folder)
-        shutil.rmtree(previous, ignore_errors=True)
     except OSError as error:
         raise OutputError(f"Cannot save the model as {path}: {error.strerror}; choose another place.") from error
-    finally:
-        shutil.rmtree(fresh, ignore_errors=True)
 
 
 def load_model(path: PathLike) -> tuple[Schema, Network, Record]:

@@ -6,7 +6,6 @@ Whatever can fail comes before the alias moves, so a run that fails or is killed
 import contextlib
 import hashlib
 import logging
-import re
 import socket
 from collections.abc import Iterator
 from pathlib import Path
@@ -164,7 +163,6 @@ class FeedRun:
         self.run.client.log_dict(self.run.id, feed.settings(), SETTINGS_FILE)
         if version != self.version:
             self._keep_snapshot()
-        _remove_leftovers(out)
         with contextlib.ExitStack() as undo:
             with atomic_path(out) as staged:
                 write_table(forecast.frames(), staged)
@@ -182,13 +180,6 @@ class FeedRun:
             copy = Path(scratch) / f"table{''.join(Path(self.feed.data).suffixes[-2:])}"
             copy.write_bytes(self.snapshot.content)
             self.run.log_file(copy, "snapshot")
-
-
-def _remove_leftovers(out: Path) -> None:
-    """The forecasts that killed runs had staged."""
-    for path in out.parent.glob(".*"):
-        if re.fullmatch(rf"(\.[0-9a-f]{{12}}-)+{re.escape(out.name)}", path.name):
-            path.unlink(missing_ok=True)
 
 
 def _sha256(path: Path) -> str:
