@@ -83,6 +83,12 @@ def test_categories_are_bounded_and_constants_are_finite():
     assert encoded.shape == (500, 33) and not encoded[:, -1].any()
 
 
+@pytest.mark.parametrize(("place", "is_holiday"), [("DE-Augsburg", 1), ("de-AUGSBURG", 1), ("de-by", 0)])
+def test_the_holidays_of_a_part_of_a_country(place, is_holiday):
+    peace_festival = pd.DataFrame(index=pd.to_datetime(["2024-08-08"]))
+    assert KnownEncoder.fit([peace_festival], place).encode(peace_festival).tolist() == [[is_holiday]]
+
+
 @pytest.mark.parametrize("place", ["XX", "DE-XX", "", "utils"])
 def test_unknown_holidays(place):
     with pytest.raises(SettingError, match="no holiday calendar"):

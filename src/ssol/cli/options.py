@@ -62,7 +62,9 @@ def add_fitting_arguments(parser: argparse.ArgumentParser, *, horizon: bool = Tr
         help="'paper' is the method as printed, for research only: its bands are too narrow",
     )
     add_effort_argument(group)
-    add("--holidays", metavar="COUNTRY", help="learn from a country's public holidays: DE, US, ...")
+    add(
+        "--holidays", metavar="PLACE", help="learn from the public holidays of a country or a part of it: US, DE, DE-BY"
+    )
     add(
         "--bounds",
         action="append",

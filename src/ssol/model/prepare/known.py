@@ -12,6 +12,7 @@ import pandas as pd
 from ssol.errors import DataError, SettingError
 from ssol.messages import listed, quoted
 from ssol.panel.grid import DAY, wall_micros
+from ssol.panel.items import TEXT
 
 MAX_CATEGORIES = 32  # the most frequent ones; the others share the all-zero code
 
@@ -67,7 +68,7 @@ class _Column:
 
 def _labels(column: pd.Series) -> pd.Series:
     """Categories as text, where the 2.0 of a column that happens to hold only digits is the category '2'."""
-    text = column.astype("str")
+    text = column.astype(TEXT)
     return text.str.removesuffix(".0") if column.dtype.kind == "f" else text
 
 
@@ -78,7 +79,10 @@ def _holidays(place: str, first_year: int, last_year: int) -> np.ndarray:
     country, _, subdivision = place.partition("-")
     years = range(first_year, last_year + 1)
     try:
-        found = holidays.country_holidays(country.upper(), subdiv=subdivision.upper() or None, years=years)
+        whole = holidays.country_holidays(country.upper())
+        names = {name.casefold(): name for name in (*whole.subdivisions_aliases, *whole.subdivisions)}
+        part = names.get(subdivision.casefold(), subdivision.upper() or None)
+        found = holidays.country_holidays(country.upper(), subdiv=part, years=years)
     except NotImplementedError:
         raise SettingError(
             f"There is no holiday calendar for {quoted(place)}; give an ISO country code such as DE, or DE-BY."
