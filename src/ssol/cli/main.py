@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import os
 import re
 import sys
@@ -65,6 +66,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words:
         parser.print_help(sys.stderr)
         return 2
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no letter for most names
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parser.parse_args(words)
     try:
         with notes_on_stderr(getattr(arguments, "quiet", False)):

@@ -1,6 +1,8 @@
 """Writing tables, chunk by chunk, in the format that the file's suffix names."""
 
+import datetime
 import gzip
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,9 +18,11 @@ import pyarrow.compute as pc
 from ssol.errors import OutputError
 from ssol.files import PathLike, atomic_path, check_output
 from ssol.messages import printable
+from ssol.panel.items import TEXT
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".parquet", ".xlsx")
 XLSX_ROWS, XLSX_COLUMNS = 1_048_576, 16_384
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _CHUNK_CELLS = 1_000_000
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _PLAIN_NUMBER = r"^\s*[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?\s*$"
@@ -37,8 +41,13 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | N
         table = [table]
     chunks = _chunks(table)
     if path is None:
-        for text in _delimited(chunks, ",", dates, terminal=sys.stdout.isatty()):
-            sys.stdout.write(text)
+        terminal = sys.stdout.isatty()
+        sys.stdout.flush()
+        for text in _delimited(chunks, ",", dates, terminal):
+            if terminal or not hasattr(sys.stdout, "buffer"):
+                sys.stdout.write(text)
+            else:  # UTF-8, as in a file, whatever the locale
+                sys.stdout.buffer.write(text.encode())
         sys.stdout.flush()
         return
     with atomic_path(path) as temporary:
@@ -88,12 +97,12 @@ def _as_cells(column: pd.Series, mark: str, date_only: bool, terminal: bool) -> 
         numbers = pa.array(column, from_pandas=True)
         return pc.cast(numbers.combine_chunks() if isinstance(numbers, pa.ChunkedArray) else numbers, pa.string())
     codes, distinct = pd.factorize(column)
-    text = pd.Series(distinct).astype("str")
+    text = pd.Series(distinct).astype(TEXT)
     if isinstance(distinct, pd.DatetimeIndex):
         if not date_only:
             text = text.where(text.str.len() > 10, text + " 00:00:00")
     else:
-        text = text.map(printable).astype("str") if terminal else text
+        text = text.map(printable).astype(TEXT) if terminal else text
         # A leading apostrophe is how spreadsheets mark text; the reader takes it off again.
         text = text.where(~text.str.contains(_FORMULA) | text.str.contains(_PLAIN_NUMBER), "'" + text)
         text = text.where(~text.str.contains('[",;\t\r\n]'), '"' + text.str.replace('"', '""') + '"')
@@ -115,7 +124,7 @@ def _as_arrow(chunk: pd.DataFrame) -> pa.Table:
         raise OutputError("Parquet cannot hold two columns of one name; rename one, or write .csv.")
     chunk = chunk.rename(columns=str)
     mixed = [name for name, column in chunk.items() if column.dtype == object and _is_loose(column)]
-    return pa.Table.from_pandas(chunk.astype(dict.fromkeys(mixed, "str")), preserve_index=False)
+    return pa.Table.from_pandas(chunk.astype(dict.fromkeys(mixed, TEXT)), preserve_index=False)
 
 
 def _is_loose(column: pd.Series) -> bool:
@@ -138,7 +147,6 @@ def _check_sheet(rows: int, columns: int) -> None:
 def _write_xlsx(chunks: Iterator[pd.DataFrame], path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("table")
@@ -148,8 +156,8 @@ def _write_xlsx(chunks: Iterator[pd.DataFrame], path: Path) -> None:
             return None
         if isinstance(value, float) and np.isfinite(value):
             text, kind = repr(float(value)), "n"  # openpyxl would keep 16 digits; a float needs up to 17
-        elif isinstance(value, str | float) or getattr(value, "tzinfo", None) or _too_long(value):
-            text, kind = ILLEGAL_CHARACTERS_RE.sub(lambda found: printable(found[0]), str(value)), "s"
+        elif isinstance(value, str | float) or getattr(value, "tzinfo", None) or _too_long(value) or _too_early(value):
+            text, kind = _NOT_XML.sub(lambda found: printable(found[0]), str(value)), "s"
         else:
             return value
         made = WriteOnlyCell(sheet, text)
@@ -174,3 +182,8 @@ def _write_xlsx(chunks: Iterator[pd.DataFrame], path: Path) -> None:
 def _too_long(value: Any) -> bool:
     """Spreadsheets round whole numbers to 15 digits."""
     return isinstance(value, int | np.integer) and abs(int(value)) >= 10**15
+
+
+def _too_early(value: Any) -> bool:
+    """Spreadsheets disagree on the day numbers before March 1900, or have none."""
+    return isinstance(value, datetime.date) and (value.year, value.month) < (1900, 3)
