@@ -1,8 +1,10 @@
 """Time and peak memory of reading a clean CSV file, beside pandas.read_csv, and of writing it.
 
     python benchmarks/reading.py [--cells 1000000 10000000] [--channels 10]
+    python benchmarks/reading.py --items 30000
 
-Each figure is the best of several runs in a fresh process, without its imports.
+Each figure is the best of several runs in a fresh process, without its imports. With --items, the tables are daily
+sales of that many items: three years in long form, and 2,000 days across the columns, each read once.
 """
 
 import argparse
@@ -14,6 +16,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 from memory import peak_mib
 
 from ssol.panel.items import Expected
@@ -47,16 +52,51 @@ def measure(name: str, path: Path, rows: int, channels: int, repeats: int) -> tu
     return *best(tasks[name], repeats), peak_mib()
 
 
+def write_sales(path: Path, items: int) -> int:
+    """Counts by store and product, in the form that the file's name says. Returns the number of values."""
+    rng, across = np.random.default_rng(0), path.stem == "across"
+    days = pd.date_range("2019-01-01", periods=2000 if across else 1096)
+    units = rng.poisson(rng.lognormal(1, 1.5, (items, 1)), (items, len(days)))
+    stores, products = np.divmod(np.arange(items), 300)
+    ids = {"store": [f"S{number:03}" for number in stores], "product": [f"P{number:05}" for number in products]}
+    if across:
+        sales = pa.table(ids | dict(zip(days.strftime("%Y-%m-%d"), units.T, strict=True)))
+    else:  # a day at a time, as a till writes it
+        rows = np.tile(np.arange(items), len(days))
+        columns = {name: pa.array(cells).take(rows) for name, cells in ids.items()}
+        sales = pa.table({"date": days.values.astype("M8[D]").repeat(items), **columns, "units": units.T.ravel()})
+    if path.suffix == ".parquet":
+        pyarrow.parquet.write_table(sales, path)
+    else:
+        pyarrow.csv.write_csv(sales, path, pyarrow.csv.WriteOptions(quoting_style="none"))
+    return units.size
+
+
+def read_sales(path: Path, values: int) -> tuple[float, float, float]:
+    def task() -> None:
+        if sum(item.values.size for item in read_panel(path).items) != values:
+            raise SystemExit(f"{path.name} was misread.")
+
+    return *best(task, 1), peak_mib()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cells", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--channels", type=int, default=10)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--items", type=int)
     arguments = parser.parse_args()
     channels = arguments.channels
     fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     print(f"{'cells':>12} {'':16} {'CPU s':>7} {'wall s':>7} {'peak MiB':>8}")
     with tempfile.TemporaryDirectory() as folder, fresh:
+        if arguments.items:
+            for name in ("long.csv", "long.parquet", "across.csv"):
+                cells = fresh.submit(write_sales, Path(folder, name), arguments.items).result()
+                figures = fresh.submit(read_sales, Path(folder, name), cells).result()
+                print("{:12,} {:16} {:7.2f} {:7.2f} {:8.0f}".format(cells, name, *figures), flush=True)
+            return
         for cells in arguments.cells:
             for name in ("write_table", "pandas.read_csv", "read_panel"):
                 job = fresh.submit(

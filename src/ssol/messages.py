@@ -42,3 +42,7 @@ class Notes:
         if sentence not in self.warnings:
             self.say(sentence)
             self.warnings.append(sentence)
+
+    def extend(self, other: "Notes") -> None:
+        for sentence in other.sentences:
+            (self.warn if sentence in other.warnings else self.say)(sentence)

@@ -12,7 +12,7 @@ def test_the_table_comes_back_whole_and_the_filled_cells_are_listed(ssol, source
     outputs = "--out filled.csv --bands bands.csv --filled-cells cells.csv --plot gaps.png"
     printed = ssol(f"impute {source} {how} {outputs}", stdin=Path("data.csv").read_bytes())
     filled, bands, cells = pd.read_csv("filled.csv", dtype=str), pd.read_csv("bands.csv"), pd.read_csv("cells.csv")
-    assert filled.notna().all(axis=None) and filled.where(given.notna()).equals(given)
+    assert filled.notna().all(axis=None) and filled.where(given.notna()).equals(given.assign(note="'=a, b"))
     rows, columns = np.nonzero(given.isna())
     assert cells["timestamp"].tolist() == given["timestamp"][rows].tolist()
     assert cells["channel"].tolist() == given.columns[columns].tolist()

@@ -95,3 +95,34 @@ def test_the_time_is_found_at_the_far_end_of_a_wide_table(panel_of):
     table = pd.DataFrame(np.random.default_rng(0).random((60, 80))).add_prefix("sensor ")
     panel = panel_of(table.assign(taken=HOURS.strftime("%d.%m.%Y"), hour=HOURS.hour).to_csv(index=False))
     assert len(panel.channels) == 80 and panel.items[0].timestamps.equals(HOURS)
+
+
+@pytest.mark.parametrize("form", ["{0} to {1}", "{0} bis {1}", "{0} – {1}", "{0}-{1:%H:%M}", "{0} à {1}"])
+def test_an_interval_is_stamped_by_its_start(panel_of, form):
+    written = [form.format(f"{start:%Y-%m-%d %H:%M}", start + pd.Timedelta("1h")) for start in HOURS]
+    assert panel_of(lines("period", written)).items[0].timestamps.equals(HOURS)
+
+
+def test_local_times_with_an_empty_row_for_the_hour_that_is_skipped(panel_of):
+    days = [pd.date_range(day, periods=9, freq="h", tz="Europe/Berlin") for day in ("2024-03-31", "2024-10-27")]
+    stamps = days[0].append(days[1])
+    text = lines("time", stamps.strftime("%d.%m.%Y %H:%M")).replace(
+        '"31.03.2024 03', '31.03.2024 02:00,\n"31.03.2024 03'
+    )
+    table = panel_of(text).to_frame().dropna()
+    assert table.timestamp.tolist() == stamps.tolist() and table.v.tolist() == (np.arange(18) + 0.5).tolist()
+
+
+def test_results_beyond_a_limit(panel_of):
+    text = "date;lead;zinc\n2024-01-13;<1;< 0,5\n2024-01-14;2,5;<0,5\n2024-01-15;>90;<2\n"
+    panel = panel_of(text)
+    assert panel.items[0].values.T.tolist() == [[0.5, 2.5, 90], [0.25, 0.25, 1]] and "'<1'" in panel.warnings[0]
+    assert np.isnan(panel_of(text, missing="<1").items[0].values).sum() == 1
+    assert panel_of(text, missing="<").empty_channels == ("zinc",)
+    assert panel_of(text, known="zinc").items[0].known.zinc.tolist() == ["< 0,5", "<0,5", "<2"]
+
+
+@pytest.mark.parametrize(("lowest", "asked"), [(-7, True), (-12, False)])
+def test_minus_nine_ninety_nine(lowest, asked):
+    values = np.r_[np.linspace(lowest, 8, 58), -9.99, -9.99]
+    assert ("--missing=-9.99" in " ".join(read_panel(pd.Series(values, HOURS)).warnings)) == asked

@@ -117,7 +117,6 @@ def test_short_line_is_pointed_out(panel_of):
         (PLAIN + "2024-01-16,1,234,5\n", "Line 5 has 4 cells"),
         ("date,a\n2024-01-13,1,5\n2024-01-14,2,5\n", "header has 2 names"),
         ('date,a,note\n2024-01-13,1,"open\n2024-01-14,2,x\n2024-01-15,3,y\n', "quote opens on line 2"),
-        ("item,2021,2022,2023,2024\nx,1,2,3,4\ny,5,6,7,9\n", "transpose"),
         (bytes(range(256)) + bytes(200), "not text"),
         (gzip.compress(PLAIN.encode())[:-9], "damaged"),
         (b"PAR1\0\0\0", "damaged Parquet"),

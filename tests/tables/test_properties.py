@@ -45,13 +45,13 @@ def test_any_dialect(panel_of, tmp_path, seed):
     csv.writer(text, delimiter=pick(",;\t|"), lineterminator=pick(["\n", "\r\n", "\r"]), quoting=quoting).writerows(
         rows
     )
-    data = text.getvalue().encode(pick(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+    data = text.getvalue().encode(encoding := pick(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
 
     panel = panel_of(pick([data, gzip.compress(data)]))
     assert list(panel.channels) == names and panel.items[0].timestamps.equals(stamps)
     np.testing.assert_array_equal(panel.items[0].values, values)
     write_filled(panel, {}, tmp_path / "same.csv")
-    assert (tmp_path / "same.csv").read_bytes() == data
+    assert (tmp_path / "same.csv").read_bytes() == text.getvalue().replace("=cost", "'=cost").encode(encoding)
     write_filled(panel, {None: np.full(values.shape, 1234.125)}, tmp_path / "full.csv")
     again = panel_of((tmp_path / "full.csv").read_bytes())
     np.testing.assert_array_equal(again.items[0].values, np.nan_to_num(values, nan=1234.125))

@@ -43,7 +43,7 @@ FORMS = [
     (pd.date_range("2020", periods=9, freq="QS"), "year,quarter", lambda t: f"{t.year},{t.quarter}"),
     (pd.date_range("2020-11-30", periods=9, freq="W-MON"), "t", "%G-W%V"),
     (pd.date_range("2020-11-30", periods=9, freq="W-MON"), "year,week", lambda t: f"{t:%G},{t.week}"),
-    (pd.date_range("1650", periods=9, freq="YS"), "Year", "%Y"),
+    (pd.date_range("1650", periods=9, freq="YS", unit="us"), "Year", "%Y"),
 ]
 
 

@@ -1,10 +1,12 @@
 import gzip
+import io
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 
+from ssol.cli.main import main
 from ssol.errors import OutputError
 from ssol.panel.grid import Grid
 from ssol.panel.items import Expected
@@ -58,7 +60,7 @@ def test_refusals(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_filling_text_changes_only_the_gaps(panel_of, tmp_path, encoding):
     before = 'Bericht\r\nTag;Größe;Notiz\r\n13.01.2024; 1,50;"a;\nb"\r\n14.01.2024;"-200";=x\r\n16.01.2024;NA;\r\nEnde'
-    after = before.replace('"-200";=x', '"7,5";=x\r\n15.01.2024;"7,5";').replace("NA", "7,5")
+    after = before.replace('"-200";=x', '"7,5";\'=x\r\n15.01.2024;"7,5";').replace("NA", "7,5")
     panel = panel_of(before.encode(encoding), missing=-200)
     write_filled(panel, sevens(panel), tmp_path / "out.csv.gz")
     assert gzip.decompress((tmp_path / "out.csv.gz").read_bytes()) == after.encode(encoding)
@@ -107,3 +109,40 @@ def test_nan_leaves_a_gap_empty(panel_of):
     panel = panel_of("t,a,b\n2024-01-13,1,4\n2024-01-14,,\n2024-01-15,3,6\n")
     found = filled_frame(panel, {None: np.array([[0, 0], [2, np.nan], [0, 0]])})
     np.testing.assert_array_equal(found[["a", "b"]], [[1, 4], [2, np.nan], [3, 6]])
+
+
+def test_filled_text_gets_the_apostrophe_and_numbers_do_not(panel_of, tmp_path):
+    cells = {
+        "=2+2": "'=2+2",
+        '"@a,b"': '"\'@a,b"',
+        "+1+1": "'+1+1",
+        "-x": "'-x",
+        "-": "-",
+        "-5.6": "-5.6",
+        "a=b": "a=b",
+    }
+
+    def table(notes):
+        return "date,v,note\n" + "".join(f"2024-01-{13 + at},-{at}.5 °C,{note}\n" for at, note in enumerate(notes))
+
+    panel = panel_of(table(cells))
+    write_filled(panel, {}, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text(encoding="utf-8") == table(cells.values())
+    write_filled(panel, {}, tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet").note.tolist() == [cell.strip('"') for cell in cells]
+
+
+def test_a_workbook_holds_nothing_that_xml_forbids(tmp_path):
+    write_table(pd.DataFrame({"a\ufffeb": ["\x01\uffff"]}), tmp_path / "t.xlsx")
+    assert [cell.value for cell in openpyxl.load_workbook(tmp_path / "t.xlsx").active["A"]] == [
+        r"a\ufffeb",
+        r"\x01\uffff",
+    ]
+
+
+def test_standard_output_that_is_not_utf8(panel_of, tmp_path, monkeypatch):
+    panel = panel_of("date,Łódź\n2024-01-13,1\n2024-01-14,2\n")
+    monkeypatch.setattr("sys.stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["inspect", str(tmp_path / "table.csv")]) == 0
+    write_table(panel.to_frame(), None)
+    assert b"\\u0141" in pipe.buffer.getvalue() and "timestamp,Łódź\n".encode() in pipe.buffer.getvalue()

@@ -4,8 +4,9 @@ import datetime
 import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
@@ -22,6 +23,7 @@ LAST_STAMP = 253_402_214_400 * SECOND  # the end of the year 9999
 _ANCHOR = np.datetime64("2001-01-01", "us")  # both a Monday and a first of January
 _FIXED = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND, "millisecond": 1000}
 _MONTHS = {"year": 12, "quarter": 3, "month": 1}
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _SHORT = {
     **{"w": "week", "wk": "week", "d": "day", "h": "hour", "hr": "hour", "min": "minute", "t": "minute"},
     **{"s": "second", "sec": "second", "ms": "millisecond", "b": "business day", "dai": "day"},
@@ -127,12 +129,14 @@ class Grid:
     """`freq` is a pandas alias, or None for numbered rows.
 
     Steps of a day or more follow the wall clock. Shorter ones are equal in real time, unless `wall_clock` says that
-    they keep their local hours across a clock change (readings at 06:00 and 18:00, say).
+    they keep their local hours across a clock change (readings at 06:00 and 18:00, say). `open_steps` are the only
+    steps of the week that exist, counted from Monday 00:00: business hours, or a week of six days.
     """
 
     freq: str | None = None
     timezone: str | None = None
     wall_clock: bool = False
+    open_steps: tuple[int, ...] = ()
 
     ANCHOR: ClassVar[pd.Timestamp] = pd.Timestamp(_ANCHOR)
 
@@ -141,6 +145,16 @@ class Grid:
             object.__setattr__(self, "freq", to_offset(self.freq))
         if self.freq is not None:
             object.__setattr__(self, "freq", _parse_freq(str(getattr(self.freq, "freqstr", self.freq)))[0])
+        if self.open_steps:
+            steps, step = self.open_steps, self.step
+            in_order = all(isinstance(at, int) for at in steps) and list(steps) == sorted(set(steps))
+            if (
+                step.kind not in ("time", "day")
+                or DAY % step.size
+                or not in_order
+                or not 0 <= steps[0] <= steps[-1] < WEEK // step.size
+            ):
+                raise SettingError(f"The open steps {quoted(steps)} are no steps of a week at {quoted(self.freq)}.")
 
     @property
     def step(self) -> Step:
@@ -148,13 +162,17 @@ class Grid:
 
     @property
     def follows_wall(self) -> bool:
-        return self.wall_clock or self.step.kind != "time"
+        return self.wall_clock or bool(self.open_steps) or self.step.kind != "time"
 
     def units(self, wall: np.ndarray) -> np.ndarray:
         """Wall times as a count of the step's own units since the anchor."""
         step, stamps = self.step, wall.view("M8[us]")
         if step.kind in ("time", "day"):
-            return wall - _ANCHOR.astype(np.int64)
+            since = wall - _ANCHOR.astype(np.int64)
+            if not self.open_steps:
+                return since
+            rank = np.searchsorted(self.open_steps, since % WEEK // step.size, "right") - 1
+            return (since // WEEK * len(self.open_steps) + rank) * step.size + since % step.size
         days = stamps.astype("M8[D]")
         if step.kind == "business day":
             return np.busday_count(_ANCHOR.astype("M8[D]"), np.busday_offset(days, 0, roll="backward"))
@@ -168,6 +186,9 @@ class Grid:
         """The inverse of `units`: the wall time that labels each."""
         step = self.step
         if step.kind in ("time", "day"):
+            if self.open_steps:
+                weeks, rank = np.divmod(units // step.size, len(self.open_steps))
+                units = weeks * WEEK + np.array(self.open_steps)[rank] * step.size + units % step.size
             return units + _ANCHOR.astype(np.int64)
         if step.kind == "business day":
             days = np.busday_offset(_ANCHOR.astype("M8[D]"), units)
@@ -192,7 +213,8 @@ class Grid:
         if self.follows_wall and zone is not None:
             stamp = stamp.tz_convert(zone).tz_localize(None)
         start = stamp.asm8.astype("M8[us]").reshape(1).view(np.int64)
-        if len(steps) and start[0] + float(steps.max()) * step.length > LAST_STAMP:
+        length = WEEK / len(self.open_steps) if self.open_steps else step.length
+        if len(steps) and start[0] + float(steps.max()) * length > LAST_STAMP:
             raise DataError(f"{counted(steps.max(), 'step')} after {stamp} is past the year 9999; ask for fewer.")
         if not self.follows_wall:
             return from_instants(start + steps * step.size, zone)
@@ -246,6 +268,10 @@ class Grid:
             raise SettingError(f"The table has no time column, so give the {what} as a count of rows.")
         if step.kind in ("month", "half month"):
             return count * _MONTHS.get(unit, 0) * (1 if step.kind == "month" else 2) / step.size
+        if self.open_steps and unit in (*_MONTHS, "week"):
+            return (round(count * _MONTHS[unit] * 52 / 12) if unit in _MONTHS else count) * len(self.open_steps)
+        if self.open_steps and unit in ("day", "business day") and count % 1 == 0:
+            return count * max(map(len, self._open_days().values()))
         # Months differ in length: on a finer grid they are the nearest whole days, or weeks for weekly rows.
         if unit in _MONTHS:
             whole = step.length if step.length > DAY else DAY
@@ -257,6 +283,9 @@ class Grid:
     def calendar_cycles(self) -> tuple[int, ...]:
         """The periods, in steps and ascending, that the calendar suggests."""
         step = self.step
+        if self.open_steps:
+            daily = {len(steps) for steps in self._open_days().values()}
+            return tuple(sorted({*(daily if len(daily) == 1 else ()), len(self.open_steps)} - {1}))
         periods = {"month": [12], "half month": [24], "business day": [5], "row": []}.get(step.kind)
         if periods is None:
             periods = [MINUTE] * (step.size < MINUTE) + [HOUR] * (step.size < 10 * MINUTE) + [DAY, WEEK]
@@ -272,15 +301,38 @@ class Grid:
         text = f"every {unit}" if step.size == size else f"every {counted(step.size // size, unit)}"
         if step.edge.endswith("E"):
             text += ", at its end"
+        if self.open_steps:
+            days = self._open_days()
+            first, last = min(steps[0] for steps in days.values()), max(steps[-1] for steps in days.values())
+            opens, closes = (
+                f"{at * step.size // HOUR:02}:{at * step.size % HOUR // MINUTE:02}" for at in (first, last + 1)
+            )
+            text += f" between {opens} and {closes}" * (last - first + 1 < DAY // step.size)
+            names = [_WEEKDAYS[day] for day in days]
+            in_a_row = max(days) - min(days) + 1 == len(days) > 2
+            text += f" on {f'{names[0]} to {names[-1]}' if in_a_row else ', '.join(names)}" * (len(days) < 7)
         return f"{text}, in {self.timezone}" if self.timezone else text
 
+    def _open_days(self) -> dict[int, list[int]]:
+        """The open steps of each open weekday, from its midnight."""
+        per_day = DAY // self.step.size
+        return {
+            day: [at % per_day for at in steps] for day, steps in groupby(self.open_steps, lambda at: at // per_day)
+        }
+
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        content = {"freq": self.freq, "timezone": self.timezone, "wall_clock": self.wall_clock}
+        return content | ({"open_steps": list(self.open_steps)} if self.open_steps else {})
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Grid":
         zone = content["timezone"]
-        return cls(content["freq"], zone and zone_name(zone), bool(content.get("wall_clock")))
+        return cls(
+            content["freq"],
+            zone and zone_name(zone),
+            bool(content.get("wall_clock")),
+            tuple(content.get("open_steps", ())),
+        )
 
 
 def _bare_m(span: Any) -> bool:

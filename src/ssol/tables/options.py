@@ -11,6 +11,7 @@ from ssol.panel.grid import Grid, zone_name
 
 _LISTS = ("time", "id", "columns", "missing", "known")
 _CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ",")}
+_CHOICES |= {"aggregate": ("sum", "mean", "last"), "absent": ("zero", "missing"), "time_runs": ("across", "down")}
 _WORDS = {"comma": ",", "point": ".", "dot": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -32,6 +33,9 @@ class ReadOptions:
     encoding: str | None = None
     header: int | None = None
     sheet: str | None = None
+    aggregate: str | None = None
+    absent: str | None = None
+    time_runs: str | None = None
 
     def __post_init__(self) -> None:
         for option in fields(self):

@@ -10,7 +10,10 @@ from ssol.tables.time.parsing import Stamps
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """The arrays have one entry for each row that was used, in the table's own order."""
+    """The arrays have one entry for each row that was used, in the table's own order.
+
+    Where time runs across, `channels` are the columns of the times, and `positions` has one for each cell of them.
+    """
 
     table: RawTable
     stamps: Stamps | None
@@ -22,3 +25,5 @@ class Origin:
     codes: np.ndarray  # into `ids`
     positions: np.ndarray  # on the item's grid
     values: np.ndarray  # [row, channel], before repeated times were merged
+    set_aside: list[str]  # columns of numbers that are no channels, though an older model may have them as such
+    summed: bool = False  # the grid holds sums, which no cell of the table does

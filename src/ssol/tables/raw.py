@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ import pandas as pd
 
 from ssol.errors import DataError
 from ssol.messages import listed, quoted
+from ssol.panel.items import TEXT
 
 TEXT_MARK = r"^'(\s*[=+\-@])"  # the apostrophe that keeps a spreadsheet from running a cell
 
@@ -20,11 +21,15 @@ TEXT_MARK = r"^'(\s*[=+\-@])"  # the apostrophe that keeps a spreadsheet from ru
 class Text:
     """A delimited file, kept so that it can be written again as it was."""
 
-    content: str
+    utf8: bytes
     separator: str
     encoding: str
     mark: bytes  # the byte-order mark, if any
     named_tsv: bool
+
+    @cached_property
+    def content(self) -> str:
+        return self.utf8.decode()
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,7 @@ class RawTable:
     index_names: Sequence[Any] = ()  # the leading columns that were a DataFrame's index
     index: pd.Index | None = None  # a DataFrame's index, where it only numbers the rows
     text: Text | None = None
+    packed: Collection[str] = ()  # columns of text that are categorical only to save memory
 
     @cached_property
     def names(self) -> list[str]:
@@ -57,7 +63,7 @@ class RawTable:
         """The columns that a flag names; none unless all are there. A name may hold commas of its own."""
         found, start = [], 0
         while start < len(wanted):
-            ends = range(start + 1, min(len(wanted), start + 4) + 1)
+            ends = range(start + 1, min(len(wanted), start + 12) + 1)
             match = next(((end, name) for end in ends if (name := self.find(",".join(wanted[start:end])))), None)
             if match is None:
                 if not required:
@@ -73,8 +79,20 @@ class RawTable:
         label = self.labels[self._positions[name]]
         return label is None or not str(label).strip() or str(label).startswith("Unnamed: ")
 
+    def take(self, rows: np.ndarray) -> pd.DataFrame:
+        """The cells of some rows, which ascend."""
+        return self.cells.iloc[as_slice(rows)]
+
+    def cite(self, cells: pd.Series, at: int) -> str:
+        return f"{quoted(cells.iloc[at])} ({self.place(cells.index[at])})"
+
     def place(self, number: int) -> str:
         return f"{'line' if self.text else 'row'} {number:,}"
+
+
+def as_slice(rows: np.ndarray) -> np.ndarray | slice:
+    """Ascending positions as a slice if none is left out, which spares a copy."""
+    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
 
 
 def _loose(name: str) -> str:
@@ -104,11 +122,14 @@ def unique_names(labels: Iterable[Any]) -> list[str]:
 def as_text(column: pd.Series) -> pd.Series:
     """Trimmed text, with empty cells missing. A whole number held as a float loses its '.0'."""
     if not isinstance(column.dtype, pd.StringDtype):
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            texts = as_text(pd.Series(column.cat.categories)).array
+            return pd.Series(texts.take(column.array.codes, allow_fill=True), column.index, name=column.name)
         is_float = column.dtype.kind == "f"
         if column.dtype == object:
             column = column.map(lambda cell: str(int(cell)) if isinstance(cell, float) and cell.is_integer() else cell)
-        column = column.astype("str").str.removesuffix(".0") if is_float else column
-    text = column.astype("str").str.strip()
+        column = column.astype(TEXT).str.removesuffix(".0") if is_float else column
+    text = column.astype(TEXT).str.strip()
     return text.where(text != "")
 
 
@@ -128,7 +149,7 @@ def distinct_text(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """As `distinct_cells`, of the cells as trimmed text."""
     codes, distinct = distinct_cells(as_text(column) if column.dtype == object else column)
     merged, text = distinct_cells(as_text(distinct))
-    return codes if len(text) == len(distinct) else spread(merged, codes, np.int32(-1)), text.astype("str")
+    return codes if len(text) == len(distinct) else spread(merged, codes, np.int32(-1)), text.astype(TEXT)
 
 
 def unmarked(text: pd.Series) -> pd.Series:

@@ -14,7 +14,7 @@ from ssol.tables.options import ReadOptions
 def read_tidy(frame: pd.DataFrame, options: ReadOptions, expect: Expected) -> Panel | None:
     """The panel, if the frame has just the model's channels and evenly spaced times; else None."""
     grid, channels = expect.grid, tuple(expect.channels)
-    if grid.freq is None or options.known or options.freq or not channels or len(frame) < 2:
+    if grid.freq is None or grid.open_steps or options.known or options.freq or not channels or len(frame) < 2:
         return None
     if options.timezone not in (None, grid.timezone) or not set(options.columns) <= set(channels):
         return None
@@ -32,6 +32,7 @@ def read_tidy(frame: pd.DataFrame, options: ReadOptions, expect: Expected) -> Pa
         del names[at]
     elif others or not isinstance(index, pd.DatetimeIndex):
         return None
+    index = index if index.unit == "us" else index.as_unit("us")
     if (index.tz and zone_name(index.tz)) != grid.timezone or not _is_on_grid(index, expect):
         return None
 
@@ -54,7 +55,7 @@ def read_tidy(frame: pd.DataFrame, options: ReadOptions, expect: Expected) -> Pa
 
 def _is_on_grid(index: pd.DatetimeIndex, expect: Expected) -> bool:
     grid, step = expect.grid, expect.grid.step
-    times = (index if index.unit == "us" else index.as_unit("us")).asi8
+    times = index.asi8
     if not grid.follows_wall or (step.kind == "day" and grid.timezone is None):
         return bool((times[1:] - times[:-1] == step.size).all())
     if index.hasnans or times[-1] - times[0] < 0.8 * step.length * (len(times) - 1) or index[0].day > 28:

@@ -40,7 +40,7 @@ def time_keys(stamps: pd.Index, grid: Grid) -> np.ndarray:
 def read_rival(source: Any, panel: Panel, targets: tuple[str, ...], reading: ReadOptions) -> RivalTable:
     options = ReadOptions(id=panel.id_columns, **{name: getattr(reading, name) for name in _SHARED_OPTIONS})
     try:
-        table = load(source, options, Notes())
+        table = load(source, options, panel.grid.freq, Notes())
         if table.cells.empty:
             raise DataError("The table has no rows; give one with a forecast in each.")
         roles = {name for name in ("origin", "channel") if table.find(name)} - {*panel.id_columns, *panel.channels}

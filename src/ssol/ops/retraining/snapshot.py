@@ -117,6 +117,8 @@ def take_snapshot(
         try:
             panel = read_panel(copy, reading)
             _check_last_line(panel, shown, last)
+            if known_to and not set(known_to.channels).isdisjoint(panel.origin.set_aside):
+                panel = read_panel(copy, reading, expect=Expected(known_to.channels, known_to.grid))
             misfit = _other_columns(panel, known_to) if known_to else None
             if known_to and not misfit:
                 panel, misfit = _as_champion_reads(panel, copy, reading, known_to)

@@ -8,33 +8,37 @@ from functools import lru_cache
 import pandas as pd
 
 from ssol.panel.grid import DAY, HOUR, MINUTE, SECOND
+from ssol.panel.items import TEXT
 from ssol.tables.cells.numbers import looks_numeric
 from ssol.tables.cells.vocabulary import WEEKS, suggests
 
 _CLOCK = r"\d{1,2}(?:[:.h]\d{2}(?:[:.]\d{2}(?:[.,:]\d+)?)?(?:\s*[AaPp]\.?[Mm]\.?)?|\s*[AaPp]\.?[Mm]\.?)"
 _ZONE = r"(?:UTC|GMT)?[+-]\d{2}(?::?\d{2})?(?: [A-Z]{3,4})?|(?:UTC|GMT)[+-]\d(?::\d{2})?|[A-Zz]{1,4}"
 # An interval ("00:00 - 00:15") is stamped by its start. A zone's long name only repeats the offset before it.
-_REST = r"\s-\s.*|/\d{4}-\d\d-\d\d.*|\s\(.* Time\)|\[\w+(?:/\w+)*\]|\sUhr"
+_REST = (
+    r"\s(?:[-–—~→]|to|TO|bis|until|till|tot|hasta|au|al)\s.*|/\d{4}-\d\d-\d\d.*|\s\(.* Time\)|\[\w+(?:/\w+)*\]|\sUhr"
+)
 STAMP = rf"^(?P<date>.*?)(?:[\sT_:]+(?P<clock>{_CLOCK})\s*(?P<zone>{_ZONE})?)?(?P<rest>{_REST})?$"
+_INTERVAL = r"^(.*?\d:\d\d(?::\d\d)?(?: ?[AP]M)?)(?:[-–/]| [aàá] )((?:.* )?\d\d?:\d\d(?::\d\d)?(?: ?[AP]M)?)$"
 _YEAR_AND_WEEK = r"^((?:19|20)\d\d)[-/ _]?([0-5]\d)$"
 _TOKEN = re.compile(r"[0-9]+|[^\W\d_]+")
 _MONTH_NAMES = (
-    "january januar janvier enero gennaio janeiro januari janv jan ene gen",
-    "february februar février febrero febbraio fevereiro februari févr feb fev",
-    "march märz mars marzo março maart mar mär mrz mrt",
-    "april avril abril aprile apr avr abr",
-    "may mai mayo maggio maio mei mag",
-    "june juni juin junio giugno junho jun giu",
-    "july juli juillet julio luglio julho juil jul lug",
-    "august août agosto augustus aug ago",
-    "september septembre septiembre settembre setembro sept sep set",
-    "october oktober octobre octubre ottobre outubro oct okt ott out",
-    "november novembre noviembre novembro nov",
-    "december dezember décembre diciembre dicembre dezembro dec dez déc dic",
+    "january januar janvier enero gennaio janeiro januari janv jan ene gen sty янв",
+    "february februar février febrero febbraio fevereiro februari févr feb fev fév lut фев",
+    "march märz mars marzo março maart mar mär mrz mrt мар",
+    "april avril abril aprile apr avr abr kwi апр",
+    "may mai mayo maggio maio mei mag maj май",
+    "june juni juin junio giugno junho jun giu cze июн",
+    "july juli juillet julio luglio julho juil jul lug lip июл",
+    "august août agosto augustus aug ago aoû sie авг",
+    "september septembre septiembre settembre setembro sept sep set wrz сен",
+    "october oktober octobre octubre ottobre outubro oct okt ott out paź окт",
+    "november novembre noviembre novembro nov lis ноя",
+    "december dezember décembre diciembre dicembre dezembro dec dez déc dic des gru дек",
 )
 MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_FILLERS = {*_WEEKDAYS, *(day[:3] for day in _WEEKDAYS), "st", "nd", "rd", "th", "of", "de", "at", "m", *"年月日년월일"}
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_FILLERS = {*WEEKDAYS, *(day[:3] for day in WEEKDAYS), "st", "nd", "rd", "th", "of", "de", "at", "m", *"年月日년월일"}
 _ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2}
 _ZONE_HOURS |= {"EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EDT": -4, "EST": -5, "CDT": -5, "CST": -6}
 _ZONE_HOURS |= {"MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
@@ -108,9 +112,15 @@ def weeks_spelled_out(name: str, cells: pd.Series | list[str]) -> pd.Series | No
     """202405 or 2024-05 as 2024-W05, in a column that is named for weeks; None for any other."""
     if not suggests(name, WEEKS):
         return None
-    text = pd.Series(cells, dtype="str")
+    text = pd.Series(cells, dtype=TEXT)
     spelled = text.str.replace(_YEAR_AND_WEEK, r"\1-W\2", regex=True)
     return spelled if 2 * text.str.fullmatch(_YEAR_AND_WEEK).sum() > text.count() else None
+
+
+def without_ends(text: pd.Series) -> pd.Series:
+    """'10:00-10:30' as '10:00'. Only the column as a whole tells that from an offset, which hardly ever changes."""
+    ends = {found[2] for cell in text.iloc[:100].dropna().tolist() if (found := re.fullmatch(_INTERVAL, cell))}
+    return text.str.replace(_INTERVAL, r"\1", regex=True) if len(ends) > 3 else text
 
 
 def has_usual_date(cell: str) -> bool:
@@ -159,7 +169,7 @@ def write_like(examples: Sequence[str], order: str, stamps: pd.DatetimeIndex, cl
             pieces += [model.string[done:start], _part(stamp, role, old, role in bare, bool(half), "w" in roles)]
             done = stop
         text = "".join(pieces) + model.string[done:end]
-        weekday = _WEEKDAYS[stamp.weekday()].title()
+        weekday = WEEKDAYS[stamp.weekday()].title()
         return re.sub(r"^(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(\w*)", lambda old: weekday[: 9 if old[1] else 3], text).strip()
 
     return [write(stamp) for stamp in stamps]

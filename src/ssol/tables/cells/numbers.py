@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 
 from ssol.errors import DataError
 from ssol.messages import quoted
-from ssol.tables.raw import distinct_text, spread
+from ssol.panel.items import TEXT
+from ssol.tables.raw import distinct_cells, distinct_text, spread
 
 MISSING_WORDS = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "null", "none", "nil", "missing", "no data", "undefined"}
-    | {"<na>", "(null)", "\\n", "nd", "n.d.", "n/e", "k.a."}
+    | {"<na>", "(null)", "\\n", "nd", "n.d.", "n/e", "k.a.", "unavailable", "unknown"}
     | {"-", "--", "---", "–", "—", ".", "..", "...", ":", "?", "*"}
     | {"#n/a", "#n/a n/a", "#na", "#nv", "#value!", "#wert!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"}
 )
@@ -26,6 +27,11 @@ PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _DRESS = r"^([+-]?) *[$€£¥₹] *| *[%$€£¥₹]$"  # with \s, pandas would leave Arrow for Python's slower engine
 _DIGITS = r"(\d([\d.,'’]|\s(?=\d{3}))*|[.,]\d+)([eE][+-]?\d+)?"
 _LOOKS_NUMERIC = re.compile(rf"[(+\-−]?[$€£¥₹]?\s?[+\-−]?{_DIGITS}\s?[%$€£¥₹)-]?|[+-]?inf")
+
+_LIMIT = r"^(?:[<>]=?|[≤≥]) *"
+# A footnote's mark, or the letters by which statistical offices flag a value as estimated, provisional and so on.
+_FLAG = r"([0-9:])(?: ?\*+| ?[(\[][a-z]{1,3}[)\]]| +b?c?d?e?f?n?p?r?s?u?z?)$"
+_ANNOTATIONS = re.compile(f"{_LIMIT}|{_FLAG}")
 
 
 def _style(decimal: str, group: str) -> str:
@@ -42,6 +48,11 @@ def looks_numeric(cell: str) -> bool:
     return bool(_LOOKS_NUMERIC.fullmatch(cell))
 
 
+def without_annotations(cell: str) -> str:
+    """'<1' and '1 e' as '1'."""
+    return _ANNOTATIONS.sub(r"\1", cell)
+
+
 @dataclass
 class Numbers:
     """One column read with a decimal point. Where a decimal comma would read otherwise, `if_comma` has that."""
@@ -53,6 +64,8 @@ class Numbers:
     doubt: str = ""  # a cell that reads both ways
     grouped: bool = False  # the doubtful mark appears only from 1000 up, as a thousands mark does
     is_truth: bool = False
+    limited: np.ndarray | None = None  # the cells that give only a limit, as '<1' does
+    flagged: np.ndarray | None = None
 
     @property
     def share(self) -> float:
@@ -65,20 +78,30 @@ class Numbers:
         return None if self.votes[0] == self.votes[1] else "." if self.votes[0] > self.votes[1] else ","
 
 
-def read_numbers(column: pd.Series, missing: Sequence[str] = ()) -> Numbers:
-    """`missing` adds words for a gap; numbers that stand for one are left to the caller."""
+def read_numbers(column: pd.Series, missing: Sequence[str] = (), annotated: bool = False) -> Numbers:
+    """`missing` adds words for a gap; numbers that stand for one are left to the caller.
+
+    If `annotated`, '<1' is half its limit, '>9' its limit, and '9.0 e' a number with a flag.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, distinct = distinct_cells(column)
+        numbers = read_numbers(distinct, missing, annotated)
+        for name, value in vars(numbers).items():
+            if isinstance(value, np.ndarray):
+                setattr(numbers, name, spread(value, codes, False if value.dtype == bool else np.nan))
+        return numbers
     if column.dtype.kind in "iufb":
         return Numbers(column.to_numpy(np.float64, na_value=np.nan), is_truth=column.dtype.kind == "b")
     if column.dtype.kind in "mMc":
         return Numbers(np.full(len(column), np.nan), column.notna().to_numpy())
     if column.dtype == object:
         typed = np.array([isinstance(cell, Number) and not isinstance(cell, bool | complex) for cell in column], bool)
-        numbers = _read_text(column.mask(typed), missing)
+        numbers = _read_text(column.mask(typed), missing, annotated)
         for values in (numbers.values, numbers.if_comma):
             if values is not None:
                 values[typed] = column[typed].to_numpy(np.float64)
         return numbers
-    return _read_plain(column) or _read_text(column, missing)
+    return _read_plain(column) or _read_text(column, missing, annotated)
 
 
 def _read_plain(column: pd.Series) -> Numbers | None:
@@ -107,13 +130,21 @@ def _without_padding(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(cells, pa.array(["", "NA", "N/A", "null", "-"], cells.type)), None, cells)
 
 
-def _read_text(column: pd.Series, missing: Sequence[str]) -> Numbers:
+def _read_text(column: pd.Series, missing: Sequence[str], annotated: bool) -> Numbers:
     codes, text = distinct_text(column)
-    text = pd.Series(pc.utf8_normalize(pa.array(text), "NFKC"), dtype="str").str.lower()
+    text = pd.Series(pc.utf8_normalize(pa.array(text), "NFKC"), dtype=TEXT).str.lower()
     gap = text.isin([*MISSING_WORDS, *(word.lower() for word in missing)]).to_numpy()
     if not gap.all() and text[~gap].isin(list(TRUTH)).all():
         return Numbers(spread(text.map(TRUTH), codes, np.nan), is_truth=True)
+    limited = flagged = below = np.zeros(len(text), bool)
     if text.str.contains(r"[^\d.,]", regex=True).any():
+        if annotated and text.str.contains(_ANNOTATIONS.pattern.replace("([0-9:])", "[0-9:]")).any():
+            below, limited = text.str.match("[<≤]").to_numpy(bool), text.str.match("[<>≤≥]").to_numpy(bool)
+            gap = gap | (below & ("<" in missing)) | (limited & ~below & (">" in missing))
+            bare = text.str.replace(_FLAG, r"\1", regex=True)
+            if (bare == text)[~gap].sum() >= 0.2 * (~gap).sum():  # or else the letters are units
+                text, flagged, gap = bare, (bare != text).to_numpy(bool), gap | (bare == ":").to_numpy(bool)
+            text = text.str.replace(_LIMIT, "", regex=True)
         text = (
             _without_unit(text, gap)
             .str.replace(r"^[−–]", "-", regex=True)
@@ -121,11 +152,16 @@ def _read_text(column: pd.Series, missing: Sequence[str]) -> Numbers:
         )
         text = text.str.replace(r"^([\d.,]+)-$", r"-\1", regex=True).str.replace(_DRESS, r"\1", regex=True)
     point, comma = (np.where(gap, np.nan, _with_decimal(text, mark)) for mark in ".,")
+    point, comma = (np.where(below & (values > 0), values / 2, values) for values in (point, comma))
     no_point, no_comma = np.isnan(point), np.isnan(comma)
     numbers = Numbers(
         spread(np.where(no_point, comma, point), codes, np.nan),
         spread(no_point & no_comma & ~gap, codes, False),
         (int((no_comma & ~no_point).sum()), int((no_point & ~no_comma).sum())),
+    )
+    read = ~(no_point & no_comma)
+    numbers.limited, numbers.flagged = (
+        spread(marked & read, codes, False) if (marked & read).any() else None for marked in (limited, flagged)
     )
     doubtful = ~no_point & ~no_comma & (point != comma)
     if doubtful.any():

@@ -1,5 +1,7 @@
 """What the names of columns suggest. A name is only ever a hint: the cells must bear it out."""
 
+from collections.abc import Set
+
 from ssol.tables.raw import words
 
 
@@ -12,6 +14,9 @@ PERIOD = _set("period day month week quarter year yyyymm yyyymmdd yearmonth step
 SECONDARY_TIME = _set("to end bis ende until stop updated modified exported loaded")
 COUNTER = _set("no nr num number n id idx index row rownum record rec seq sequence line obs counter sample entry")
 ID = _set("id item series location station site store shop sku product sensor device meter symbol ticker name key")
+SOURCE = _set("entity sensor device meter station series symbol ticker metric measurement variable parameter topic")
+DOCUMENT = _set("order invoice receipt ticket transaction booking bestell auftrags rechnungs beleg commande pedido")
+SPAN = _set("elapsed since time seconds secs minutes hours days julian jd mjd ordinal")
 PARTS = {
     "year": _set("year yr yyyy yy jahr año ano année annee anno 年"),
     "month": _set("month mon mo mm mnth monat mes mois mese 月"),
@@ -25,9 +30,13 @@ PARTS = {
     "weekday": _set("weekday dow dayofweek"),
 }
 WEEKS = PARTS["week"] | _set("yearweek yyyyww")
+# Beside a number, as in H7 or "week 12".
+STEP_WORDS = _set("h d w m q period interval sp uhr 時").union(
+    *(PARTS[part] for part in ("month", "quarter", "week", "day", "hour"))
+) | {"hour ending"}
 
 
-def suggests(name: str, vocabulary: frozenset[str]) -> bool:
+def suggests(name: str, vocabulary: Set[str]) -> bool:
     return not vocabulary.isdisjoint(words(name))
 
 

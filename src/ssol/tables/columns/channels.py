@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +10,15 @@ import pandas as pd
 
 from ssol.errors import DataError
 from ssol.messages import Notes, counted, listed, quoted
-from ssol.panel.grid import DAY, SECOND, from_instants
 from ssol.tables.cells.dates import looks_like_clock, looks_like_date
 from ssol.tables.cells.numbers import MISSING_WORDS, Numbers, read_numbers, sentinel_values, settle_decimals
-from ssol.tables.cells.vocabulary import COUNTER, PERIOD, TIME, part_named, suggests
+from ssol.tables.columns.bookkeeping import ROW_COUNTER, Bookkeeping
 from ssol.tables.options import ReadOptions
-from ssol.tables.raw import RawTable, as_text, words
-from ssol.tables.time.parsing import Stamps, read_counted
+from ssol.tables.raw import RawTable, as_text, unmarked
+from ssol.tables.time.parsing import Stamps
 
-_SENTINEL = re.compile(r"-?9{2,}(\.9+)?|-1|-[12]00+|-(6999|7999|8888|32768|32767)|32767|65535|-?[\d.]+e\+[23]\d")
+_BLOCK_CELLS = 2_000_000
+_SENTINEL = re.compile(r"-?9{2,}(\.9+)?|-9\.9+|-1|-[12]00+|-(6999|7999|8888|32768|32767)|32767|65535|-?[\d.]+e\+[23]\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,7 @@ class Columns:
     known: pd.DataFrame
     empty: list[str]
     decimals: dict[str, str]
+    set_aside: list[str]  # columns of numbers that are no channels
 
 
 @dataclass(frozen=True)
@@ -46,25 +48,26 @@ def read_columns(
 ) -> Columns:
     insisted = {*roles.targets, *(roles.expected or ())}
     wanted = roles.free if roles.expected is None else roles.expected
-    categorical = [name for name in roles.known if isinstance(cells[name].dtype, pd.CategoricalDtype)]
-    parsed = {name: read_numbers(cells[name], options.missing) for name in wanted + roles.known}
+    categorical = [
+        name for name in roles.known if isinstance(cells[name].dtype, pd.CategoricalDtype) and name not in table.packed
+    ]
+    parsed = {
+        name: read_numbers(cells[name], options.missing, name not in roles.known) for name in wanted + roles.known
+    }
     numeric = {name: numbers for name, numbers in parsed.items() if _is_numeric(cells[name], numbers)}
-    decimals = settle_decimals(numeric, options.decimal, table.text.separator if table.text else None)
-    if "," in decimals.values():
-        notes.say("Numbers were read with a decimal comma.")
-    _clear_gaps(table, cells, numeric, options.missing, notes)
+    decimals = _settle(table, numeric, lambda name, row: table.cite(cells[name], row), options, notes)
 
-    left_out = defaultdict(list)
+    left_out, bookkeeping = defaultdict(list), Bookkeeping(table, stamps)
     for name in wanted:
         if name not in numeric:
             left_out[_why_not_numeric(table, cells[name], parsed[name], name in insisted, notes)].append(name)
         elif np.isnan(numeric[name].values).all() and roles.expected is None:
             left_out["empty"].append(name)
-        elif name not in insisted and (reason := _why_no_channel(table, name, numeric[name], stamps)):
+        elif name not in insisted and (reason := bookkeeping.why_no_channel(name, numeric[name])):
             left_out[reason].append(name)
     excluded = {name for names in left_out.values() for name in names}
-    if excluded == set(wanted) and left_out["a row counter"]:  # with nothing else to forecast, it is the data
-        excluded.remove(left_out["a row counter"].pop())
+    if excluded == set(wanted) and left_out[ROW_COUNTER]:  # with nothing else to forecast, it is the data
+        excluded.remove(left_out[ROW_COUNTER].pop())
     channels = [name for name in wanted if name not in excluded]
     empty = [name for name in left_out["empty"] if not table.is_unnamed(name)]
     if roles.expected is not None:
@@ -87,7 +90,30 @@ def read_columns(
         name: numeric[name].values if name in numeric and name not in categorical else _categories(cells[name], options)
         for name in roles.known
     }
-    return Columns(channels, values, pd.DataFrame(known), empty, decimals)
+    set_aside = [name for name in numeric if name in excluded and name not in left_out["empty"]]
+    return Columns(channels, values, pd.DataFrame(known), empty, decimals, set_aside)
+
+
+def read_cells(
+    table: RawTable, cells: pd.DataFrame, names: list[str], options: ReadOptions, notes: Notes
+) -> tuple[np.ndarray, dict[str, str]]:
+    """[row, name] for columns that all hold one quantity, and their decimal marks. Many are read as one."""
+    width, blocks, numeric = max(1, _BLOCK_CELLS // len(cells)), {}, {}
+    values = np.empty((len(cells), len(names)))
+    for start in range(0, len(names), width):
+        own = names[start : start + width]
+        columns = [as_text(cells[name]) if name in table.packed else cells[name] for name in own]
+        numbers = read_numbers(pd.concat(columns, ignore_index=True), options.missing, annotated=True)
+        blocks[f"{own[0]} to {own[-1]}"], numeric[f"{own[0]} to {own[-1]}"] = start, numbers
+
+    def cite(block: str, at: int) -> str:
+        return table.cite(cells[names[blocks[block] + at // len(cells)]], at % len(cells))
+
+    marks = _settle(table, numeric, cite, options, notes)
+    for block, start in blocks.items():
+        values[:, start : start + width] = numeric.pop(block).values.reshape(-1, len(cells)).T
+    point_out_sentinels(values.reshape(-1, 1), [f"{names[0]} to {names[-1]}"], options.missing, notes)
+    return values, {name: mark for block, mark in marks.items() for name in names[blocks[block] :][:width]}
 
 
 def _is_numeric(column: pd.Series, numbers: Numbers) -> bool:
@@ -100,39 +126,52 @@ def _is_numeric(column: pd.Series, numbers: Numbers) -> bool:
 
 def _categories(column: pd.Series, options: ReadOptions) -> pd.api.extensions.ExtensionArray:
     """'None' and 'NA' may well be categories, so among words only the user's own stand for a gap."""
-    text = as_text(column)
+    text = unmarked(as_text(column))
     return text.mask(text.isin([*options.missing, *(word for word in MISSING_WORDS if not word.isalpha())])).array
 
 
-def _clear_gaps(
-    table: RawTable, cells: pd.DataFrame, numeric: dict[str, Numbers], missing: tuple[str, ...], notes: Notes
-) -> None:
-    sentinels, cleared, dirty = sentinel_values(missing), 0, []
+def _settle(
+    table: RawTable, numeric: dict[str, Numbers], cite: Callable[[str, int], str], options: ReadOptions, notes: Notes
+) -> dict[str, str]:
+    """Settle the decimal marks, which are returned, clear the gaps, and tell of cells that were no plain numbers."""
+    decimals = settle_decimals(numeric, options.decimal, table.text.separator if table.text else None)
+    if "," in decimals.values():
+        notes.say("Numbers were read with a decimal comma.")
+    sentinels, cleared = sentinel_values(options.missing), 0
+    found: dict[str, list[tuple[str, int, int]]] = defaultdict(list)
     for name, numbers in numeric.items():
         bad = np.isinf(numbers.values)
         if numbers.unreadable is not None:
             bad |= numbers.unreadable
-        if bad.any():
-            dirty.append((name, int(bad.sum()), int(bad.argmax())))
+        for kind, marked in (("bad", bad), ("limited", numbers.limited), ("flagged", numbers.flagged)):
+            if marked is not None and marked.any():
+                found[kind].append((name, int(marked.sum()), int(marked.argmax())))
         if sentinels:
             marked = np.isin(numbers.values, sentinels)
+            marked = marked if numbers.limited is None else marked & ~numbers.limited
             cleared, bad = cleared + int(marked.sum()), bad | marked
         if bad.any():
             numbers.values = np.where(bad, np.nan, numbers.values)
     if sentinels:
-        notes.say(f"Cleared {counted(cleared, 'cell')} that held {listed(missing)}.")
-    if dirty:
-        name, _, row = dirty[0]
-        notes.warn(
-            f"Took {counted(sum(count for _, count, _ in dirty), 'cell')} with no finite number as gaps, in "
-            f"{listed(name for name, _, _ in dirty)}; the first is {quoted(cells[name].iloc[row])} "
-            f"({table.place(cells.index[row])})."
-        )
+        notes.say(f"Cleared {counted(cleared, 'cell')} that held {listed(options.missing)}.")
+    for kind, columns in found.items():
+        (name, _, row), cells = columns[0], counted(sum(count for _, count, _ in columns), "cell")
+        where = f"in {listed(name for name, _, _ in columns)}; the first is {cite(name, row)}"
+        if kind == "bad":
+            notes.warn(f"Took {cells} with no finite number as gaps, {where}; --missing names such words.")
+        elif kind == "limited":
+            notes.warn(
+                f"Found {cells} with only a limit, {where}. One below its limit counts as half of it, and one above as "
+                "the limit; --missing='<' or --missing='>' makes them gaps."
+            )
+        else:
+            notes.say(f"Took the flags off {cells}, {where}.")
+    return decimals
 
 
 def _why_not_numeric(table: RawTable, column: pd.Series, numbers: Numbers, insisted: bool, notes: Notes) -> str:
-    cells = column[numbers.unreadable]
-    example = f"{quoted(cells.iloc[0])} ({table.place(cells.index[0])})"
+    cells = column.iloc[[int(np.argmax(np.asarray(numbers.unreadable)))]]
+    example = table.cite(cells, 0)
     if insisted:
         raise DataError(f"The column {quoted(column.name)} holds text such as {example}; it needs numbers.")
     if numbers.share > 0.2:
@@ -144,53 +183,6 @@ def _why_not_numeric(table: RawTable, column: pd.Series, numbers: Numbers, insis
     return "another time" if looks_like_date(first) or looks_like_clock(first) else "text"
 
 
-def _why_no_channel(table: RawTable, name: str, numbers: Numbers, stamps: Stamps | None) -> str | None:
-    if numbers.is_truth:
-        return "true or false"
-    values = numbers.values
-    if stamps is not None and not stamps.is_number and len(values) > 2 and _restates_time(name, values, stamps.wall):
-        return "another time"
-    named = table.is_unnamed(name) or not words(name) or words(name)[-1] in COUNTER or words(name)[0] == "row"
-    leading = name == table.names[0] and values[0] in (0, 1) and not (table.from_frame and _is_float(table, name))
-    if not (named or leading) or len(values) < 3 or (values % 1 != 0).any():
-        return None
-    distinct = np.unique(values)
-    if len(distinct) == len(values):
-        by_one = (np.diff(distinct) == 1).mean()
-        in_order = (np.abs(np.diff(values)) == 1).mean() > 0.7
-        in_time = stamps is not None and (np.diff(values[np.argsort(stamps.wall, kind="stable")]) == 1).mean() > 0.7
-        return "a row counter" if by_one > 0.7 and (in_order or in_time or len(values) > 20) else None
-    restarts = named and (np.diff(values) == 1).mean() > 0.8 and len(distinct) > 10
-    return "a row counter" if restarts else None
-
-
-def _is_float(table: RawTable, name: str) -> bool:
-    return bool(table.cells[name].dtype.kind == "f")
-
-
-def _restates_time(name: str, values: np.ndarray, wall: np.ndarray) -> bool:
-    part = part_named(name)
-    rows = np.flatnonzero(np.isfinite(values))
-    rows = rows[:: max(1, len(rows) // 997)]
-    values, wall = values[rows], wall[rows]
-    if part is not None:
-        index = from_instants(wall, None)
-        own = index.isocalendar()["week"] if part == "week" else getattr(index, _ATTRIBUTES.get(part, part))
-        shift = (values - np.asarray(own, np.float64)) % (7 if part == "weekday" else 10_000)
-        return bool((shift == shift[0]).mean() > 0.9 and shift[0] in (0, 1, 2))
-    if values.min() < 1e4 or np.ptp(values) == 0:
-        return False
-    other = read_counted(name, values, serials=True)
-    # A name for time is enough. Under any other name, the numbers must keep pace with the time column.
-    if other is None or suggests(name, TIME | PERIOD - {"t"}):
-        return other is not None and bool(np.abs(other.wall - wall.astype(float)).max() < 366 * DAY)
-    lead = other.wall.astype(float) - wall
-    return bool(np.abs(lead).max() <= DAY and np.ptp(lead) <= min(3600 * SECOND, np.ptp(wall) / 100))
-
-
-_ATTRIBUTES = {"dayofyear": "day_of_year", "weekday": "day_of_week"}
-
-
 def point_out_sentinels(values: np.ndarray, channels: list[str], missing: tuple[str, ...], notes: Notes) -> None:
     """Warn of an extreme such as -9999 that stands apart from the rest of its channel."""
     found: dict[str, dict[str, int]] = defaultdict(dict)
@@ -200,13 +192,15 @@ def point_out_sentinels(values: np.ndarray, channels: list[str], missing: tuple[
                 continue
             text = repr(extreme) if abs(extreme) > 1e15 else text
             column = values[:, at]
-            rest = column[(column != extreme) & ~np.isnan(column)]
-            count = int((column == extreme).sum())
-            if len(rest) < 5 or np.ptp(rest) == 0 or abs(extreme) > 1e15 < np.abs(rest).max():
-                apart = extreme <= -999 and len(rest) < 5
+            count, rest = int((column == extreme).sum()), (column != extreme) & ~np.isnan(column)
+            low, high = column.min(where=rest, initial=np.inf), column.max(where=rest, initial=-np.inf)
+            few, distance = np.count_nonzero(rest) < 5, max(low - extreme, extreme - high)
+            if few or low == high or abs(extreme) > 1e15 < max(-low, high):
+                apart = extreme <= -999 and few
             else:
-                apart = np.abs(rest - extreme).min() > 0.5 * np.ptp(rest) and (extreme != -1 or rest.min() > 1)
-                apart = apart or (extreme < -1 and rest.min() >= 0)
+                # A measurement hardly comes to -9.99 twice, and to nothing near it.
+                room = 0.05 if extreme < 0 and extreme % 1 and count > 1 else 0.5
+                apart = (distance > room * (high - low) and (extreme != -1 or low > 1)) or (extreme < -1 and low >= 0)
             if apart:
                 found[text][channels[at]] = count
     for text, counts in found.items():

@@ -8,20 +8,20 @@ import numpy as np
 from ssol.errors import DataError
 from ssol.messages import Notes, counted, listed, quoted
 from ssol.tables.columns.ids import Ids
-from ssol.tables.formats.headers import NUMBER, TEXT, cell_kind
+from ssol.tables.formats.headers import NUMBER, WORDS, cell_kind
 from ssol.tables.raw import RawTable, as_text
 from ssol.tables.time.parsing import NO_TIME, Stamps
 
-_TOTAL = re.compile(r"(grand |sub)?totals?\b.*|sum|summe|gesamt|average|mean|合计|合計", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub)?totals?\b.*|sum|summe|gesamt|average|mean|合计|合計", re.IGNORECASE)
 _EARLIEST, _LATEST = (np.datetime64(year, "us").astype(np.int64) for year in ("0100", "9000"))
 
 
 def rows_with_time(table: RawTable, stamps: Stamps, notes: Notes) -> np.ndarray:
     """The positions of the rows that have a time. Too many others mean that the times were misread."""
     timed = (stamps.wall != NO_TIME) & (stamps.wall > _EARLIEST) & (stamps.wall < _LATEST)
-    rows = np.flatnonzero(timed)
-    if len(rows) == len(timed):
-        return rows
+    if timed.all():
+        return np.arange(len(timed), dtype=np.int32)
+    rows = np.flatnonzero(timed).astype(np.int32)
     others = table.cells[~timed].apply(as_text)
     others = others[others.notna().any(axis=1)]
     if len(others):
@@ -46,7 +46,7 @@ def rows_without_footer(table: RawTable, notes: Notes) -> np.ndarray:
         for _ in range(min(20, end - 1)):
             cells = [str(cell).strip() for cell in table.cells.iloc[end - 1].dropna()]
             kinds = set(map(cell_kind, cells))
-            if cells and not any(map(_TOTAL.fullmatch, cells)) and (NUMBER in kinds or TEXT not in kinds):
+            if cells and not any(map(TOTAL.fullmatch, cells)) and (NUMBER in kinds or WORDS not in kinds):
                 break
             end -= 1
             if cells:

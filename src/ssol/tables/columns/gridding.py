@@ -1,6 +1,8 @@
-"""Laying rows out on the grid, item by item."""
+"""Laying rows out on the grid. All items lie end to end in one array, of which each takes a view."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,134 +10,185 @@ import pandas as pd
 from ssol import limits
 from ssol.errors import DataError
 from ssol.messages import Notes, counted, listed, quoted
-from ssol.panel.grid import from_instants, from_wall
 from ssol.panel.items import Item
 from ssol.tables.columns.channels import Columns
+from ssol.tables.columns.ids import Ids
+from ssol.tables.columns.merging import merged, merged_known, tell_of_absent
+from ssol.tables.options import ReadOptions
 from ssol.tables.time.placing import Placing
+
+NOWHERE = np.iinfo(np.int32).max  # the position of a row that is not on the grid
+_PART = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The rows of a table, sorted by item and time. `order` gives each one's place among the unsorted."""
+    """A table's rows, in its own order. Those that are not `used` have a place, but count as absent."""
 
-    order: np.ndarray
-    codes: np.ndarray
-    ids: list[str | None]
-    keys: list[tuple[str, ...]]
+    ids: Ids
     placing: Placing
+    used: np.ndarray
+    filled: np.ndarray  # with a value in some channel
+
+    def parts(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Some rows at a time, with their items and slots, so that no step needs much memory."""
+        for start in range(0, len(self.used), _PART):
+            part = slice(start, start + _PART)
+            yield part, self.ids.codes[part].astype(np.intp), self.placing.slots_of(part)
 
 
-def build_items(rows: Rows, columns: Columns, notes: Notes) -> tuple[list[Item], dict[str, str], np.ndarray]:
-    """The usable items, why each other one is not, and each sorted row's position in its item."""
-    placing, grid = rows.placing, rows.placing.grid
-    starts = np.flatnonzero(np.r_[True, np.diff(rows.codes) != 0])
-    ends = np.r_[starts[1:], len(rows.codes)]
-    positions = placing.slots - np.repeat(np.minimum.reduceat(placing.slots, starts), ends - starts)
-    lengths = np.maximum.reduceat(positions, starts) + 1
-    in_order = (np.diff(rows.order) > 0).all()
-    values = columns.values if in_order else columns.values[rows.order]
-    filled = np.logical_or.reduceat(~np.isnan(values).all(axis=1), starts) | (not columns.channels)
-
-    skipped = {}
-    for code, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        reason = "it has no values" if not filled[code] else None
-        if not reason and lengths[code] > end - start:
-            reason = _stretch(placing, slice(start, end), int(lengths[code]), rows.ids[code], notes)
-        if reason:
-            skipped[code] = reason
-    if len(skipped) == len(starts):
-        whose = "the table" if rows.ids[0] is None else f"any item, such as {quoted(rows.ids[0])}"
-        raise DataError(f"Cannot use {whose}: {skipped[0]}.")
-    lengths[list(skipped)] = 0
-    limits.check_cells(sum(lengths.tolist()), values.shape[1] + columns.known.shape[1])
-    for reason in list(dict.fromkeys(skipped.values()))[:5]:
-        names = [rows.ids[code] for code in skipped if skipped[code] == reason]
-        notes.warn(f"Left out {counted(len(names), 'item')}, {listed(names)}: {reason}.")
-
-    # All items lie end to end in one array, of which each takes a view.
+def build_items(
+    rows: Rows, columns: Columns, options: ReadOptions, notes: Notes
+) -> tuple[list[Item], dict[str, str], np.ndarray]:
+    """The usable items, why each other one is not, and each row's position in its item."""
+    firsts, starts, lengths, skipped = _spans(rows, notes)
+    own_lengths, final = lengths, None
+    if options.absent == "zero":
+        lengths, final = _to_the_last_time(rows, starts, lengths, notes)
+    limits.check_cells(sum(lengths.tolist()), columns.values.shape[1] + columns.known.shape[1])
     offsets = np.r_[0, np.cumsum(lengths)]
-    used = np.flatnonzero(lengths[rows.codes] > 0)
-    places = (offsets[rows.codes] + positions)[used]
-    values = values[used] if skipped else values
-    known = columns.known.iloc[rows.order[used]] if columns.known.shape[1] else None
-    values, known = _on_grid(values, known, places, int(offsets[-1]), placing, notes)
+    places = np.empty(len(rows.used), np.int32)
+    for part, codes, slots in rows.parts():
+        steps = slots - firsts[codes]
+        places[part] = np.where((steps >= 0) & (steps < own_lengths[codes]), offsets[codes] + steps, NOWHERE)
+    values, known, present = _on_grid(rows, columns, places, int(offsets[-1]), options, notes)
+    if absent := len(present) - int(np.count_nonzero(present)):
+        tell_of_absent(absent, values, options, notes)
 
-    first_rows = np.array([start + positions[start:end].argmin() for start, end in zip(starts, ends, strict=True)])
-    firsts = (from_wall if grid.follows_wall else from_instants)(placing.snapped[first_rows], grid.timezone)
-    indexes: dict[tuple[object, int], pd.Index] = {}
-    items = []
+    grid, items = rows.placing.grid, []
+    indexes: dict[tuple[int, int], pd.Index] = {}
     for code in np.flatnonzero(lengths).tolist():
-        key, span = (placing.snapped[first_rows[code]], int(lengths[code])), slice(offsets[code], offsets[code + 1])
+        key, span = (starts[code], int(lengths[code])), slice(offsets[code], offsets[code + 1])
         if key not in indexes:
             steps = np.arange(key[1])
-            indexes[key] = pd.RangeIndex(key[1]) if grid.freq is None else grid.shifted(firsts[code], steps)
+            first = rows.placing.stamps(starts[[code]])[0]
+            indexes[key] = pd.RangeIndex(key[1]) if grid.freq is None else grid.shifted(first, steps)
+        if final is not None:
+            values[span][: final[code]][~present[span][: final[code]]] = 0
+        elif absent and len(notes.warnings) < 10 and 2 * np.count_nonzero(present[span]) <= key[1] + 2:
+            _point_out_hole(np.flatnonzero(present[span]), indexes[key], rows.ids.names[code], notes)
         own = None if known is None else known.iloc[span].set_axis(indexes[key])
-        items.append(replace(_item(rows.ids[code], indexes[key], values[span], own), keys=rows.keys[code]))
-    return items, {str(rows.ids[code]): reason for code, reason in skipped.items()}, positions
+        items.append(_item(rows.ids, code, indexes[key], values[span], own))
+    for part, codes, _ in rows.parts():
+        places[part] = np.where(places[part] == NOWHERE, NOWHERE, places[part] - offsets[codes])
+    return items, skipped, places
 
 
-def _stretch(placing: Placing, rows: slice, length: int, name: str | None, notes: Notes) -> str | None:
+def _spans(rows: Rows, notes: Notes) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, str]]:
+    """Each item's first slot, the stamp there, and its length, which is 0 if it is left out; and why it is."""
+    count, names, far = len(rows.ids.names), rows.ids.names, 2**61
+    firsts, lasts, starts = np.full(count, far), np.full(count, -far), np.zeros(count, np.int64)
+    filled = np.zeros(count, bool)
+    for part, codes, slots in rows.parts():
+        used = rows.used[part]
+        np.minimum.at(firsts, codes, np.where(used, slots, far))
+        np.maximum.at(lasts, codes, np.where(used, slots, -far))
+        filled[codes[used & rows.filled[part]]] = True
+        leading = np.flatnonzero(used & (slots == firsts[codes]))
+        starts[codes[leading]] = rows.placing.snapped[rows.placing.entries_of(leading + part.start)]
+    lengths = lasts - firsts + 1
+    reasons = dict.fromkeys(np.flatnonzero(~filled).tolist(), "it has no values")
+    long = np.flatnonzero(filled & (lengths > limits.FREE_ROWS))
+    for code in long[lengths[long] > np.bincount(rows.ids.codes)[long]].tolist() if len(long) else ():
+        if reason := _stretch(rows.placing, np.flatnonzero((rows.ids.codes == code) & rows.used)):
+            reasons[code] = reason
+    if len(reasons) == count:
+        whose = "the table" if names[0] is None else f"any item, such as {quoted(names[0])}"
+        raise DataError(f"Cannot use {whose}: {reasons[0]}.")
+    lengths[list(reasons)] = 0
+    skipped = {str(names[code]): reasons[code] for code in sorted(reasons)}
+    for reason in list(dict.fromkeys(skipped.values()))[:5]:
+        alike = [name for name in skipped if skipped[name] == reason]
+        notes.warn(f"Left out {counted(len(alike), 'item')}, {listed(alike)}: {reason}.")
+    return firsts, starts, lengths, skipped
+
+
+def _stretch(placing: Placing, rows: np.ndarray) -> str | None:
     """Why an item's grid is too empty to build, if it is."""
-    steps, count = np.diff(placing.slots[rows]), rows.stop - rows.start
-    at = int(steps.argmax())
+    entries = np.sort(placing.entries_of(rows))
+    steps = np.diff(placing.slots[entries])
+    at, count, length = int(steps.argmax()), len(rows), int(steps.sum()) + 1
     stray = min(at + 1, count - at - 1) <= max(1, count / 100) and steps[at] > 0.9 * length
-    refused = length > limits.FREE_ROWS and (stray or length > limits.MAX_STRETCH * count)
-    if not refused and (steps[at] < 0.5 * length or length < 20):
+    if not stray and length <= limits.MAX_STRETCH * count:
         return None
-    edges = placing.snapped[rows][at : at + 2]
-    before, after = from_instants(edges, None if placing.grid.follows_wall else placing.grid.timezone)
-    gap = f"between {before} and {after}" if placing.grid.freq else f"for {steps[at]:,} steps"
-    if refused:
-        return (
-            f"{count:,} rows would stretch over {length:,} steps, with none {gap}; "
-            "remove the stray rows, or give a coarser --freq"
-        )
-    if len(notes.warnings) < 10:
+    return (
+        f"{count:,} rows would stretch over {length:,} steps, with none "
+        f"{_between(placing.stamps(placing.snapped[entries[at : at + 2]]), steps[at], placing.grid.freq)}; "
+        "remove the stray rows, or give a coarser --freq"
+    )
+
+
+def _between(edges: pd.Index, steps: int, dated: Any) -> str:
+    return f"between {edges[0]} and {edges[1]}" if dated else f"for {steps:,} steps"
+
+
+def _point_out_hole(positions: np.ndarray, stamps: pd.Index, name: str | None, notes: Notes) -> None:
+    steps = np.diff(positions)
+    if len(stamps) >= 20 and len(steps) and steps[at := int(steps.argmax())] >= 0.5 * len(stamps):
+        gap = _between(stamps[positions[at : at + 2]], steps[at], isinstance(stamps, pd.DatetimeIndex))
         whose = "the table" if name is None else f"item {quoted(name)}"
         notes.warn(f"There is no row {gap}, which is most of {whose}; check for a mistyped time.")
-    return None
+
+
+def _to_the_last_time(
+    rows: Rows, starts: np.ndarray, lengths: np.ndarray, notes: Notes
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's length if it runs to the table's last value, and how much of it does not lie ahead of that."""
+    placing, grid = rows.placing, rows.placing.grid
+    valued = np.zeros(len(placing.slots), bool)
+    for part, codes, _ in rows.parts():
+        valued[
+            placing.entries_of(part.start + np.flatnonzero((rows.used & rows.filled)[part] & (lengths[codes] > 0)))
+        ] = True
+    times = np.unique(placing.snapped[valued])
+    if grid.freq is None:
+        step = np.ptp(times) // max(1, np.ptp(placing.slots[valued]))
+        clock, firsts = times // max(1, step), starts // max(1, step)
+    else:
+        # Real time, since the wall clock skips and repeats hours.
+        clock, firsts = (
+            grid.clock(placing.stamps(at)) if grid.follows_wall else at // grid.step.size for at in (times, starts)
+        )
+    final = np.where(lengths > 0, clock[-1] - firsts + 1, 0)
+    limits.check_cells(int(clock[-1] - clock[0]), 1)
+    steps = np.arange(clock[-1] - clock[0] + 1)
+    stamps = grid.shifted(placing.stamps(times[:1])[0] if grid.freq else 0, steps)
+    _point_out_hole(clock - clock[0], stamps, None, notes)
+    return np.maximum(lengths, final), final
 
 
 def _on_grid(
-    values: np.ndarray, known: pd.DataFrame | None, places: np.ndarray, length: int, placing: Placing, notes: Notes
-) -> tuple[np.ndarray, pd.DataFrame | None]:
-    if not (np.diff(places) > 0).all():
-        shared = pd.Series(places).duplicated(keep=False).to_numpy()
-        groups = pd.DataFrame(values[shared]).groupby(places[shared])
-        lowest = groups.min()
-        differ = (groups.max() > lowest).to_numpy(bool)
-        merged = np.where(differ, groups.mean(), lowest)  # a mean of equal values need not be exact
-        if shared.any() and not placing.binned:
-            repeats, differing = int(shared.sum()) - len(merged), int(differ.any(axis=1).sum())
-            rule = f"the values differ at {counted(differing, 'time')}, where their mean is taken"
-            tell = notes.warn if differing else notes.say
-            tell(f"Merged {counted(repeats, 'row')} with a repeated time; {rule if differing else 'the values agree'}.")
+    rows: Rows, columns: Columns, places: np.ndarray, length: int, options: ReadOptions, notes: Notes
+) -> tuple[np.ndarray, pd.DataFrame | None, np.ndarray]:
+    """The values and the known columns on the grid, and which of its rows the table has."""
+    values, known = columns.values, columns.known if columns.known.shape[1] else None
+    used = rows.used & (places != NOWHERE)
+    if len(places) == length and used.all() and (places[1:] > places[:-1]).all():
+        return np.ascontiguousarray(values), known, used
+    present, grid = np.zeros(length, bool), np.full((length, values.shape[1]), np.nan)
+    for start in range(0, len(used), _PART):
+        own = start + np.flatnonzero(used[start : start + _PART])
+        present[places[own]], grid[places[own]] = True, values[own]
+    repeats = np.count_nonzero(present) < np.count_nonzero(used)
+    if repeats or known is not None:
+        own = np.flatnonzero(used)
+        if repeats:
+            own = own[np.argsort(rows.placing.entries_of(own), kind="stable")]
+            result = merged(values[own], places[own], rows.placing, options.aggregate, notes)
+            grid[result.index] = result
         if known is not None:
-            rules = {name: "mean" if column.dtype.kind == "f" else "last" for name, column in known.items()}
-            known = known.groupby(places).agg(rules)
-        values = np.concatenate([values[~shared], merged])
-        places = np.r_[places[~shared], lowest.index.to_numpy(np.int64)]
-    elif known is not None:
-        known = known.set_axis(places)
-    if placing.binned and placing.error.any():
-        closes = placing.grid.step.edge.endswith("E") or "W-" in str(placing.grid.freq)
-        notes.say(
-            f"Averaged {counted(len(placing.slots), 'row')} into {counted(len(places), 'bin')}, "
-            f"{placing.grid.describe()}, each stamped with its {'last day' if closes else 'start'}."
-        )
-    if absent := length - len(places):
-        tell = notes.warn if absent > length / 2 else notes.say
-        tell(f"Added {counted(absent, 'absent row')} as gaps, of {length:,} on the grid.")
-    if absent or not (np.diff(places) > 0).all():
-        spread = np.full((length, values.shape[1]), np.nan)
-        spread[places] = values
-        values = spread
-    return np.ascontiguousarray(values), None if known is None else known.reindex(pd.RangeIndex(length))
+            known = merged_known(known.iloc[own], places[own]) if repeats else known.iloc[own].set_axis(places[own])
+            known = known.reindex(pd.RangeIndex(length))
+    if not repeats and rows.placing.binned and rows.placing.error.any():
+        edge = "last day" if rows.placing.closes else "start"
+        notes.say(f"Put each row in a bin of its own, {rows.placing.grid.describe()}, stamped with its {edge}.")
+    return grid, known, present
 
 
-def _item(name: str | None, timestamps: pd.Index, values: np.ndarray, known: pd.DataFrame | None) -> Item:
-    if known is not None and values.shape[1]:
+def _item(ids: Ids, code: int, timestamps: pd.Index, values: np.ndarray, known: pd.DataFrame | None) -> Item:
+    name, keys = ids.names[code], ids.keys[code]
+    if known is not None and values.shape[1] and np.isnan(values[-1]).all():
         end = int(np.flatnonzero(~np.isnan(values).all(axis=1))[-1]) + 1
-        if end < len(values) and known.iloc[end:].notna().to_numpy().any():
-            return Item(name, timestamps[:end], values[:end], known.iloc[:end], known.iloc[end:])
-    return Item(name, timestamps, values, known)
+        if known.iloc[end:].notna().to_numpy().any():
+            return Item(name, timestamps[:end], values[:end], known.iloc[:end], known.iloc[end:], keys)
+    return Item(name, timestamps, values, known, keys=keys)

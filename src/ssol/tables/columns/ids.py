@@ -1,15 +1,24 @@
 """Telling the items of a long table apart."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from ssol.errors import DataError
-from ssol.messages import Notes, listed, printable
-from ssol.panel.items import joined_id
-from ssol.tables.cells.vocabulary import ID, suggests
-from ssol.tables.raw import as_text, distinct_text, spread, unmarked
+from ssol.messages import Notes, listed, printable, quoted
+from ssol.panel.items import ID_COLUMN, TIME_COLUMN, joined_id
+from ssol.tables.cells.numbers import read_numbers
+from ssol.tables.cells.vocabulary import ID, SOURCE, suggests
+from ssol.tables.formats.headers import EMPTY, WORDS, cell_kind
+from ssol.tables.options import ReadOptions
+from ssol.tables.raw import RawTable, as_text, distinct_text, spread, unmarked, words
+from ssol.tables.time.placing import is_uneven
+
+_ENOUGH_ROWS = 1_000_000
+_OR_NONE = "--id none makes one series of them"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,55 +48,142 @@ def read_ids(cells: pd.DataFrame, columns: list[str]) -> Ids:
     return Ids(columns, codes, [joined_id(own) for own in keys], keys)
 
 
+def named_ids(table: RawTable, options: ReadOptions, required: bool) -> tuple[list[str], list[str]]:
+    """The id columns that the user names, or that ssol wrote; and its `item_id`, where that only joins them."""
+    if options.id == ("none",) and "none" not in table.names:
+        return [], []
+    named = table.resolve(options.id, "--id", required)
+    if named or ID_COLUMN not in table.names:
+        return named, []
+    if table.names[0] == ID_COLUMN and TIME_COLUMN in table.names[3:]:
+        parts, some = table.names[1 : table.names.index(TIME_COLUMN)], table.cells.iloc[:: 1 + len(table.cells) // 1000]
+        if read_ids(some, parts).names == read_ids(some, [ID_COLUMN]).names:
+            return parts, [ID_COLUMN]
+    return [ID_COLUMN], []
+
+
+def split_ids(ids: Ids, columns: Sequence[str]) -> Ids:
+    """For a history that has only the joined `item_id` of a model's several id columns."""
+    if ids.columns != [ID_COLUMN] or len(columns) < 2:
+        return ids
+    parts = (re.findall(r"((?:[^\\/]|\\.)*)/", f"{name}/") for name in ids.names)
+    keys = [tuple(re.sub(r"\\(.)", r"\1", key) for key in own) for own in parts]
+    return replace(ids, columns=list(columns), keys=keys) if set(map(len, keys)) == {len(columns)} else ids
+
+
+def holds_text(column: pd.Series) -> bool:
+    if column.dtype.kind in "iufbmM":
+        return False
+    sample = column.iloc[np.linspace(0, len(column) - 1, min(len(column), 200)).astype(int)].dropna()
+    kinds = [cell_kind(str(cell)) for cell in sample.tolist()]
+    return kinds.count(WORDS) > 0.2 * (len(kinds) - kinds.count(EMPTY))
+
+
+def find_id(
+    cells: pd.DataFrame, free: list[str], wall: np.ndarray, given: list[str], options: ReadOptions, notes: Notes
+) -> list[str]:
+    """The id columns: those given, or else those that show the rows to be of several series.
+
+    Averaging the rows of different series would be a misreading, so where the choice is open this asks.
+    """
+    if options.id == ("none",) or not free or (given and options.aggregate):
+        return given
+    if len(wall) > _ENOUGH_ROWS:  # a stretch of time shows as much as the whole
+        low, high = np.quantile(wall[:: 1 + len(wall) // 99_991], [0.5, min(1, 0.5 + _ENOUGH_ROWS / len(wall))])
+        rows = np.flatnonzero((wall >= low) & (wall <= high))
+        cells, wall = cells[[*given, *free]].iloc[rows], wall[rows]
+    chosen = [] if (wall[1:] > wall[:-1]).all() else _explain_repeats(cells, free, wall, given, options, notes)
+    return given + chosen if given or chosen else _separate_logs(cells, free, wall, options, notes)
+
+
 def _repeats(times: np.ndarray, groups: np.ndarray) -> int:
     return len(times) - len(pd.unique(groups * (int(times.max()) + 1) + times))
 
 
-def find_id(cells: pd.DataFrame, free: list[str], wall: np.ndarray, given: list[str], notes: Notes) -> list[str]:
-    """The id columns: those given, or else the one that explains why times repeat.
-
-    Averaging the rows of different series would be a misreading, so where the choice is open this raises.
-    """
-    if (np.diff(wall) > 0).all():
-        return given
-    times = pd.factorize(wall)[0]
+def _explain_repeats(
+    cells: pd.DataFrame, free: list[str], wall: np.ndarray, given: list[str], options: ReadOptions, notes: Notes
+) -> list[str]:
+    times = pd.factorize(wall, sort=True)[0]
     base = read_ids(cells, given).codes.astype(np.int64) + 1
     repeats = _repeats(times, base)
     if repeats < 2:
-        return given
+        return []
     many = repeats >= 0.2 * len(times)
     crowd = int(np.bincount(times).max())
     keys, numeric = {}, set()
     for name in free:
         column = cells[name]
-        if column.iloc[:: max(1, len(column) // 1000)].astype("str").nunique() > 2 * crowd + 10:
+        if as_text(column.iloc[:: max(1, len(column) // 1000)]).nunique() > 2 * crowd + 10:
             continue
-        codes, distinct = pd.factorize(as_text(column), use_na_sentinel=False)
-        numbers = pd.to_numeric(pd.Series(distinct).dropna().str.replace(",", "."), errors="coerce")
-        if numbers.notna().all() and not suggests(name, ID):
+        codes, distinct = distinct_text(column)
+        count, numbers = len(distinct) + (codes.min() < 0), read_numbers(distinct)
+        if numbers.share == 1 and not numbers.is_truth and (not suggests(name, ID) or (numbers.values % 1 > 0).any()):
             numeric.add(name)
-        in_blocks = np.count_nonzero(np.diff(codes)) < len(distinct) and repeats >= 0.02 * len(times)
+        in_blocks = np.count_nonzero(np.diff(codes)) < count and repeats >= 0.02 * len(times)
         plausible = many or (name not in numeric and (in_blocks or suggests(name, ID)))
-        codelike = name not in numeric or ((numbers % 1 == 0).all() and len(distinct) <= 2 * crowd)
-        if 1 < len(distinct) <= min(len(times) / 2, 2 * crowd + 10) and plausible and codelike:
-            keys[name] = codes
+        codelike = name not in numeric or (not (numbers.values % 1 > 0).any() and count <= 2 * crowd)
+        if 1 < count <= min(len(times) / 2, 2 * crowd + 10) and plausible and codelike:
+            keys[name] = codes.astype(np.int64) + 1
 
     chosen: list[str] = []
     left = repeats
     while keys and left > 0.05 * repeats and len(chosen) < 4:
         joined = {name: pd.factorize(base * (int(codes.max()) + 1) + codes)[0] for name, codes in keys.items()}
         after = {name: _repeats(times, groups) for name, groups in joined.items()}
-        best = min(reversed(keys), key=lambda name: (name in numeric, after[name], not suggests(name, ID)))
+        best = min(keys, key=lambda name: (name in numeric, after[name], not suggests(name, ID), -free.index(name)))
         del keys[best]
-        if after[best] < 0.9 * left:
+        if after[best] < 0.9 * left or len(times) - after[best] > 1.5 * (len(times) - left):
             chosen.append(best)
             base, left = joined[best], after[best]
     if not chosen or left > 0.05 * repeats:
-        return given
+        return []
+    chosen.sort(key=free.index)
     flag = printable(",".join(given + chosen))
-    if given or len(chosen) > 1 or chosen[0] in numeric:
+    spans = pd.Series(times).groupby(base).agg(["min", "max"])
+    is_panel = len(times) > 0.7 * (spans["max"] - spans["min"] + 1).sum()  # a log has a row only now and then
+    if options.aggregate and not (is_panel and options.freq and numeric.isdisjoint(chosen)):
+        if is_panel:
+            notes.warn(
+                f"The rows of every {listed(chosen)} were merged; give --id {flag} to keep them apart, or --id none."
+            )
+        return []
+    if given or not numeric.isdisjoint(chosen) or (len(chosen) > 1 and not is_panel):
         if not many:
-            return given
-        raise DataError(f"Times repeat, and {listed(chosen)} would tell those rows apart; give --id {flag}.")
-    notes.warn(f"Times repeat for each value of {listed(chosen)}, so each is an item, as with --id {flag}.")
+            return []
+        raise DataError(
+            f"Times repeat, and {listed(chosen)} would tell those rows apart; give --id {flag}, "
+            "or --aggregate to merge them."
+        )
+    notes.warn(f"Times repeat for each value of {listed(chosen)}, so each is an item, as with --id {flag}; {_OR_NONE}.")
     return chosen
+
+
+def _separate_logs(
+    cells: pd.DataFrame, free: list[str], wall: np.ndarray, options: ReadOptions, notes: Notes
+) -> list[str]:
+    """The column that shows rows with times of their own, as sensors write them, to be of several series."""
+    uneven = is_uneven(np.diff(np.unique(wall[:5000])))
+    restarts = (wall[1:] < wall[:-1]).any() and (wall[1:] > wall[:-1]).any()
+    doubts = []
+    for name in free:
+        is_source = suggests(name, SOURCE) or words(name) == ["id"]
+        if not (is_source or uneven or restarts) or not (holds_text(cells[name]) or suggests(name, {"id"})):
+            continue
+        codes, distinct = distinct_text(cells[name])
+        if not 1 < len(distinct) <= len(wall) / 5 or (codes < 0).mean() > 0.1:
+            continue
+        spans = pd.Series(wall).groupby(codes).agg(["min", "max"])
+        if (spans["max"] - spans["min"]).sum() < 1.2 * np.ptp(wall):  # one after the other, as a replaced sensor is
+            continue
+        in_blocks = np.count_nonzero(np.diff(codes)) < 2 * len(distinct)
+        flag = f"--id {printable(name)}"
+        if (in_blocks or (is_source and uneven)) and options.aggregate != "sum":
+            notes.warn(
+                f"Each value of {quoted(name)} has times of its own, so each is an item, as with {flag}; {_OR_NONE}."
+            )
+            return [name]
+        if in_blocks or is_source or (uneven and options.aggregate != "sum"):
+            doubts.append(f"The rows of every {quoted(name)} were taken as one series; give {flag}, or --id none.")
+    for doubt in doubts[:1]:
+        notes.warn(doubt)
+    return []

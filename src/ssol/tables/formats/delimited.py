@@ -1,10 +1,12 @@
 """CSV and its relatives, split into cells that stay text."""
 
+import codecs
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -12,17 +14,23 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 from charset_normalizer import from_bytes
-from charset_normalizer.utils import identify_sig_or_bom
 
 from ssol.errors import DataError
 from ssol.limits import check_cells, check_channels
 from ssol.messages import Notes, counted, quoted
-from ssol.tables.formats.headers import DATE, EMPTY, NUMBER, TEXT, cell_kind, find_layout
+from ssol.panel.items import TEXT
+from ssol.tables.formats import arrow
+from ssol.tables.formats.headers import DATE, EMPTY, NUMBER, WORDS, cell_kind, find_layout
+from ssol.tables.formats.stacked import choose_table
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, Text, unique_names
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_LINE_OF_BYTES = re.compile(_LINE.pattern.encode())
+_QUOTED_LINE = re.compile(r'"((?:[^"]|"")*+)"[,;\t]*(\s*)')
+_BREAK = re.compile(rb'\n(?:[,;|\t "]*\r?\n|"?#)')
+_STACKED_BYTES = 1_000_000  # as far as other tables are looked for
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 400, 60_000
 _ENDLESS = "A cell runs on for over 100,000 characters; close its quote, or check the file."
 
@@ -43,34 +51,50 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
         raise DataError(_ENDLESS) from None
 
 
-def read_delimited(data: bytes, name: str, options: ReadOptions, notes: Notes) -> RawTable:
+def decode(data: bytes, name: str, options: ReadOptions, notes: Notes) -> tuple[bytes, str]:
+    """The text in UTF-8, and its own encoding."""
     # A table has too few words for guessing by language, so the sample is one byte: the first encoding that fits wins.
     encodings = [options.encoding] if options.encoding else _ENCODINGS
     decoded = from_bytes(data, steps=1, chunk_size=1, threshold=100, cp_isolation=encodings, preemptive_behaviour=False)
     match = decoded.best()
-    content = "" if match is None else str(match).removeprefix("\ufeff")
-    if match is None or content.count("\0", 0, 1000) > len(content[:1000]) / 20:
+    utf8 = b"" if match is None else data if match.encoding == "utf_8" else str(match).encode()
+    if match is None or utf8.count(0, 0, 1000) > len(utf8[:1000]) / 20:
         raise DataError(f"{name} is not text in a known encoding; give CSV, Parquet or xlsx, or name its --encoding.")
     if not options.encoding and not match.encoding.startswith("utf"):
         notes.say(f"The text is not UTF-8 and was read as {match.encoding}; if names look wrong, give --encoding.")
+    return utf8.removeprefix(codecs.BOM_UTF8), match.encoding
 
-    lines = _sample(content, options.header or 0)
+
+def read_delimited(text: Text, options: ReadOptions, notes: Notes) -> RawTable:
+    """`text` has yet to get its separator."""
+    utf8 = text.utf8
+    lines = _sample(utf8, options.header or 0)
+    if _is_quoted_by_line(lines):
+        notes.say("Whole lines were in quotes, which were taken off.")
+        utf8 = "".join(map(_unquoted, lines_of(utf8.decode()))).encode()
+        lines = _sample(utf8, options.header or 0)
     declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
     separator = options.separator or (declared[1] if declared and declared[1].isascii() else _find_separator(lines))
+    start, end = _table_lines(utf8, separator, options.header, notes)
+    if start or end:
+        lines = _sample(utf8, max(start, options.header or 0))[:end]
     head = list(records(lines, separator))
     check_channels(max((len(cells) for _, cells in head), default=0))
-    layout = find_layout([cells for _, cells in head], options.header, notes)
+    layout = find_layout([cells if line > start else [] for line, cells in head], options.header, notes)
     above = head[layout.first - 1][0] if layout.first else 0
-    as_read = content.isascii() and len(content) == len(data)
-    body = _body(data if as_read else content.encode(), len("".join(lines[:above]).encode()))
+    body = _body(utf8[: _size_of(utf8, end)] if end else utf8, _size_of(utf8, above))
     if separator == " " or f'{separator} "' in "".join(lines):  # Arrow knows no padding
         bare = io.StringIO()
         csv.writer(bare, delimiter=separator).writerows(r for _, r in records(lines_of(str(body, "utf-8")), separator))
         body = _body(bare.getvalue().encode(), 0)
     cells = _split(body or memoryview(b"\n"), separator, len(layout.labels), above, notes)
     cells.columns = unique_names(layout.labels)
-    text = Text(content, separator, match.encoding, identify_sig_or_bom(data[:8])[1], name.lower().endswith(".tsv"))
-    return RawTable(cells, layout.labels, text=text)
+    packed = [name for name, kind in cells.dtypes.items() if isinstance(kind, pd.CategoricalDtype)]
+    return RawTable(cells, layout.labels, text=replace(text, utf8=utf8, separator=separator), packed=packed)
+
+
+def _size_of(utf8: bytes, lines: int) -> int:
+    return sum(len(line[0]) for line in islice(_LINE_OF_BYTES.finditer(utf8), lines))
 
 
 def _body(utf8: bytes, start: int) -> memoryview:
@@ -79,14 +103,44 @@ def _body(utf8: bytes, start: int) -> memoryview:
     return memoryview(utf8)[start : len(utf8) - len(tail) + len(tail.rstrip(b"\r\n\x1a"))]
 
 
-def _sample(content: str, at_least: int) -> list[str]:
+def _sample(utf8: bytes, at_least: int) -> list[str]:
     lines, size = [], 0
-    for line in islice(lines_of(content), min(at_least, len(content)) + _SAMPLE_LINES):
-        lines.append(line)
-        size += len(line)
+    for line in islice(_LINE_OF_BYTES.finditer(utf8), min(at_least, len(utf8)) + _SAMPLE_LINES):
+        lines.append(line[0].decode())
+        size += len(line[0])
         if size > _SAMPLE_CHARACTERS and len(lines) >= at_least + 20:
             break
     return lines
+
+
+def _unquoted(line: str) -> str:
+    found = _QUOTED_LINE.fullmatch(line)
+    return found[1].replace('""', '"') + found[2] if found else line
+
+
+def _is_quoted_by_line(lines: list[str]) -> bool:
+    """Whether a spreadsheet took each line for one cell, and saved it so."""
+    inner = [bare for line in lines if (bare := _unquoted(line)) != line and cell_kind(bare) == WORDS]
+    if len(inner) < 3:
+        return False
+    bare_lines = list(map(_unquoted, lines))
+    separator = _find_separator(bare_lines)
+    widths = Counter(len(row) for _, row in records(bare_lines, separator) if _is_data(row))
+    width = max(widths, key=widths.__getitem__, default=0)
+    return width > 1 and sum(len(row) == width and _is_data(row) for _, row in records(inner, separator)) > 1
+
+
+def _table_lines(utf8: bytes, separator: str, header: int | None, notes: Notes) -> tuple[int, int | None]:
+    """The lines above the table, and those down to its end if another follows."""
+    top = utf8[:_STACKED_BYTES].rstrip()
+    breaks = [found.start() for found in _BREAK.finditer(top if b"\n" in top else top.replace(b"\r", b"\n"))]
+    if not breaks:
+        return 0, None
+    found = list(
+        records(_sample(top[: breaks[-1] + _SAMPLE_CHARACTERS].rpartition(b"\n")[0] or top, len(top)), separator)
+    )
+    start, end = choose_table([cells for _, cells in found], header, notes)
+    return found[start - 1][0] if start else 0, None if end is None else found[end - 1][0]
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -101,9 +155,9 @@ def _find_separator(lines: list[str]) -> str:
     if rival and " " in shares and shares[" "] < max(0.9, rival + 0.1):
         del shares[" "]
     best = max(shares, key=lambda mark: shares[mark], default=",")
-    named_once = lines and cell_kind(lines[0]) == TEXT and (best == " " or best not in lines[0])
+    named_once = lines and cell_kind(lines[0]) == WORDS and (best == " " or best not in lines[0])
     whole = [cell_kind(line) for line in lines[1:]]
-    if named_once and TEXT not in whole and all(line.count(",") < 2 and "  " not in line for line in lines):
+    if named_once and WORDS not in whole and all(line.count(",") < 2 and "  " not in line for line in lines):
         spaced = best == " " and len(lines[0].split()) == len(tail[-1].split())
         return best if spaced or best not in ", " else ";"  # one column, with decimal commas or spaced thousands
     return best
@@ -119,21 +173,37 @@ def _split(body: memoryview, separator: str, width: int, above: int, notes: Note
     parsing.newlines_in_values = any(ord('"') in block for block in blocks)
     parsing.invalid_row_handler = lambda row: odd.update({row.number - 1: row.text}) or "skip"
     reading = pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 22, width << 14), use_threads=False)
-    types = dict.fromkeys(names, pa.large_string())
+    packed = _repeating(body, separator, width) if count >= arrow.PACKED_ROWS else ()
+    types = {
+        name: pa.dictionary(pa.int32(), pa.string()) if int(name) in packed else pa.large_string() for name in names
+    }
     text = pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=False)
     try:
-        cells = pyarrow.csv.read_csv(pa.BufferReader(body), reading, parsing, text).to_pandas(use_threads=False)
+        cells = arrow.to_pandas(pyarrow.csv.read_csv(pa.BufferReader(body), reading, parsing, text))
     except pa.ArrowInvalid:
         raise DataError(_ENDLESS) from None
     rows = {at: next(records([text], separator))[1] for at, text in odd.items()}
     if rows:
         evened = [[cell or None for cell in (row + [""] * width)[:width]] for row in rows.values()]
         cells.index = pd.RangeIndex(len(cells) + len(rows)).difference(list(rows))
-        cells = pd.concat([cells, pd.DataFrame(evened, list(rows), names, "str")]).sort_index()
+        extra = pd.DataFrame(evened, list(rows), names, TEXT)
+        for name in (names[at] for at in packed):
+            cells[name] = cells[name].cat.set_categories(
+                cells[name].cat.categories.union(extra[name].dropna().unique())
+            )
+        cells = pd.concat([cells, extra.astype(cells.dtypes)]).sort_index()
     even = len(cells) == count
     cells.index = pd.RangeIndex(count) + above + 1 if even else _first_lines(body, cells, separator, above)
-    _check_widths({cells.index[at]: row for at, row in rows.items()}, width, notes)
+    _check_widths({cells.index[at]: row for at, row in rows.items()}, width, len(cells), notes)
     return cells.drop(cells.index[[at for at, row in rows.items() if not "".join(row).strip()]]) if rows else cells
+
+
+def _repeating(body: memoryview, separator: str, width: int) -> list[int]:
+    """The columns with few distinct texts, judged by how often lines from all over the file agree."""
+    places = np.unique(np.random.default_rng(0).integers(0, len(body), 3000)).tolist()
+    lines = [line for at in places for line in bytes(body[at : at + 200 * width]).splitlines()[1:2]]
+    rows = [row for line in lines if len(row := line.split(separator.encode())) >= width]
+    return [at for at in range(width) if len(rows) - len({row[at] for row in rows}) > 20]
 
 
 def _first_lines(body: memoryview, cells: pd.DataFrame, separator: str, above: int) -> np.ndarray:
@@ -154,7 +224,7 @@ def _is_data(row: list[str]) -> bool:
     return not {NUMBER, DATE}.isdisjoint(map(cell_kind, row))
 
 
-def _check_widths(rows: dict[int, list[str]], width: int, notes: Notes) -> None:
+def _check_widths(rows: dict[int, list[str]], width: int, count: int, notes: Notes) -> None:
     for line, row in rows.items():
         if "".join(row[width:]).strip() and _is_data(row):
             raise DataError(
@@ -162,7 +232,8 @@ def _check_widths(rows: dict[int, list[str]], width: int, notes: Notes) -> None:
                 f"{quoted(row[-1])}; put quotes round cells that hold the separator, or remove the line."
             )
     if short := [line for line, row in rows.items() if len(row) < width and _is_data(row)]:
-        notes.warn(
+        to_spare = len(rows) == count and len(set(map(len, rows.values()))) == 1  # only the header is longer
+        (notes.say if to_spare else notes.warn)(
             f"Found too few cells on {counted(len(short), 'line')}, first on line {short[0]:,}; "
             "the last columns count as empty there."
         )

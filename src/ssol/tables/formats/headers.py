@@ -2,18 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from ssol.errors import DataError
 from ssol.messages import Notes, counted, quoted
 from ssol.tables.cells.dates import looks_like_date
-from ssol.tables.cells.numbers import MISSING_WORDS, PLAIN_NUMBER, TRUTH, looks_numeric
+from ssol.tables.cells.labels import time_labels
+from ssol.tables.cells.numbers import MISSING_WORDS, PLAIN_NUMBER, TRUTH, looks_numeric, without_annotations
 from ssol.tables.cells.vocabulary import PERIOD, TIME, suggests
 
 Rows = Sequence[Sequence[str]]
-EMPTY, NUMBER, DATE, TEXT = " ", "n", "d", "t"
+EMPTY, NUMBER, DATE, WORDS = " ", "n", "d", "t"
 _UNIT = re.compile(
     r"[\[(].*[\])]|.*[°%µ²³€$].*|\w{1,4}/\w{1,4}|[kMGm]?(Wh?|V|A|Pa|bar)|hPa|deg ?[CF]?|mm|cm|km|kg|pp[mb]|"
     r"EUR|USD|UTC|TS|RN|pcs|units?|(?i:yyyy|dd|hh)\W.*"
@@ -27,7 +28,10 @@ def cell_kind(cell: str) -> str:
         return NUMBER
     if cell.lower() in MISSING_WORDS:
         return EMPTY
-    return DATE if looks_like_date(cell) else NUMBER if looks_numeric(cell) else TEXT
+    if looks_like_date(cell):
+        return DATE
+    bare = without_annotations(cell)
+    return NUMBER if looks_numeric(bare) else EMPTY if bare == ":" else WORDS
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,9 @@ def find_layout(rows: Rows, header: int | None, notes: Notes) -> Layout:
         labels = list(rows[header - 1]) if header else []
         return Layout(labels + [""] * (width - len(labels)), header)
 
+    if (times := _row_of_times(rows, kinds)) is not None:
+        _tell_of_skipped(rows, [at for at in range(times) if kinds[at].strip()], "above", notes.say)
+        return Layout([*rows[times], *[""] * (width - len(rows[times]))], times + 1)
     first = _first_data_row(rows, kinds, usual)
     above = [at for at in range(first) if any(cell.strip() for cell in rows[at])]
     if not above:
@@ -62,19 +69,38 @@ def find_layout(rows: Rows, header: int | None, notes: Notes) -> Layout:
         first = next((at for at in above if at > chosen and 2 * kinds[at].count(NUMBER) >= width), first)
         above = [at for at in above if at < first]
     labels = _labels(rows, chosen, [at for at in above if at >= chosen - 1], usual)
-    for side, others in (("above", above[: above.index(chosen)]), ("below", above[above.index(chosen) + 1 :])):
-        if others:
-            example = quoted(" ".join(cell.strip() for cell in rows[others[0]]).strip(), 40)
-            tell = notes.warn if side == "below" and NUMBER in kinds[others[0]] else notes.say
-            tell(f"Skipped {counted(len(others), 'row')} {side} the header, starting with {example}.")
+    below = above[above.index(chosen) + 1 :]
+    _tell_of_skipped(rows, above[: above.index(chosen)], "above", notes.say)
+    _tell_of_skipped(rows, below, "below", notes.warn if below and NUMBER in kinds[below[0]] else notes.say)
     return Layout(labels, first)
+
+
+def _tell_of_skipped(rows: Rows, skipped: list[int], side: str, tell: Callable[[str], None]) -> None:
+    if skipped:
+        example = quoted(" ".join(cell.strip() for cell in rows[skipped[0]]).strip(), 40)
+        tell(f"Skipped {counted(len(skipped), 'row')} {side} the header, starting with {example}.")
+
+
+def _row_of_times(rows: Rows, kinds: list[str]) -> int | None:
+    """The header, if it is dates or years and so looks like the first row of data."""
+    at = next((at for at, row in enumerate(kinds) if row.count(NUMBER) + row.count(DATE) > 2), None)
+    labels = None if at is None else time_labels(rows[at])
+    if at is None or labels is None or labels.kind not in ("date", "year"):
+        return None
+    over = next((row for row in reversed(rows[:at]) if "".join(row).strip()), ())
+    named = len({over[place].strip() for place in labels.places if place < len(over)} - {""}) == len(labels.places)
+    under = next((time_labels(row) for row in rows[at + 1 :] if "".join(row).strip()), None)
+    mostly = 2 * len(labels.places) > kinds[at].count(NUMBER) + kinds[at].count(DATE)
+    if len(labels.places) < 8 and (named or (under is not None and under.kind == labels.kind)):
+        return None
+    return at if mostly else None
 
 
 def _usual_kind(column: tuple[str, ...]) -> str:
     if set(column) == {EMPTY}:
         return EMPTY
-    kind = max((DATE, NUMBER, TEXT), key=column[len(column) // 3 :].count)
-    return TEXT if kind == NUMBER and column.count(TEXT) > max(5, len(column) / 5) else kind  # ids such as A1 and 007
+    kind = max((DATE, NUMBER, WORDS), key=column[len(column) // 3 :].count)
+    return WORDS if kind == NUMBER and column.count(WORDS) > max(5, len(column) / 5) else kind  # ids such as A1 and 007
 
 
 def _first_data_row(rows: Rows, kinds: list[str], usual: str) -> int:
@@ -89,7 +115,7 @@ def _first_data_row(rows: Rows, kinds: list[str], usual: str) -> int:
         cells = [cell.strip() for cell in rows[at] if cell.strip()]
         numbered = at == 0 and _counts_columns(cells)
         truthful = any(cell.lower() in TRUTH for cell in cells[:1]) and NUMBER not in kinds[at]  # a column 'No'
-        return not (numbered or truthful or set(numeric_cells(kinds[at])) & {TEXT, DATE})
+        return not (numbered or truthful or set(numeric_cells(kinds[at])) & {WORDS, DATE})
 
     fitting = [at for at in range(len(rows)) if fits(at)]
     full = (at for at in fitting if NUMBER in numeric_cells(kinds[at]) and 2 * len(kinds[at]) > len(usual))
@@ -104,10 +130,7 @@ def _first_data_row(rows: Rows, kinds: list[str], usual: str) -> int:
 
 
 def _counts_columns(cells: list[str]) -> bool:
-    """Whether a row is 0, 1, 2, as pandas names columns, or a run of years."""
-    years = [int(cell) for cell in cells if re.fullmatch(r"(19|20)\d\d", cell)]
-    if len(years) > max(2, len(cells) / 2):
-        return years == list(range(years[0], years[0] + len(years)))
+    """Whether a row is 0, 1, 2, as pandas names columns."""
     return cells == [str(number) for number in range(max(2, len(cells)))]
 
 
@@ -115,7 +138,7 @@ def _header_rank(row: Sequence[str], usual: str, next_to_data: bool) -> tuple[in
     cells, dated = [cell.strip() for cell in row if cell.strip()], max(0, usual.find(DATE))
     names_time = dated < len(row) and suggests(row[dated], TIME | PERIOD) and DATE not in map(cell_kind, cells)
     is_units = not names_time and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
-    is_data = not names_time and 2 * sum(cell_kind(cell) != TEXT for cell in cells) >= len(cells)
+    is_data = not names_time and 2 * sum(cell_kind(cell) != WORDS for cell in cells) >= len(cells)
     filled = len(usual.replace(EMPTY, ""))
     wide = 2 * len(cells) >= filled
     distinct = min(len(set(cells)) + (not row[0].strip()), filled)
@@ -140,7 +163,7 @@ def _labels(rows: Rows, chosen: int, neighbours: list[int], usual: str) -> list[
         group = ""
         for column, cell in enumerate(rows[at]):
             group = cell.strip() or group
-            if not labels[column].strip() and usual[column : column + 1].strip() and cell_kind(cell) == TEXT:
+            if not labels[column].strip() and usual[column : column + 1].strip() and cell_kind(cell) == WORDS:
                 labels[column] = cell
             elif at < chosen and labels[column].strip() and labels[column] in repeated:
                 labels[column] = f"{group} {labels[column]}"

@@ -6,18 +6,21 @@ import os
 import re
 import sys
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+from charset_normalizer.utils import identify_sig_or_bom
 
 from ssol import limits
 from ssol.errors import DataError
-from ssol.messages import Notes, printable, quoted
+from ssol.messages import Notes, printable
+from ssol.tables.formats import series
+from ssol.tables.formats.arrow import from_arrow, read_parquet
 from ssol.tables.options import ReadOptions
-from ssol.tables.raw import RawTable, unique_names
+from ssol.tables.raw import RawTable, Text, unique_names
 
 _UNREAD = {
     rb"\xd0\xcf\x11\xe0": "an old or encrypted workbook",
@@ -31,33 +34,45 @@ _UNREAD = {
 }
 
 
-def load(source: Any, options: ReadOptions, notes: Notes) -> RawTable:
+def load(source: Any, options: ReadOptions, freq: str | None, notes: Notes) -> RawTable:
+    """`freq` is the step of a file that gives only each series' start."""
     if isinstance(source, pd.DataFrame | pd.Series) or (isinstance(source, np.ndarray) and source.ndim in (1, 2)):
         unnamed = isinstance(source, pd.Series) and source.name is None
         return _from_frame(pd.DataFrame({"value": source} if unnamed else source))
+    if hasattr(type(source), "__arrow_c_stream__"):
+        return _from_frame(from_arrow(source))
     if isinstance(source, io.IOBase):
         name = "The open file"
     elif isinstance(source, str | os.PathLike):
         name = "Standard input" if source == "-" else printable(os.fspath(source))
     else:
-        raise DataError(f"Cannot read a {type(source).__name__} as a table; give a path or a pandas DataFrame.")
+        kind = type(source).__name__
+        raise DataError(f"Cannot read a {kind} as a table; give a path, or a table of pandas, polars or pyarrow.")
     data = _read_bytes(source, name)
     if data.startswith(b"\x1f\x8b"):
         data = _unzipped(data, name)
     if not data or data.isspace():
         raise DataError(f"{name} is empty; give a file with a row for each time and at least one numeric column.")
     for start, kind in _UNREAD.items():
-        if re.match(start, data[:1000]):
+        if re.match(start, data[:1000]) and not series.JSON_LINES.match(data[:1_000_000]):
             raise DataError(f"{name} is {kind}; save the table as CSV, Parquet or xlsx.")
     if data.startswith(b"PAR1") and b"\0" in data:
-        return _read_parquet(data, name)
+        frame, packed = read_parquet(data, name)
+        return replace(_from_frame(frame), packed=unique_names(packed))
     if data.startswith(b"PK\x03\x04"):
         from ssol.tables.formats.workbook import read_workbook
 
         return read_workbook(data, name, options, notes)
-    from ssol.tables.formats.delimited import read_delimited
+    from ssol.tables.formats.delimited import decode, read_delimited
 
-    return read_delimited(data, name, options, notes)
+    utf8, encoding = decode(data, name, options, notes)
+    if series.TSF.search(utf8[:20_000]):
+        return _from_frame(series.read_tsf(utf8.decode(), name, freq))
+    if series.JSON_LINES.match(utf8[:1_000_000]):
+        return _from_frame(series.read_json_lines(utf8.decode(), name, freq, notes))
+    text = Text(utf8, "", encoding, identify_sig_or_bom(data[:8])[1], name.lower().endswith(".tsv"))
+    del data
+    return read_delimited(text, options, notes)
 
 
 def _read_bytes(source: Any, name: str) -> bytes:
@@ -86,31 +101,19 @@ def _read_at_most(file: Any, limit: int) -> bytes:
 
 
 def _unzipped(data: bytes, name: str) -> bytes:
+    """What does not fit the free size is first only measured, so that a refusal takes little memory."""
     try:
         with gzip.open(io.BytesIO(data)) as file:
-            unpacked = _read_at_most(file, limits.unpacked_limit(len(data)))
+            unpacked = _read_at_most(file, limits.FREE_BYTES)
+            while file.read(1 << 22):
+                limits.check_unpacked(name, len(data), file.tell())
+            limits.check_unpacked(name, len(data), size := file.tell())
+            if size > len(unpacked):
+                file.rewind()
+                unpacked = _read_at_most(file, size)
     except (OSError, EOFError, zlib.error):
         raise DataError(f"{name} is a damaged or cut-off gzip file; fetch or pack it again.") from None
-    limits.check_unpacked(name, len(data), len(unpacked))
     return unpacked
-
-
-def _read_parquet(data: bytes, name: str) -> RawTable:
-    import pyarrow.parquet as pq
-
-    try:
-        file = pq.ParquetFile(pa.BufferReader(data))
-        about = file.metadata
-        limits.check_channels(about.num_columns)
-        limits.check_cells(about.num_rows, about.num_columns)
-        unpacked = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
-        limits.check_unpacked(name, len(data), unpacked)
-        frame = file.read().to_pandas()
-    except DataError:
-        raise
-    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
-        raise DataError(f"{name} is a damaged Parquet file ({quoted(error)}); write it again.") from None
-    return _from_frame(frame)
 
 
 def _from_frame(frame: pd.DataFrame) -> RawTable:

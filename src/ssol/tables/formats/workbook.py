@@ -8,28 +8,38 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from ssol.errors import DataError
 from ssol.limits import FREE_BYTES, check_channels, check_unpacked
 from ssol.messages import Notes, listed, quoted
+from ssol.panel.items import TEXT
 from ssol.tables.formats.headers import NUMBER, cell_kind, find_layout
+from ssol.tables.formats.stacked import choose_table
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, unique_names
 
 _SAMPLE_ROWS = 200
+_STACKED_CELLS = 20_000  # as far as other tables are looked for
 
 
 def read_workbook(data: bytes, name: str, options: ReadOptions, notes: Notes) -> RawTable:
     try:
         _check_size(data, name)
-        rows = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), options.sheet, notes)
+        sheet, rows = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), options.sheet, notes)
+        if any(type(cell) is datetime.time for row in rows[:_SAMPLE_ROWS] + rows[-_SAMPLE_ROWS:] for cell in row):
+            _restore_early_dates(rows, data, sheet)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError) as error:
         raise DataError(f"{name} is damaged or locked ({quoted(error)}); save the workbook again.") from None
     check_channels(len(rows[0]) if rows else 0)
-    layout = find_layout(_as_text(rows[: _SAMPLE_ROWS + (options.header or 0)]), options.header, notes)
-    body = rows[layout.first :]
+    start, end = choose_table(
+        _as_text(rows[: _STACKED_CELLS // max(1, len(rows[0]) if rows else 0)]), options.header, notes
+    )
+    head = _as_text(rows[:end][start : max(start, options.header or 0) + _SAMPLE_ROWS])
+    layout = find_layout([*[[]] * start, *head], options.header, notes)
+    body = rows[layout.first : end]
     columns = zip(*body, strict=True) if body else [()] * len(layout.labels)
     cells = pd.DataFrame(dict(zip(unique_names(layout.labels), map(_as_column, columns), strict=True)))
     return RawTable(cells.set_axis(pd.RangeIndex(layout.first + 1, layout.first + 1 + len(body))), layout.labels)
@@ -58,7 +68,7 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters.upper())))
 
 
-def _choose_sheet(book: CalamineWorkbook, wanted: str | None, notes: Notes) -> list[list[Any]]:
+def _choose_sheet(book: CalamineWorkbook, wanted: str | None, notes: Notes) -> tuple[str, list[list[Any]]]:
     """The sheet that the user names, or else the first with a table of numbers."""
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
@@ -66,7 +76,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None, notes: Notes) -> l
         chosen = {**{str(number): name for number, name in enumerate(names, 1)}, **{name: name for name in names}}
         if wanted not in chosen:
             raise DataError(f"There is no sheet {quoted(wanted)}; the workbook has {listed(names)}.")
-        return book.get_sheet_by_name(chosen[wanted]).to_python(skip_empty_area=False)
+        return chosen[wanted], book.get_sheet_by_name(chosen[wanted]).to_python(skip_empty_area=False)
     best: tuple[int, str, list[list[Any]]] = (-1, "", [])
     for sheet in sorted(sheets, key=lambda sheet: sheet.visible != SheetVisibleEnum.Visible):
         rows = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
@@ -76,7 +86,38 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None, notes: Notes) -> l
             break
     if len(names) > 1:
         notes.say(f"Read the sheet {quoted(best[1])} of {listed(names)}; --sheet picks another.")
-    return best[2]
+    return best[1], best[2]
+
+
+def _restore_early_dates(rows: list[list[Any]], data: bytes, sheet: str) -> None:
+    """The library takes a negative day number for a time of day. Without the styles, it gives the number."""
+    unstyled = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as archive, zipfile.ZipFile(unstyled, "w") as copy:
+        parts = {name: archive.read(name) for name in archive.namelist() if not name.endswith("styles.xml")}
+        if not any(b"v>-" in part for part in parts.values()):
+            return
+        for name, part in parts.items():
+            copy.writestr(name, part)
+    numbers = CalamineWorkbook.from_filelike(io.BytesIO(unstyled.getvalue())).get_sheet_by_name(sheet)
+    from_1904 = re.search(rb'date1904="(1|true)"', parts["xl/workbook.xml"])
+    for column, cells in enumerate(zip(*numbers.to_python(skip_empty_area=False), strict=True)):
+        dated = [at for at, row in enumerate(rows) if isinstance(row[column], datetime.time | datetime.date)]
+        days = np.array([cells[at] if isinstance(cells[at], int | float) else np.nan for at in dated])
+        if (days <= -1).any() and (np.abs(days) < 690_000).all():
+            stamps = _from_days(days, "1904-01-01") if from_1904 else _from_days_of_1900(days)
+            for at, stamp in zip(dated, stamps.to_pydatetime(), strict=True):
+                rows[at][column] = stamp
+
+
+def _from_days(days: np.ndarray, zero: str) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(np.datetime64(zero, "ms") + np.rint(days * 86_400_000).astype("m8[ms]"))
+
+
+def _from_days_of_1900(days: np.ndarray) -> pd.DatetimeIndex:
+    """Excel's day 60 is a 29 February that never was, so writers differ by a day on the two months before it."""
+    readings = [_from_days(days + late * ((days >= 1) & (days < 60)), "1899-12-30") for late in (1, 0)]
+    readings = readings[1:] if (days // 1 == 60).any() else readings
+    return min(readings, key=lambda stamps: (stamps.day.nunique(), len(np.unique(np.diff(stamps.asi8)))))
 
 
 def _as_text(rows: list[list[Any]]) -> list[list[str]]:
@@ -89,5 +130,5 @@ def _as_column(cells: Sequence[Any]) -> pd.Series:
     if kinds <= {int, float}:
         return column.astype("float64")
     if kinds <= {datetime.date, datetime.datetime}:
-        return pd.to_datetime(column).dt.round("ms")  # a workbook holds a time as a fraction of a day
-    return column.astype("str") if kinds == {str} else column
+        return pd.Series(np.array(column, "M8[us]")).dt.round("ms")  # a workbook holds a time as a fraction of a day
+    return column.astype(TEXT) if kinds == {str} else column

@@ -84,7 +84,7 @@ class TimeFinder:
         """18.30 and 10.03.04 are times of day only where the name says so."""
         if self.table.cells[name].dtype.kind == "m":
             return self.named or suggests(name, TIME)
-        if not self._mostly(name, dates.looks_like_clock):
+        if not self._mostly(name, lambda cell: dates.looks_like_clock(re.split("[-–]", cell)[0].strip())):
             return False
         if self._mostly(name, lambda cell: ":" in cell or cell[-1] in "mM"):
             return True
@@ -127,8 +127,7 @@ class TimeFinder:
             if is_typed(column)
             else read_written(name, column, self.options, notes, self.step, clock)
         )
-        wall = stamps.wall[stamps.wall != NO_TIME]
-        if clock is None or (wall % DAY).any():
+        if clock is None or ((wall := stamps.wall[stamps.wall != NO_TIME]) % DAY).any():
             return stamps
         # Daily rows may carry a time that is only a reading, such as that of sunrise.
         repeats = len(np.unique(wall)) < len(wall)

@@ -16,9 +16,10 @@ from pandas.tseries.api import guess_datetime_format
 from ssol.errors import DataError, SettingError
 from ssol.messages import Notes, quoted
 from ssol.panel.grid import DAY, LAST_STAMP, SECOND, wall_micros, zone_name
+from ssol.panel.items import TEXT
 from ssol.tables.cells import dates
 from ssol.tables.options import ReadOptions
-from ssol.tables.raw import as_text, distinct_text, spread
+from ssol.tables.raw import as_text, distinct_cells, distinct_text, spread
 
 NO_TIME = np.iinfo(np.int64).min
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -84,11 +85,17 @@ def read_written(
     name: str, column: pd.Series, options: ReadOptions, notes: Notes, step: float | None, clock: Stamps | None = None
 ) -> Stamps:
     """Dates with or without a time of day. `step` and `clock` help to tell day first from month first."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and clock is None and len(column.cat.categories):
+        codes, distinct = distinct_cells(column)
+        stamps = read_written(name, distinct, options, notes, step)
+        offsets = None if stamps.offsets is None else spread(stamps.offsets, codes, NO_TIME)
+        return replace(stamps, wall=spread(stamps.wall, codes, NO_TIME), offsets=offsets)
     text = as_text(column)
     if options.time_format:
         stamps = _read_formatted(name, text, options.time_format)
         if (stamps.wall != NO_TIME).any():
             return stamps
+    text = dates.without_ends(text)
     if (weeks := dates.weeks_spelled_out(name, text)) is not None:
         mark = text[text != weeks].dropna().iloc[0][4:-2]
         writers = {name: partial(_as_weeks, mark, column.dtype.kind in "iuf")}
@@ -106,7 +113,7 @@ def read_written(
 
 
 def _as_weeks(mark: str, as_number: bool, stamps: pd.DatetimeIndex) -> pd.Index:
-    return stamps.strftime(f"%G{mark}%V").astype(np.int64 if as_number else "str")
+    return stamps.strftime(f"%G{mark}%V").astype(np.int64 if as_number else TEXT)
 
 
 def _read_formatted(name: str, text: pd.Series, form: str) -> Stamps:
@@ -139,7 +146,7 @@ def _as_micros(cells: pa.Array, zone: str | None) -> np.ndarray:
 
 def _split(text: pd.Series) -> dict[str, pd.Series]:
     parts = pc.extract_regex(pa.array(text.str.replace("[\u00a0\u202f]", " ", regex=True)), dates.STAMP)
-    return {key: pd.Series(pc.struct_field(parts, key), dtype="str") for key in ("date", "clock", "zone")}
+    return {key: pd.Series(pc.struct_field(parts, key), dtype=TEXT) for key in ("date", "clock", "zone")}
 
 
 def _each(text: pd.Series, read: Callable[[str], int | None], empty: int = NO_TIME) -> np.ndarray:
@@ -157,7 +164,7 @@ def read_clocks(name: str, column: pd.Series) -> Stamps:
     if column.dtype.kind == "m":
         wall = column.to_numpy("m8[us]").view(np.int64)
         return Stamps(wall, {name: lambda stamps: pd.to_timedelta(wall_micros(stamps) % DAY, unit="us")})
-    text = as_text(column).str.replace("^1 day, 0:00:00$", "24:00", regex=True)
+    text = dates.without_ends(as_text(column)).str.replace("^1 day, 0:00:00$", "24:00", regex=True)
     examples = [cell for cell in text.dropna().unique()[:500] if dates.looks_like_clock(cell)] or ["00:00:00"]
     writer: Writer = partial(dates.write_like, examples, "dmy", clock_only=True)
     if column.dtype == object and hasattr(column.dropna().iloc[0], "hour"):
@@ -173,7 +180,7 @@ def _read_any(
     written = parts["date"].dropna().unique().tolist()
     shapes = [dates.shape(date) for date in written]
     if 2 * shapes.count("Mn") > len(shapes) > 1 and written[0][:3] == written[1][:3]:
-        raise DataError(f"Dates such as {quoted(written[0])} in column {quoted(name)} have no year; add it.")
+        raise DataError(f"Dates such as {quoted(written[0])} {_where(name)} have no year; add it.")
     doubtful = [date for date, shape in zip(written, shapes, strict=True) if shape in ("nnY", "nnn")]
     orders = [given or "dmy"] if given or not doubtful else list(_ORDER_NAMES)
     days = {order: _each(parts["date"], partial(dates.read_date, order=order)) for order in orders}
@@ -185,12 +192,16 @@ def _read_any(
     for date in doubtful:
         if dates.read_date(date, order) is None and any(dates.read_date(date, other) for other in ("dmy", "mdy")):
             raise DataError(
-                f"The date {quoted(date)} in column {quoted(name)} cannot be read {_ORDER_NAMES[order]}; "
+                f"The date {quoted(date)} {_where(name)} cannot be read {_ORDER_NAMES[order]}; "
                 "write all dates in one order, and give the right --date-order."
             )
     if not doubtful:
         return replace(own_clock, wall=left[order])
     return replace(own_clock, wall=left[order], form=_ORDER_NAMES[order], date_order=order)
+
+
+def _where(name: str) -> str:
+    return f"in column {quoted(name)}" if name else "in the header"
 
 
 def _choose_order(
@@ -213,9 +224,9 @@ def _choose_order(
     if len(even) != 1:
         flags = " or ".join(f"--date-order {order}" for order in walls)
         readings = " or ".join(_ORDER_NAMES[order] for order in walls)
-        raise DataError(f"Dates such as {quoted(example)} in column {quoted(name)} could be {readings}; give {flags}.")
+        raise DataError(f"Dates such as {quoted(example)} {_where(name)} could be {readings}; give {flags}.")
     notes.warn(
-        f"Dates such as {quoted(example)} in column {quoted(name)} were read {_ORDER_NAMES[even[0]]}, "
+        f"Dates such as {quoted(example)} {_where(name)} were read {_ORDER_NAMES[even[0]]}, "
         "which alone makes the rows run evenly; --date-order overrules that."
     )
     return even[0]
@@ -235,7 +246,10 @@ def read_counted(name: str, values: np.ndarray, serials: bool) -> Stamps | None:
             return Stamps(wall_micros(pd.DatetimeIndex(parsed)), {name: writer})
     for unit, size in _EPOCH_UNITS.items():
         if 2e8 * SECOND <= middle * size < 5e9 * SECOND:
-            wall = micros(values, size)
+            with np.errstate(all="ignore"):  # an export may change from seconds to milliseconds midway
+                other_unit = 1000.0 ** np.rint(np.log10(values / middle) / 3)
+            plausible = np.abs(values * size / other_unit / (middle * size) - 1) < 0.5
+            wall = micros(np.where(plausible, values / other_unit, values), size)
             writers = {name: partial(_as_epoch, size)}
             return Stamps(wall, dict(writers), form=f"{unit} since 1970, in UTC", is_epoch=True)
     if serials and 10_000 <= seen.min() <= seen.max() < 80_000:

@@ -1,6 +1,7 @@
 """Finding the step of a table's times, and each row's place on that grid."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from pandas.tseries.frequencies import to_offset
 
 from ssol.errors import DataError
 from ssol.messages import Notes, counted
-from ssol.panel.grid import DAY, HOUR, MINUTE, SECOND, WEEK, Grid, from_instants, wall_micros
+from ssol.panel.grid import DAY, HOUR, MINUTE, SECOND, WEEK, Grid, from_instants, from_wall, wall_micros
 
 JITTER = 0.2  # of a step: how far a stamp may lie from its place
 STRAYS = 0.02  # the share of rows that may lie further, or share a place
@@ -23,13 +24,29 @@ _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
 
 @dataclass(frozen=True, eq=False)
 class Placing:
-    """Rows on a grid. A row's stamp is `snapped`: a wall time if the grid follows the wall, else an instant."""
+    """Times on a grid, an entry each. `snapped` is a wall time if the grid follows the wall, else an instant."""
 
     grid: Grid
     slots: np.ndarray  # steps from an origin of the item's own
     snapped: np.ndarray
-    error: np.ndarray  # how far each row was moved, in microseconds
+    error: np.ndarray  # how far each time was moved, in microseconds
     binned: bool = False
+    dropped: np.ndarray | None = None
+    entries: np.ndarray | None = None  # each row's, unless they are the rows; an item's ascend with time
+
+    def entries_of(self, rows: Any) -> Any:
+        return rows if self.entries is None else self.entries[rows]
+
+    def slots_of(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self.slots[self.entries_of(rows)]
+
+    def stamps(self, snapped: np.ndarray) -> pd.DatetimeIndex:
+        return (from_wall if self.grid.follows_wall else from_instants)(snapped, self.grid.timezone)
+
+    @property
+    def closes(self) -> bool:
+        """Whether a bin is stamped with its last day."""
+        return self.grid.step.edge.endswith("E") or "W-" in str(self.grid.freq)
 
 
 class Spacing:
@@ -81,7 +98,7 @@ class Spacing:
         apart = str(pd.Timedelta(microseconds=typical)).removeprefix("0 days ").removesuffix(" 00:00:00")
         raise DataError(
             f"The times are unevenly spaced, typically {apart} apart; choose a step to "
-            f"average them onto, such as --freq {'MS' if typical > 2 * WEEK else _alias(int(step))}."
+            f"put them onto, such as --freq {'MS' if typical > 2 * WEEK else _alias(int(step))}, and an --aggregate."
         )
 
     def _onto_expected(self, grid: Grid, any_coarser: bool) -> Placing:
@@ -214,6 +231,11 @@ class Spacing:
         snapped = grid.walls(slots * step.size + label)
         grid = replace(grid, wall_clock=step.kind == "time")
         return Placing(grid, slots, snapped, self.wall - snapped, binned=True)
+
+
+def is_uneven(gaps: np.ndarray) -> bool:
+    """Whether most gaps between times differ from the usual one by more than months do."""
+    return len(gaps) > 0 and bool((np.abs(gaps / np.median(gaps) - 1) > 0.12).mean() > 0.5)
 
 
 def same_step(first: Grid, second: Grid) -> bool:

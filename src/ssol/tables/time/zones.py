@@ -20,16 +20,19 @@ _ZONES = (
 
 
 def to_instants(
-    stamps: Stamps, items: np.ndarray, zone: str | None, may_guess: bool, notes: Notes
+    stamps: Stamps, items: np.ndarray, empty: np.ndarray, zone: str | None, may_guess: bool, notes: Notes
 ) -> tuple[np.ndarray, str | None]:
-    """Each row's time in UTC, and the table's zone. Times with no zone stay as they are, unless `zone` is given."""
+    """Each row's time in UTC, and the table's zone. Times with no zone stay as they are, unless `zone` is given.
+
+    Some exports keep an `empty` row for the hour that the clocks skip.
+    """
     wall, offsets = stamps.wall, stamps.offsets
     if stamps.is_epoch or stamps.is_number:
         return wall, None if stamps.is_number else zone
     if offsets is None:
         if zone is None and may_guess:
-            zone = _zone_of_repeats(wall, items, notes)
-        return (wall, None) if zone is None else (_localise(wall, items, zone, notes), zone)
+            zone = _zone_of_repeats(wall, items, empty, notes)
+        return (wall, None) if zone is None else (_localise(wall, items, empty, zone, notes), zone)
     local = offsets == NO_TIME
     instants = wall - np.where(local, 0, offsets)
     if local.any():
@@ -38,7 +41,7 @@ def to_instants(
                 f"Some times in {listed(stamps.writers)} have an offset and others none; "
                 "give the zone of the others with --timezone."
             )
-        instants[local] = _localise(wall[local], items[local], zone, notes)
+        instants[local] = _localise(wall[local], items[local], empty[local], zone, notes)
     return instants, zone or stamps.zone or _zone_of_offsets(instants, offsets, notes)
 
 
@@ -61,9 +64,13 @@ def _both_readings(wall: np.ndarray, zone: str) -> tuple[np.ndarray, np.ndarray]
     return np.minimum(one, other), np.maximum(one, other)
 
 
-def _zone_of_repeats(wall: np.ndarray, items: np.ndarray, notes: Notes) -> str | None:
+def _zone_of_repeats(wall: np.ndarray, items: np.ndarray, empty: np.ndarray, notes: Notes) -> str | None:
     """The zone whose clock changes explain the repeated times, if there is one."""
-    if (np.diff(wall) > 0).all() or not (wall % DAY).any():
+    if (wall[1:] > wall[:-1]).all():
+        return None
+    rows = np.flatnonzero(items % (1 + len(wall) // 1_000_000) == 0)  # of many items, some are enough
+    wall, items, empty = wall[rows], items[rows], empty[rows]
+    if not (wall % DAY).any():
         return None
     repeated = wall[pd.DataFrame({"item": items, "wall": wall}).duplicated().to_numpy()]
     if not len(repeated) or len(repeated) > max(4, len(wall) / 10):
@@ -73,7 +80,7 @@ def _zone_of_repeats(wall: np.ndarray, items: np.ndarray, notes: Notes) -> str |
         explained = (early != late).sum()
         if explained:
             early, late = _both_readings(wall, zone)
-            if (early != NO_TIME).all() and 3 * explained >= (early != late).sum():
+            if ((early != NO_TIME) | empty).all() and 3 * explained >= (early != late).sum():
                 notes.warn(
                     f"An hour comes twice, as it does when the clocks go back in {zone}, so the times were read as "
                     "local times there; --timezone names another zone."
@@ -82,7 +89,7 @@ def _zone_of_repeats(wall: np.ndarray, items: np.ndarray, notes: Notes) -> str |
     return None
 
 
-def _localise(wall: np.ndarray, items: np.ndarray, zone: str, notes: Notes) -> np.ndarray:
+def _localise(wall: np.ndarray, items: np.ndarray, empty: np.ndarray, zone: str, notes: Notes) -> np.ndarray:
     instants, late = _both_readings(wall, zone)
     nights = defaultdict(list)
     for row in np.flatnonzero(instants != late):
@@ -101,6 +108,7 @@ def _localise(wall: np.ndarray, items: np.ndarray, zone: str, notes: Notes) -> n
     if skipped.any():
         moved = from_instants(wall[skipped] + HOUR, None)
         instants[skipped] = moved.tz_localize(zone, np.ones(len(moved), bool), "shift_forward").asi8
+    if (skipped := skipped & ~empty).any():
         notes.warn(
             f"Moved {counted(skipped.sum(), 'time')} that the clocks skip in {zone} an hour on, first "
             f"{from_instants(wall[skipped], None)[0]}; for a clock that never changes, give --timezone as an offset."

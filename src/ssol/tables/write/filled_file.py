@@ -12,15 +12,18 @@ import pandas as pd
 from ssol.files import PathLike, atomic_path, check_output
 from ssol.panel.items import Panel
 from ssol.tables.formats.delimited import lines_of, records
+from ssol.tables.formats.headers import WORDS, cell_kind
 from ssol.tables.raw import Text
 from ssol.tables.write.files import TABLE_SUFFIXES, open_binary, write_table
 from ssol.tables.write.filled_frame import Changes, Filled, flat_frame, plan_changes
+
+_QUANTITY = re.compile(r"[+-][\d.,]+ ?[^\W\d]*[°/µ²³\w]*")  # -5.6 °C
 
 
 def write_filled(panel: Panel, filled: Filled, path: PathLike | None) -> None:
     """Write what `filled_frame` gives. A text file keeps its dialect, unless the suffix asks for or drops tabs."""
     origin = panel.origin
-    text = origin.table.text if origin else None
+    text = origin.table.text if origin and not origin.summed else None
     name = "" if path is None else Path(path).name.lower()
     if origin is None or text is None or path is None or not _keeps_dialect(text, name):
         write_table(flat_frame(panel, filled), path)
@@ -59,6 +62,10 @@ def _rewritten(text: Text, changes: Changes) -> Iterator[str]:
     labels = {table.names.index(name): cells for name, cells in changes.labels.items()}
     newline = found[0] if (found := re.search(r"\r\n|\r|\n", text.content)) else "\n"
 
+    armed = re.compile(
+        rf'(?:^|[{re.escape(text.separator)}\r\n])[\s"]*(?:[=@]|[+-](?![\d.]*(?:{re.escape(text.separator)}|\s*$)))'
+    )
+
     def put(cells: list[str], values: np.ndarray, style: list[str]) -> None:
         for column, value, mark in zip(columns, values.tolist(), marks, strict=True):
             if value == value:
@@ -85,7 +92,20 @@ def _rewritten(text: Text, changes: Changes) -> Iterator[str]:
                 added.append(text.separator.join(cells))
             ended = line.endswith(("\r", "\n"))
             line += newline * (not ended) + newline.join(added) + newline * ended
-        yield line
+        yield _disarmed(line, text.separator) if armed.search(line) else line
+
+
+def _disarmed(lines: str, separator: str) -> str:
+    """With an apostrophe before each text that a spreadsheet would run."""
+    mark = re.escape(separator)
+
+    def disarm(found: re.Match[str]) -> str:
+        opening, cell = found[1] or "", found[2] or found[3]
+        content = cell.removesuffix('"' * bool(opening)).strip()
+        is_text = content.startswith(("=", "+", "-", "@")) and cell_kind(content) == WORDS
+        return f"{opening}'{cell}" if is_text and not _QUANTITY.fullmatch(content) else found[0]
+
+    return re.sub(rf'( *")((?:[^"]|"")*")|([^{mark}\r\n]+)', disarm, lines)
 
 
 def _numbered_records(text: Text, first: int) -> Iterator[tuple[int, str]]:

@@ -1,5 +1,6 @@
 """Giving a table back in its own shape, with its gaps filled."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ssol.errors import DataError
+from ssol.messages import counted
 from ssol.panel.grid import SECOND, from_instants, offset_name
-from ssol.panel.items import Item, Panel
+from ssol.panel.items import TEXT, Item, Panel
 from ssol.tables.origin import Origin
 from ssol.tables.raw import as_text
 
@@ -36,6 +38,8 @@ def _complete(item: Item, filled: Filled) -> np.ndarray:
 
 def plan_changes(panel: Panel, origin: Origin, filled: Filled) -> Changes:
     items = {item.id: item for item in panel.items}
+    if origin.positions.ndim == 2:
+        return _changes_across(items, origin, filled)
     channels = pd.Index(panel.channels).get_indexer(list(origin.channels))
     cells = np.full(origin.values.shape, np.nan)
     stamps, before, siblings, values = [], [], [], []
@@ -74,6 +78,21 @@ def plan_changes(panel: Panel, origin: Origin, filled: Filled) -> Changes:
     return Changes(origin, cells, places[order], labels, np.concatenate(values)[order])
 
 
+def _changes_across(items: dict[str | None, Item], origin: Origin, filled: Filled) -> Changes:
+    cells, homeless = np.full(origin.values.shape, np.nan), 0
+    for code, own in pd.Series(origin.codes).groupby(origin.codes).indices.items():
+        if (item := items.get(origin.ids[code])) is not None:
+            complete = np.r_[_complete(item, filled)[:, 0], np.nan]
+            positions = origin.positions[own].clip(max=len(item.values))
+            cells[own] = np.where(np.isnan(origin.values[own]), complete[positions], np.nan)
+            complete[positions] = np.nan
+            homeless += int((np.isnan(item.values[:, 0]) & ~np.isnan(complete[:-1])).sum())
+    if homeless:
+        message = "The table has no cell for %s; --filled-cells lists all that were filled."
+        logging.getLogger("ssol").warning(message, counted(homeless, "filled value"))
+    return Changes(origin, cells, np.zeros(0, np.int64), {}, cells[:0])
+
+
 def _stamps_at(item: Item, origin: Origin, own: np.ndarray, positions: np.ndarray) -> pd.DatetimeIndex:
     stamps = origin.stamps
     assert stamps is not None  # rows with no time leave no position absent
@@ -93,7 +112,7 @@ def filled_frame(panel: Panel, filled: Filled) -> pd.DataFrame:
     Each array is [time, channel] on its item's grid; NaN leaves a gap empty.
     """
     origin, frame = panel.origin, flat_frame(panel, filled)
-    if origin is None or not origin.table.from_frame:
+    if origin is None or origin.summed or not origin.table.from_frame:
         return frame
     table, levels = origin.table, len(origin.table.index_names)
     if levels:
@@ -107,7 +126,7 @@ def filled_frame(panel: Panel, filled: Filled) -> pd.DataFrame:
 def flat_frame(panel: Panel, filled: Filled) -> pd.DataFrame:
     """As `filled_frame`, with a DataFrame's index among the columns."""
     origin = panel.origin
-    if origin is None:
+    if origin is None or origin.summed:
         items = tuple(replace(item, values=_complete(item, filled)) for item in panel.items)
         return replace(panel, items=items, targets=panel.channels).to_frame()
     table, changes = origin.table, plan_changes(panel, origin, filled)
@@ -122,7 +141,7 @@ def flat_frame(panel: Panel, filled: Filled) -> pd.DataFrame:
     channels = {column: at for at, column in enumerate(origin.channels.values())}
     columns = []
     for name, column in table.cells.items():
-        column = column.reset_index(drop=True)
+        column = (column.astype(TEXT) if name in table.packed else column).reset_index(drop=True)
         if name in channels:
             column = _channel(column, changes, channels[name])
         else:

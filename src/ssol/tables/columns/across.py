@@ -1,0 +1,237 @@
+"""Reading a table whose time runs across the columns, wholly or in part, as if it ran down the rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssol.errors import DataError
+from ssol.messages import Notes, counted, listed, printable, quoted
+from ssol.panel.grid import DAY, SECOND
+from ssol.panel.items import TEXT, Expected
+from ssol.tables.cells.labels import TimeLabels, time_labels
+from ssol.tables.cells.numbers import read_numbers
+from ssol.tables.cells.vocabulary import ID, STEP_WORDS, part_named, suggests
+from ssol.tables.columns.channels import Columns, read_cells
+from ssol.tables.columns.data_rows import TOTAL, rows_with_id, rows_with_time
+from ssol.tables.columns.ids import Ids, find_id, holds_text, named_ids, read_ids
+from ssol.tables.columns.readings import Readings
+from ssol.tables.options import ReadOptions
+from ssol.tables.raw import RawTable, as_text, distinct_text, spread
+from ssol.tables.time.finding import TimeFinder
+from ssol.tables.time.parsing import NO_TIME, Stamps, read_counted, read_written
+from ssol.tables.time.parts import within
+from ssol.tables.time.placing import is_uneven
+
+VALUE = "value"
+# Each column's time; or where a part of the time runs down the rows, each cell's as [row, column], and that part.
+_Times = tuple[Stamps, Stamps | None]
+_USUAL_COUNTS = (4, 12, 24, 31, 48, 52, 53, 96, 144, 288)  # quarters, months, hours and so on
+
+
+def read_across(table: RawTable, options: ReadOptions, expect: Expected | None, notes: Notes) -> Readings | None:
+    """None if the columns are channels, as they usually are."""
+    labels = _labels(table, options, expect)
+    found = labels and _times(table, labels, options, notes)
+    if not labels or not found:
+        if options.time_runs == "across" and expect is None:
+            raise DataError(
+                f"The columns {listed(table.names, 6)} are no dates, nor the parts of a time that runs down the rows; "
+                "name them so, or leave out --time-runs."
+            )
+        return None
+    names, (stamps, by_row) = [table.names[at] for at in labels.places], found
+    timed = {*names, *(by_row.writers if by_row else ())}
+    others = [name for name in table.names if name not in timed]
+    notes.say(
+        f"Time runs across the columns {quoted(names[0])} to {quoted(names[-1])}; --time-runs down makes them channels."
+    )
+    rows = np.arange(len(table.cells)) if by_row is None else rows_with_time(table, by_row, notes)
+    values, decimals = read_cells(table, table.take(rows), names, options, notes)
+    given, _ = named_ids(table, options, required=expect is None)
+    if by_row is None:
+        kept, ids = _series_in_rows(table, values, names, others, given, options, notes)
+    else:
+        given = find_id(table.take(rows), others, by_row.wall[rows], given, options, notes)
+        kept, ids = rows_with_id(table, rows, read_ids(table.take(rows), given), notes)
+        stamps = replace(stamps, wall=stamps.wall[kept].ravel())
+    values = values if len(kept) == len(rows) else values[np.searchsorted(rows, kept)]
+    if rest := [name for name in others if name not in ids.columns and table.cells[name].notna().any()]:
+        notes.say(f"Left out as no time: {listed(rest)}.")
+
+    impossible = None
+    if by_row is not None and (stamps.wall == NO_TIME).any():
+        impossible = stamps.wall == NO_TIME
+        if lost := int(np.count_nonzero(np.nan_to_num(values.ravel()[impossible]))):
+            notes.warn(f"Left out {counted(lost, 'value')} for a time that does not exist, such as 30 February.")
+        values = np.where(impossible.reshape(values.shape), np.nan, values)
+        stamps = replace(stamps, wall=stamps.wall[np.maximum.accumulate(np.arange(len(impossible)) * ~impossible)])
+    codes = ids.codes.astype(np.min_scalar_type(-len(ids.names))).repeat(len(names))
+    columns = Columns([VALUE], values.reshape(-1, 1), pd.DataFrame(), [], decimals, names)
+    return Readings(kept, replace(ids, codes=codes), stamps, columns, [], tuple(names), impossible)
+
+
+def _labels(table: RawTable, options: ReadOptions, expect: Expected | None) -> TimeLabels | None:
+    """The columns that are named for times, unless the user or a model has asked for some column as it stands."""
+    wanted = [*options.columns, *options.known, *(expect.channels if expect else ())]
+    if options.time_runs == "down" or options.time == ("none",) or options.known or any(map(table.find, wanted)):
+        return None
+    if len({*wanted}) > 1 or (wanted and expect is None and wanted != [VALUE]):
+        return None
+    labels = time_labels(["" if table.is_unnamed(name) else name for name in table.names])
+    if labels is None or options.time_runs == "across":
+        return labels
+    if (
+        labels.kind == "number"
+        and labels.word not in STEP_WORDS
+        and (labels.word or len(labels.places) not in _USUAL_COUNTS)
+    ):
+        return None
+    rest = table.cells.iloc[:200].drop(columns=[table.names[at] for at in labels.places])
+    numeric = sum(not holds_text(cells) and cells.notna().any() for _, cells in rest.items())
+    middle = table.cells.iloc[:200, labels.places[len(labels.places) // 2]]
+    return labels if len(labels.places) > numeric and not holds_text(middle) else None
+
+
+def _times(table: RawTable, labels: TimeLabels, options: ReadOptions, notes: Notes) -> _Times | None:
+    places, said = set(labels.places), Notes()
+    others = table.resolve(options.time, "--time", required=False)
+    others = others or [name for at, name in enumerate(table.names) if at not in places]
+    read = _whole_across if labels.kind in ("date", "year") else _parts_across
+    times, sure = read(table, labels, others, options, said)
+    if times is not None and (sure or options.time_runs == "across"):
+        notes.extend(said)
+        return times
+    if times is not None:
+        notes.warn(
+            f"The columns {quoted(table.names[min(places)])} to {quoted(table.names[max(places)])} were read as "
+            "channels; give --time-runs across if they are times, or else --time-runs down."
+        )
+    return None
+
+
+def _whole_across(
+    table: RawTable, labels: TimeLabels, others: list[str], options: ReadOptions, notes: Notes
+) -> tuple[_Times | None, bool]:
+    """Dates or years across; and whether they cannot as well be channels, as vintages or model years are."""
+    whole = _whole_times(labels, options, notes)
+    if whole is None:
+        return None, False
+    for name in others[:4]:  # the months or hours may run down the rows
+        codes, texts = distinct_text(table.cells[name])
+        part = time_labels(texts.tolist()) if len(texts) < 1500 else None
+        is_part = part is not None and (part.kind != "number" or part.word in STEP_WORDS or part_named(name))
+        if part is not None and is_part and (walls := within(whole.wall, part, notes)) is not None:
+            at = spread(pd.Index(part.places).get_indexer(np.arange(len(texts))), codes, -1)
+            return (Stamps(walls.T[at]), Stamps(np.where(at < 0, NO_TIME, at * DAY), {name: list})), True
+    try:
+        down = _time_down(table, others, options, Notes())
+    except DataError:
+        down = None
+    named = any(holds_text(table.cells[name]) for name in others if down is None or name not in down.writers)
+    gaps = np.diff(np.unique(down.wall[down.wall != NO_TIME])) if down else np.zeros(0)
+    runs_down = len(gaps) > 0 and (not named or (len(gaps) > 4 and not is_uneven(gaps)))
+    if labels.kind == "year" and labels.word and (runs_down or not named) and options.time_runs is None:
+        return None, False  # such as the sensors S2001, S2002, S2003
+    return (whole, None), not runs_down
+
+
+def _parts_across(
+    table: RawTable, labels: TimeLabels, others: list[str], options: ReadOptions, notes: Notes
+) -> tuple[_Times | None, bool]:
+    """Months, hours or the like across; and whether their names say so, as bare numbers do not."""
+    down = _time_down(table, others, options, notes)
+    down = down if down is not None and not down.is_number else _years_down(table, others)
+    if down is not None:
+        walls = within(down.wall, labels, notes)
+        return None if walls is None else (Stamps(walls), down), labels.kind != "number" or bool(labels.word)
+    named = len(labels.places) >= 8 and any(holds_text(table.cells[name]) for name in others)
+    if labels.kind != "number" or not (named or options.time_runs):
+        return None, False
+    numbers = Stamps(np.array(labels.values) * SECOND, is_number=True)
+    return (numbers, None), labels.word in STEP_WORDS - {"h", "m", "q"}
+
+
+def _whole_times(labels: TimeLabels, options: ReadOptions, notes: Notes) -> Stamps | None:
+    if labels.kind == "year":
+        return Stamps(_new_years(labels.values))
+    if labels.word:
+        return read_counted("", np.array(labels.values, np.float64), serials=True)
+    stamps = read_written("", pd.Series(labels.values, dtype=TEXT), options, notes, None)
+    if (stamps.wall == NO_TIME).any():
+        name = labels.values[int((stamps.wall == NO_TIME).argmax())]
+        raise DataError(f"Cannot read the column name {quoted(name)} as a date; mend it, or give --time-runs down.")
+    return stamps
+
+
+def _time_down(table: RawTable, names: list[str], options: ReadOptions, notes: Notes) -> Stamps | None:
+    return TimeFinder(table, names, bool(table.resolve(options.time, "--time", False)), options, None).find(notes)
+
+
+def _years_down(table: RawTable, names: list[str]) -> Stamps | None:
+    """A column of years under any name."""
+    for name in names[:4]:
+        years = pd.to_numeric(as_text(table.cells[name]).str.extract(r"^(1[5-9]\d\d|2[01]\d\d)(?:$|[-/])")[0])
+        if years.notna().mean() > 0.7:
+            return Stamps(np.where(years.isna(), NO_TIME, _new_years(years.fillna(1970))), {name: list})
+    return None
+
+
+def _new_years(years: Any) -> np.ndarray:
+    return (np.array(years, np.int64) - 1970).astype("M8[Y]").astype("M8[us]").view(np.int64)
+
+
+def _series_in_rows(
+    table: RawTable,
+    values: np.ndarray,
+    names: list[str],
+    others: list[str],
+    given: list[str],
+    options: ReadOptions,
+    notes: Notes,
+) -> tuple[np.ndarray, Ids]:
+    """The rows that are series, and what tells them apart."""
+    kept = ~np.isnan(values).all(axis=1)
+    if not kept.any():
+        raise DataError(f"There are no numbers under {listed(names, 3)}; give a table with some, or check --header.")
+    texts = [name for name in others if holds_text(table.cells[name])]
+    labels = table.cells[texts].apply(as_text)
+    if (void := labels[~kept].dropna(how="all")).size:
+        notes.warn(
+            f"Left out {counted(len(void), 'row')} with no value, first {table.cite(void.bfill(axis=1).iloc[:, 0], 0)}."
+        )
+    last = np.flatnonzero(kept)[-1]
+    if kept.sum() > 1 and texts and any(TOTAL.fullmatch(cell) for cell in labels.iloc[last].dropna().tolist()[:1]):
+        kept[last] = False
+        notes.warn(
+            f"Left out the last row, {table.cite(labels.bfill(axis=1).iloc[:, 0], last)}, as a total of the others."
+        )
+    rows = np.flatnonzero(kept)
+    cells = table.take(rows)
+    if options.id == ("none",) or len(rows) == 1 or table.resolve(options.id, "", False):
+        return rows_with_id(table, rows, read_ids(cells, given), notes)
+    whole = [name for name in others if name not in texts and not (read_numbers(cells[name]).values % 1).any()]
+    candidates = [*given, *texts, *sorted(whole, key=lambda name: not suggests(name, ID))]
+    chosen = _telling_apart(cells, list(dict.fromkeys(candidates)))
+    if chosen is not None:
+        notes.say(f"Each row is an item, as with --id {printable(','.join(chosen))}.")
+        return rows_with_id(table, rows, read_ids(cells, chosen), notes)
+    notes.warn("No column tells the rows apart, so the items are numbered; --id with --aggregate merges those alike.")
+    return rows, read_ids(pd.DataFrame({"row": np.arange(1, len(rows) + 1)}), ["row"])
+
+
+def _telling_apart(cells: pd.DataFrame, candidates: list[str]) -> list[str] | None:
+    """The fewest columns that do, taken from the left."""
+
+    def distinct(names: list[str]) -> int:
+        ids = read_ids(cells, names)
+        return len(ids.names) if ids.codes.min() >= 0 else len(ids.names) - len(cells)
+
+    for end in range(1, len(candidates) + 1):
+        if distinct(chosen := candidates[:end]) == len(cells):
+            for name in candidates[: end - 1][::-1]:
+                fewer = [other for other in chosen if other != name]
+                chosen = fewer if distinct(fewer) == len(cells) else chosen
+            return chosen
+    return None

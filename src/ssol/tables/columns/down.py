@@ -1,0 +1,78 @@
+"""Reading a table whose time runs down the rows."""
+
+from ssol.errors import DataError
+from ssol.messages import Notes, listed
+from ssol.panel.items import Expected
+from ssol.tables.columns.channels import Roles, read_columns
+from ssol.tables.columns.data_rows import rows_with_id, rows_with_time, rows_without_footer
+from ssol.tables.columns.ids import find_id, named_ids, read_ids
+from ssol.tables.columns.readings import Readings
+from ssol.tables.options import ReadOptions
+from ssol.tables.raw import RawTable, as_slice
+from ssol.tables.time.finding import TimeFinder
+from ssol.tables.time.parsing import Stamps
+
+
+def read_down(table: RawTable, options: ReadOptions, expect: Expected | None, notes: Notes) -> Readings:
+    # A model remembers the options it was fitted with, but a history may be laid out otherwise.
+    id_columns, restating = named_ids(table, options, required=expect is None)
+    known = table.resolve(options.known, "--known")
+    expected = None if expect is None else _find_expected(table, expect)
+    targets = table.resolve(options.columns, "--columns")
+    spoken_for = {*id_columns, *restating, *known, *targets, *(expected or ())}
+    stamps = _find_time(table, options, expect, spoken_for, notes)
+    time_columns = list(stamps.writers) if stamps else []
+    _check_roles(time=time_columns, id=id_columns, known=known, columns=targets)
+
+    rows = rows_with_time(table, stamps, notes) if stamps else rows_without_footer(table, notes)
+    if stamps is not None:
+        free = [name for name in table.names if name not in spoken_for and name not in time_columns]
+        id_columns = find_id(table.take(rows), free, stamps.wall[as_slice(rows)], id_columns, options, notes)
+    rows, ids = rows_with_id(table, rows, read_ids(table.take(rows), id_columns), notes)
+    stamps = stamps and stamps.take(as_slice(rows))
+
+    taken = {*time_columns, *id_columns, *restating, *known}
+    roles = Roles([name for name in table.names if name not in taken], targets, known, expected)
+    columns = read_columns(table, table.take(rows), roles, stamps, options, notes)
+    if expect is not None:
+        given = {table.find(name): name for name in options.known}
+        columns.known.columns = [given.get(name, name) for name in known]
+    return Readings(rows, ids, stamps, columns, targets)
+
+
+def _find_expected(table: RawTable, expect: Expected) -> list[str]:
+    found = {name: table.find(name) for name in expect.channels}
+    own = set(table.names).intersection(found)
+    absent = [name for name, column in found.items() if column is None or (column != name and column in own)]
+    if absent:
+        raise DataError(
+            f"The model needs the column{'s' * (len(absent) > 1)} {listed(absent)}, but the table has "
+            f"{listed(table.names, 30)}; give a table with the columns that it was trained on."
+        )
+    return [str(column) for column in found.values()]
+
+
+def _check_roles(**roles: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for role, names in roles.items():
+        for name in names:
+            if seen.setdefault(name, role) != role:
+                raise DataError(f"The column {listed([name])} cannot serve both --{seen[name]} and --{role}.")
+
+
+def _find_time(
+    table: RawTable, options: ReadOptions, expect: Expected | None, taken: set[str], notes: Notes
+) -> Stamps | None:
+    if options.time == ("none",) and "none" not in table.names:
+        return None
+    named = table.resolve(options.time, "--time", required=expect is None)
+    step = expect.grid.step.length if expect and expect.grid.freq else None
+    names = named or [name for name in table.names if name not in taken]
+    stamps = TimeFinder(table, names, bool(named), options, step).find(notes)
+    if stamps is None:
+        notes.warn("No time column was found, so the rows are numbered and taken as evenly spaced; --time names one.")
+    elif stamps.is_number:
+        notes.say(f"The rows are ordered by {listed(stamps.writers)}, which holds no dates, and numbered from 0.")
+    else:
+        notes.say(f"The time is in {listed(stamps.writers)}{f' ({stamps.form})' if stamps.form else ''}.")
+    return stamps

@@ -1,0 +1,138 @@
+"""From each row's time to its place on the grid: the zone, the order, the step and the calendar."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ssol.errors import DataError
+from ssol.messages import Notes
+from ssol.panel.grid import DAY, Grid, from_instants
+from ssol.panel.items import Expected
+from ssol.tables.options import ReadOptions
+from ssol.tables.time.opening import open_steps, while_open
+from ssol.tables.time.parsing import Stamps
+from ssol.tables.time.placing import Placing, Spacing
+from ssol.tables.time.zones import to_instants
+
+MANY_ROWS = 200_000  # from here on, items that share their times are placed all at once
+
+
+def place_rows(
+    stamps: Stamps | None,
+    items: np.ndarray,
+    empty: np.ndarray,
+    options: ReadOptions,
+    expect: Expected | None,
+    notes: Notes,
+) -> Placing:
+    """`items` has each row's item, and `empty` is true where a row holds no value."""
+    dated = stamps is not None and not stamps.is_number
+    if expect is not None and dated != (expect.grid.freq is not None) and (expect.channels or not dated):
+        raise DataError(
+            "The model was trained on numbered rows, but this table has times; give --time none."
+            if dated
+            else f"The model was trained on rows {expect.grid.describe()}, but this table has no time; add its column."
+        )
+    if not dated and (options.freq or options.timezone):
+        raise DataError("--freq and --timezone need dates, and no time column has any; name one with --time.")
+    if stamps is None or (dated and expect is not None and expect.grid.freq is None):
+        numbers = np.arange(len(items))
+        return Placing(Grid(), numbers, numbers, np.zeros(len(items)), entries=_ranks(np.argsort(items, kind="stable")))
+
+    zone = options.timezone or (expect.grid.timezone if expect else None)
+    instants, zone = to_instants(stamps, items, empty, zone, expect is None, notes)
+    if stamps.zone not in (None, zone):
+        notes.say(f"Times were converted from {stamps.zone} to {zone}.")
+
+    def place(spacing: Spacing, notes: Notes) -> Placing:
+        if not dated:
+            return spacing.place_numbers(notes)
+        expected = replace(expect.grid, open_steps=()) if expect else None
+        sparse = bool(expect and not expect.channels) or options.absent == "zero"
+        return spacing.place(options.freq, expected, sparse, notes)
+
+    placing = None
+    if items.any() and (len(items) >= MANY_ROWS or options.absent == "zero"):
+        entries, times = _distinct_times(instants)
+        try:
+            shared = replace(place(Spacing(times, np.zeros(len(times), int), zone), Notes()), entries=entries)
+            placing = shared if _serves_all(shared, items, options) else None
+        except DataError:  # each item may yet keep a step of its own phase
+            pass
+    if placing is None:
+        order = _order(instants, items, notes)
+        rows = slice(None) if order is None else order
+        placing = replace(place(Spacing(instants[rows], items[rows], zone), notes), entries=_ranks(order))
+    if placing.binned and options.aggregate == "sum":
+        placing = _without_partial_bins(placing, notes)
+    return _on_calendar(placing, options, expect, notes)
+
+
+def _distinct_times(instants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    entries, times = pd.factorize(instants, size_hint=1000)
+    return np.argsort(np.argsort(times)).astype(np.int32)[entries], np.sort(times)
+
+
+def _serves_all(shared: Placing, items: np.ndarray, options: ReadOptions) -> bool:
+    """Whether the grid of all items' times together is each item's own too."""
+    if shared.binned or shared.error.any():
+        return shared.binned and options.aggregate is not None
+    if options.absent == "zero":
+        return True
+    rows = np.flatnonzero(items % max(1, len(items) // MANY_ROWS) == 0)
+    slots = shared.slots_of(rows)
+    order = np.lexsort((slots, items[rows]))
+    steps = np.diff(slots[order])[np.diff(items[rows][order]) == 0]
+    return bool(2 * np.count_nonzero(steps == 1) > np.count_nonzero(steps))
+
+
+def _order(instants: np.ndarray, items: np.ndarray, notes: Notes) -> np.ndarray | None:
+    """What sorts the rows by item and time; None if they are so."""
+    later_item = items[1:] > items[:-1]
+    if (items[1:] >= items[:-1]).all() and ((instants[1:] >= instants[:-1]) | later_item).all():
+        return None
+    order = np.lexsort((instants, items))
+    if (np.diff(order)[np.diff(items[order]) == 0] < 0).any():
+        notes.say("The rows were sorted by time.")
+    return order
+
+
+def _ranks(order: np.ndarray | None) -> np.ndarray | None:
+    if order is None:
+        return None
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order), dtype=np.int32)
+    return ranks
+
+
+def _without_partial_bins(placing: Placing, notes: Notes) -> Placing:
+    """A sum over part of a week is no week's sum. A first or last bin is partial if its rows stop short of its edge
+    by clearly more than those of any other do."""
+    grid = placing.grid
+    offsets = pd.Series(placing.error).groupby(placing.snapped).agg(["min", "max"])
+    labels = offsets.index.to_numpy()
+    if len(labels) < 3:
+        return placing
+    lengths = np.full(len(labels), grid.step.length)
+    if grid.step.kind == "month":
+        lengths = np.abs(grid.walls(grid.units(labels) + grid.step.size * (-1 if placing.closes else 1)) - labels)
+    starts = DAY - lengths if placing.closes else 0
+    dropped = np.zeros(len(placing.slots), bool)
+    for at, short in ((0, offsets["min"].to_numpy() - starts), (-1, starts + lengths - offsets["max"].to_numpy())):
+        if short[at] > short[1:-1].max() + np.ptp(short[1:-1]):
+            dropped |= placing.snapped == labels[at]
+            stamp = from_instants(labels[[at]], None if grid.follows_wall else grid.timezone)[0]
+            notes.say(f"Left out the {'last' if at else 'first'} sum, that of {stamp}: the rows cover only part of it.")
+    return replace(placing, dropped=dropped)
+
+
+def _on_calendar(placing: Placing, options: ReadOptions, expect: Expected | None, notes: Notes) -> Placing:
+    if expect is not None:
+        return while_open(placing, expect.grid.open_steps, notes) if expect.grid.open_steps else placing
+    # Either flag says that the absent rows do exist.
+    if options.absent or (options.freq and placing.grid.step.kind == "day") or not (steps := open_steps(placing)):
+        return placing
+    placing = while_open(placing, steps, notes)
+    notes.say(f"The rows come {placing.grid.describe()}, and other times do not count; --absent makes them rows.")
+    return placing
