@@ -39,7 +39,7 @@ def item_case(schema: Schema, item: Item, possible: np.ndarray) -> Case:
 def total_case(schema: Schema, name: str | None, members: Sequence[Case]) -> Case:
     """An item adds nothing before it begins. The total ends with the first to end; its origins are those of all."""
     starts = np.array([ticks(member.timestamps)[0] for member in members])
-    stamps = members[starts.argmin()].timestamps
+    stamps = members[int(starts.argmin())].timestamps
     firsts = ticks(stamps).searchsorted(starts).tolist()
     in_step = np.isin(starts, ticks(stamps)).all()
     stop = min(first + len(member.values) for first, member in zip(firsts, members, strict=True))
