@@ -29,6 +29,8 @@ def wide(labels):
         *((MONTHS.strftime(form), MONTHS) for form in ("%Y-%m ", "%YM%m", "%b-%y", "%Y%m")),
         *((YEARS.strftime(form), YEARS) for form in ("%Y", "%Y [YR%Y]", "FY%Y")),
         ([f"{year}/{(year + 1) % 100:02}" for year in YEARS.year], YEARS),
+        (DAYS.strftime("cases_%Y-%m-%d"), DAYS),
+        ([f"{2001 + at // 2}-S{1 + at % 2}" for at in range(10)], pd.date_range("2001", periods=10, freq="6MS")),
         (44223 + np.arange(10), DAYS),
         ([f"d_{number}" for number in range(1, 11)], pd.RangeIndex(10)),
     ],
@@ -84,6 +86,8 @@ def meter(labels):
         HOURS[:24].strftime("kWh %I:%M %p"),
         [datetime.time(hour) for hour in range(24)],
         [f"H{hour}" for hour in range(1, 25)],
+        [f"{hour:02}00" for hour in range(24)],
+        [f"{hour}.00" for hour in range(1, 25)],
     ],
 )
 def test_a_day_in_each_row(panel_of, labels):
@@ -100,6 +104,13 @@ def test_bare_numbers_may_be_hours_or_channels():
     assert read(table, time_runs="across").timestamp.tolist() == HOURS.tolist()
     with pytest.raises(DataError, match="--time-runs"):
         read(table[["Day", "Sum"]], time_runs="across")
+
+
+def test_forty_eight_numbered_columns_may_be_half_hours():
+    table = pd.DataFrame(np.arange(480.0).reshape(10, 48) / 8, DAYS, [f"kWh_{at}" for at in range(1, 49)])
+    panel = read_panel(table)
+    assert len(panel.channels) == 48 and "--time-runs across" in panel.warnings[0]
+    assert read(table, time_runs="across").value.tolist() == (np.arange(480) / 8).tolist()
 
 
 def test_several_meters():
@@ -144,6 +155,25 @@ def test_a_year_in_each_row_or_column(panel_of, table):
     panel = panel_of(table.to_csv(index=False))
     assert panel.items[0].timestamps.equals(pd.date_range("1994", periods=32, freq="MS")) and not panel.warnings
     assert panel.items[0].values[:, 0].tolist() == list(range(32))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "Jänner Feber Maerz April Mai Juni Juli August September Oktober November Dezember",
+        "styczeń luty marzec kwiecień maj czerwiec lipiec sierpień wrzesień październik listopad grudzień",
+        "janvier fevrier mars avril mai juin juillet aout septembre octobre novembre decembre",
+        "I II III IV V VI VII VIII IX X XI XII",
+    ],
+)
+def test_months_are_placed_by_their_order(names):
+    panel = read_panel(climate(names.split()))
+    assert panel.items[0].values[:, 0].tolist() == list(range(32)) and not panel.warnings
+
+
+def test_numbers_that_are_left_out_among_the_times_are_pointed_out():
+    table = wide(DAYS.strftime("%Y-%m-%d")).rename(columns={"2021-01-29": "holiday"})
+    assert "'holiday', among the times" in read_panel(table).warnings[0]
 
 
 def test_a_year_that_starts_in_april():

@@ -113,11 +113,19 @@ def test_local_times_with_an_empty_row_for_the_hour_that_is_skipped(panel_of):
     assert table.timestamp.tolist() == stamps.tolist() and table.v.tolist() == (np.arange(18) + 0.5).tolist()
 
 
+def test_day_numbers_under_the_name_time_are_asked_about(panel_of):
+    text = lines("time", 45303 + np.arange(60) / 24)
+    assert "give --time time" in panel_of(text).warnings[0]
+    assert panel_of(text, time="time").items[0].timestamps.equals(HOURS)
+    assert not panel_of(lines("time", np.arange(60) / 4)).warnings
+
+
 def test_results_beyond_a_limit(panel_of):
     text = "date;lead;zinc\n2024-01-13;<1;< 0,5\n2024-01-14;2,5;<0,5\n2024-01-15;>90;<2\n"
     panel = panel_of(text)
     assert panel.items[0].values.T.tolist() == [[0.5, 2.5, 90], [0.25, 0.25, 1]] and "'<1'" in panel.warnings[0]
     assert np.isnan(panel_of(text, missing="<1").items[0].values).sum() == 1
+    assert np.isnan(panel_of(text, missing="<0,5,<1").items[0].values).T.tolist() == [[1, 0, 0], [0, 1, 0]]
     assert panel_of(text, missing="<").empty_channels == ("zinc",)
     assert panel_of(text, known="zinc").items[0].known.zinc.tolist() == ["< 0,5", "<0,5", "<2"]
 

@@ -41,6 +41,13 @@ def test_lines_that_were_saved_as_one_cell(panel_of, ending):
     assert panel.channels == ("visits",) and panel.items[0].values[:, 0].tolist() == VISITS
 
 
+def test_lines_in_one_cell_with_a_time_of_day_or_in_a_workbook(panel_of):
+    lines = ["time;visits", *(f"{day:%Y-%m-%d %H:%M};{at},5" for at, day in enumerate(DAYS))]
+    for content in ("".join(f'"{line}"\n' for line in lines), as_workbook([line] for line in lines)):
+        item = panel_of(content).items[0]
+        assert item.timestamps.equals(DAYS) and item.values[:, 0].tolist() == VISITS
+
+
 def test_one_column_of_quoted_numbers_stays_one(panel_of):
     assert panel_of('"v"\n"1,5"\n"2,25"\n"3,5"\n"4,5"\n').items[0].values[:, 0].tolist() == [1.5, 2.25, 3.5, 4.5]
 
@@ -51,6 +58,12 @@ def test_the_first_table_with_a_time_is_read(panel_of, text, ending):
     panel = panel_of(text.replace("\n", ending))
     assert panel.items[0].values[:, 0].tolist() == VISITS and panel.items[0].timestamps.equals(DAYS)
     assert len(panel.warnings) == 1 and "--header" in panel.warnings[0]
+
+
+def test_a_report_with_numbered_days_and_a_blank_row(panel_of):
+    users = "# Users\nUsers,Nth day\n28,0000\n\n25,0001\n31,0002\n22,0003\n"
+    panel = panel_of(f"{users}\n# New\nNew,Nth day\n8,0000\n5,0001\n9,0002\n3,0003\n")
+    assert panel.channels == ("Users",) and panel.items[0].values[:, 0].tolist() == [28, 25, 31, 22]
 
 
 def test_a_lower_table_is_picked_by_its_header(panel_of):
@@ -75,14 +88,20 @@ b:2016-01-01 00-00-00:4,5
 """
 
 
-def test_a_tsf_file(panel_of):
-    table = panel_of(TSF).to_frame().fillna(-1)
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_tsf_file(panel_of, ending):
+    table = panel_of(TSF.replace("\n", ending)).to_frame().fillna(-1)
     assert table.value.tolist() == [1, -1, 3.5, 4, 5] and table.item_id.tolist() == list("aaabb")
     assert table.timestamp.dt.strftime("%y%m").tolist() == ["1504", "1507", "1510", "1601", "1604"]
     undated = "@attribute series_name string\n@data\na:1,2,3\nb:4,5\n"
     assert [item.values[:, 0].tolist() for item in panel_of(undated).items] == [[1, 2, 3], [4, 5]]
     with pytest.raises(DataError, match="Line 7"):
         panel_of(TSF.replace("4,5", "4,five"))
+
+
+def test_a_start_that_leaves_day_and_month_open_is_refused(panel_of):
+    with pytest.raises(DataError, match="02/01/2024 must begin with its year"):
+        panel_of('{"start": "02/01/2024", "target": [1, 2]}\n', freq="D")
 
 
 def test_json_lines_need_a_step(panel_of):

@@ -22,6 +22,16 @@ def history(stamps=HOURS):
     return pd.DataFrame({"b": np.arange(len(stamps)), "a": 2.5}, index=stamps)
 
 
+def test_ids_that_look_alike():
+    table = long(Café=5, Mill=5)
+    table.loc[4, "site"] = "Cafe\u0301"
+    panel = read_panel(table, ReadOptions(id="site"))
+    assert [(item.id, len(item.values)) for item in panel.items] == [("Café", 5), ("Mill", 5)] and not panel.warnings
+    table.loc[9, "site"] = "MILL"
+    panel = read_panel(table, ReadOptions(id="site"))
+    assert len(panel.items) == 3 and "'Mill' and 'MILL'" in panel.warnings[0]
+
+
 def test_ids_stay_as_typed(panel_of):
     lengths = {"007": 24, "7": 5, "NA": 9, "1e3": 2, "12345678901234567890": 1}
     panel = panel_of(long(**lengths).to_csv(index=False), id="site")

@@ -145,6 +145,18 @@ def test_sensors_with_times_of_their_own_stay_apart(table):
     assert values_of(panel) == {f"probe {at}": [10.0**at] * 5 for at in range(3)} and "--id" in panel.warnings[0]
 
 
+def test_a_model_that_learned_the_sensors_as_one_series_still_gets_that():
+    options, expect = ReadOptions(freq="2h", aggregate="mean"), Expected(("state",), Grid("2h"), pooled=False)
+    panel = read_panel(sensors("what"), options, expect=expect)
+    assert not panel.has_ids and "--id what" in panel.warnings[0]
+    assert len(read_panel(sensors("what"), options.merged(id="what"), expect=expect).items) == 3
+
+
+def test_a_postal_code_is_not_summed():
+    log = pd.DataFrame({"day": DAYS.repeat(2), "Postal Code": np.tile([90210, 10115], 40), "pieces": 2})
+    assert read(log, aggregate="sum", id="none").drop(columns="timestamp").to_dict("list") == {"pieces": [4] * 40}
+
+
 def test_sensors_that_may_be_one_are_asked_about():
     table, options = sensors("what").sort_values("seen"), ReadOptions(freq="2h", aggregate="mean")
     assert "--id what" in read_panel(table, options).warnings[0]

@@ -103,7 +103,7 @@ def _say_what_was_filled(arguments: argparse.Namespace, result: "Imputation", ga
         )
         if empty:
             log.warning("Left empty, with no value to go on: %s.", listed(empty))
-        log.warning("The table has no gaps to fill, and was written unchanged to %s.", arguments.out)
+        log.warning("The table has no gaps to fill, and was written with its own values to %s.", arguments.out)
         return
     named = ", ".join(f"{count:,} in {quoted(name)}" for name, count in gaps.most_common(_CHANNELS_NAMED))
     rest = f", the rest in {counted(len(gaps) - _CHANNELS_NAMED, 'other channel')}" * (len(gaps) > _CHANNELS_NAMED)

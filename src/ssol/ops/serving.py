@@ -14,7 +14,7 @@ from ssol.limits import check_samples
 from ssol.messages import listed
 from ssol.model.model import Model, load
 from ssol.model.results.result import DEFAULT_QUANTILES, Result, check_quantiles
-from ssol.panel.items import TIME_COLUMN, Expected, Panel
+from ssol.panel.items import TIME_COLUMN, Panel
 from ssol.tables import read_panel
 
 WARNINGS = "warnings"
@@ -55,7 +55,7 @@ class ServedModel:
             reading = replace(reading, time=(TIME_COLUMN,))
         elif schema.grid.freq is None and not reading.time and set(history) <= {*schema.channels, *reading.known}:
             reading = replace(reading, time=("none",))  # the model numbers its rows, so that needs no warning
-        panel = read_panel(history, reading, expect=Expected(schema.channels, schema.grid))
+        panel = read_panel(history, reading, expect=schema.expected)
         self._check_rows(sum(len(item.values) for item in panel.items))
         cells, items = model.horizon * len(schema.channels), len(panel.items)
         _check_size(items * samples * cells, max(MAX_PATH_VALUES, 100 * cells), "paths", "samples")

@@ -33,6 +33,7 @@ class Expected:
 
     channels: tuple[str, ...]
     grid: Grid
+    pooled: bool = True  # false if it learned all the rows of its table as one series
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """What a user can tell the reader. Each field is a keyword in Python and a flag on the command line."""
 
 import codecs
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
@@ -12,6 +13,7 @@ from ssol.panel.grid import Grid, zone_name
 _LISTS = ("time", "id", "columns", "missing", "known")
 _CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ",")}
 _CHOICES |= {"aggregate": ("sum", "mean", "last"), "absent": ("zero", "missing"), "time_runs": ("across", "down")}
+_LIST_ENTRY = re.compile(r"\s*[<>≤≥]=? ?\d+,\d+(?![^,])|[^,]+")  # the comma of the limit <0,5 is a decimal one
 _WORDS = {"comma": ",", "point": ".", "dot": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -95,7 +97,7 @@ def _as_tuple(value: Any) -> tuple[str, ...]:
     if value is None:
         return ()
     if isinstance(value, str):
-        return tuple(part.strip() for part in value.split(",") if part.strip())
+        return tuple(part.strip() for part in _LIST_ENTRY.findall(value) if part.strip())
     return tuple(str(part).strip() for part in value) if isinstance(value, Iterable) else (str(value),)
 
 

@@ -56,7 +56,7 @@ class RawTable:
         """The column that a user means by `name`, letter case and spacing aside."""
         if name in self._positions:
             return name
-        found = [column for column in self.names if _loose(column) == _loose(name)]
+        found = [column for column in self.names if loose(column) == loose(name)]
         return found[0] if len(found) == 1 else None
 
     def resolve(self, wanted: Sequence[str], flag: str, required: bool = True) -> list[str]:
@@ -95,7 +95,7 @@ def as_slice(rows: np.ndarray) -> np.ndarray | slice:
     return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
 
 
-def _loose(name: str) -> str:
+def loose(name: str) -> str:
     return "".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 

@@ -13,7 +13,7 @@ from ssol.panel.items import Expected, Panel, log_notes
 from ssol.tables.columns.across import read_across
 from ssol.tables.columns.down import read_down
 from ssol.tables.columns.gridding import NOWHERE, Rows, build_items
-from ssol.tables.columns.ids import split_ids
+from ssol.tables.columns.ids import point_out_look_alikes, split_ids
 from ssol.tables.columns.readings import Readings
 from ssol.tables.formats.sources import load
 from ssol.tables.options import NO_OPTIONS, ReadOptions
@@ -49,6 +49,7 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None) -> P
         raise DataError("The table has no rows of data; give one with a row for each time and a numeric column.")
     readings = read_across(table, options, expect, notes) or read_down(table, options, expect, notes)
     rows, columns = _placed(readings, options, expect, notes), readings.columns
+    point_out_look_alikes(rows.ids, notes)
     items, skipped, positions = build_items(rows, columns, options, notes)
     channels = dict(zip(expect.channels if expect else columns.channels, columns.channels, strict=True))
     return Panel(

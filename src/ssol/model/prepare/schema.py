@@ -61,9 +61,13 @@ class Schema:
         """The targets, as places among the network's channels."""
         return np.argsort(self.order)[self.chosen]
 
+    @property
+    def expected(self) -> Expected:
+        return Expected(self.channels, self.grid, self.layout.pooled)
+
     def read(self, source: Any, **reading: Any) -> Panel:
         """A table for this model: read as its training table was, but for what `reading` says."""
-        panel = read_panel(source, self.reading.merged(**reading), expect=Expected(self.channels, self.grid))
+        panel = read_panel(source, self.reading.merged(**reading), expect=self.expected)
         if panel is not source:
             log_notes(panel)
         if panel.channels == self.channels:

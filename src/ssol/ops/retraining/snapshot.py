@@ -17,7 +17,7 @@ from ssol.messages import listed, printable
 from ssol.model.prepare.schema import Schema, item_rows
 from ssol.ops.retraining.feeds import Feed
 from ssol.panel.grid import Grid
-from ssol.panel.items import Expected, Panel, log_notes
+from ssol.panel.items import Panel, log_notes
 from ssol.tables import ReadOptions, future_known, read_panel
 
 _DAY_MICROS, _NUMBERED_DAY, _LASTING_DAYS = 86_400e6, 8, 3
@@ -118,7 +118,7 @@ def take_snapshot(
             panel = read_panel(copy, reading)
             _check_last_line(panel, shown, last)
             if known_to and not set(known_to.channels).isdisjoint(panel.origin.set_aside):
-                panel = read_panel(copy, reading, expect=Expected(known_to.channels, known_to.grid))
+                panel = read_panel(copy, reading, expect=known_to.expected)
             misfit = _other_columns(panel, known_to) if known_to else None
             if known_to and not misfit:
                 panel, misfit = _as_champion_reads(panel, copy, reading, known_to)
@@ -132,7 +132,7 @@ def take_snapshot(
 def _as_champion_reads(panel: Panel, path: Path, reading: ReadOptions, schema: Schema) -> tuple[Panel, str | None]:
     """In its zone, and with the channels in its order; or else `panel`, and why not."""
     try:
-        return read_panel(path, reading, expect=Expected(schema.channels, schema.grid)), None
+        return read_panel(path, reading, expect=schema.expected), None
     except DataError:
         if panel.grid.freq == schema.grid.freq:
             raise

@@ -23,7 +23,7 @@ _INTERVAL = r"^(.*?\d:\d\d(?::\d\d)?(?: ?[AP]M)?)(?:[-–/]| [aàá] )((?:.* )?\
 _YEAR_AND_WEEK = r"^((?:19|20)\d\d)[-/ _]?([0-5]\d)$"
 _TOKEN = re.compile(r"[0-9]+|[^\W\d_]+")
 _MONTH_NAMES = (
-    "january januar janvier enero gennaio janeiro januari janv jan ene gen sty янв",
+    "january januar jänner jän janvier enero gennaio janeiro januari janv jan ene gen sty янв",
     "february februar février febrero febbraio fevereiro februari févr feb fev fév lut фев",
     "march märz mars marzo março maart mar mär mrz mrt мар",
     "april avril abril aprile apr avr abr kwi апр",
@@ -43,12 +43,12 @@ _ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET":
 _ZONE_HOURS |= {"EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EDT": -4, "EST": -5, "CDT": -5, "CST": -6}
 _ZONE_HOURS |= {"MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
 
-# A date's shape: Y four digits, n one or two, M a month's name, Q and W those letters. Its roles: year, month, day,
-# quarter, week. The shapes nnY and nnn take the order that the whole column supports.
+# A date's shape: Y four digits, n one or two, M a month's name, Q, S and W those letters. Its roles: year, month,
+# day, quarter, semester, week. The shapes nnY and nnn take the order that the whole column supports.
 _ROLES = {
     **{"Ynn": "ymd", "nMY": "dmy", "MnY": "mdy", "YMn": "ymd", "nMn": "dmy", "Mnn": "mdy"},
     **{"Yn": "ym", "nY": "my", "MY": "my", "YM": "ym", "Mn": "my"},
-    **{"YQn": "y-q", "QnY": "-qy", "nQY": "q-y", "YWn": "y-w", "WnY": "-wy"},
+    **{"YQn": "y-q", "QnY": "-qy", "nQY": "q-y", "YWn": "y-w", "WnY": "-wy", "YSn": "y-s"},
 }
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 
@@ -60,7 +60,7 @@ def _tokens(date: str) -> list[re.Match[str]]:
 def _kind(token: str) -> str:
     if token.isascii() and token.isdigit():
         return {1: "n", 2: "n", 4: "Y"}.get(len(token), "?")
-    return "M" if token.lower() in MONTHS else {"q": "Q", "w": "W", "kw": "W"}.get(token.lower(), "?")
+    return "M" if token.lower() in MONTHS else {"q": "Q", "s": "S", "w": "W", "kw": "W"}.get(token.lower(), "?")
 
 
 def shape(date: str) -> str:
@@ -84,7 +84,8 @@ def read_date(date: str, order: str) -> int | None:
         if "w" in part:
             day = datetime.date.fromisocalendar(year, part["w"], 1)
         else:
-            day = datetime.date(year, part["m"] if "m" in part else 3 * part["q"] - 2, part.get("d", 1))
+            month = part["m"] if "m" in part else 3 * part["q"] - 2 if "q" in part else 6 * part["s"] - 5
+            day = datetime.date(year, month, part.get("d", 1))
     except ValueError:
         return None
     return (day.toordinal() - _EPOCH) * DAY
@@ -180,6 +181,8 @@ def _part(stamp: pd.Timestamp, role: str, old: str, bare: bool, twelve_hours: bo
         return old
     if role == "y":
         return f"{stamp.isocalendar().year if weekly else stamp.year:04}"[-max(2, len(old)) :]
+    if role == "s":
+        return str(1 + (stamp.month > 6))
     if role == "f":
         return f"{stamp.microsecond:06}".ljust(len(old), "0")[: len(old)]
     if role == "p":

@@ -27,7 +27,8 @@ from ssol.tables.time.placing import is_uneven
 VALUE = "value"
 # Each column's time; or where a part of the time runs down the rows, each cell's as [row, column], and that part.
 _Times = tuple[Stamps, Stamps | None]
-_USUAL_COUNTS = (4, 12, 24, 31, 48, 52, 53, 96, 144, 288)  # quarters, months, hours and so on
+_METER_COUNTS = (48, 96, 144, 288)  # so many columns may be the parts of a day under any word, as kWh_1 to kWh_48
+_USUAL_COUNTS = (4, 12, 24, 31, 52, 53, *_METER_COUNTS)  # quarters, months, hours and so on
 
 
 def read_across(table: RawTable, options: ReadOptions, expect: Expected | None, notes: Notes) -> Readings | None:
@@ -53,12 +54,15 @@ def read_across(table: RawTable, options: ReadOptions, expect: Expected | None, 
     if by_row is None:
         kept, ids = _series_in_rows(table, values, names, others, given, options, notes)
     else:
-        given = find_id(table.take(rows), others, by_row.wall[rows], given, options, notes)
+        given = find_id(table.take(rows), others, by_row.wall[rows], given, options, expect, notes)
         kept, ids = rows_with_id(table, rows, read_ids(table.take(rows), given), notes)
         stamps = replace(stamps, wall=stamps.wall[kept].ravel())
     values = values if len(kept) == len(rows) else values[np.searchsorted(rows, kept)]
     if rest := [name for name in others if name not in ids.columns and table.cells[name].notna().any()]:
         notes.say(f"Left out as no time: {listed(rest)}.")
+    inner = [name for name in table.names[labels.places[0] : labels.places[-1]] if name in rest]
+    if among := [name for name in inner if not holds_text(table.cells[name])]:
+        notes.warn(f"Left out {listed(among)}, among the times; rename any that is one, or give --time-runs down.")
 
     impossible = None
     if by_row is not None and (stamps.wall == NO_TIME).any():
@@ -82,11 +86,8 @@ def _labels(table: RawTable, options: ReadOptions, expect: Expected | None) -> T
     labels = time_labels(["" if table.is_unnamed(name) else name for name in table.names])
     if labels is None or options.time_runs == "across":
         return labels
-    if (
-        labels.kind == "number"
-        and labels.word not in STEP_WORDS
-        and (labels.word or len(labels.places) not in _USUAL_COUNTS)
-    ):
+    counts = _USUAL_COUNTS if not labels.word else _METER_COUNTS
+    if labels.kind == "number" and labels.word not in STEP_WORDS and len(labels.places) not in counts:
         return None
     rest = table.cells.iloc[:200].drop(columns=[table.names[at] for at in labels.places])
     numeric = sum(not holds_text(cells) and cells.notna().any() for _, cells in rest.items())
@@ -145,7 +146,7 @@ def _parts_across(
     down = down if down is not None and not down.is_number else _years_down(table, others)
     if down is not None:
         walls = within(down.wall, labels, notes)
-        return None if walls is None else (Stamps(walls), down), labels.kind != "number" or bool(labels.word)
+        return None if walls is None else (Stamps(walls), down), labels.kind != "number" or labels.word in STEP_WORDS
     named = len(labels.places) >= 8 and any(holds_text(table.cells[name]) for name in others)
     if labels.kind != "number" or not (named or options.time_runs):
         return None, False
@@ -211,7 +212,7 @@ def _series_in_rows(
     cells = table.take(rows)
     if options.id == ("none",) or len(rows) == 1 or table.resolve(options.id, "", False):
         return rows_with_id(table, rows, read_ids(cells, given), notes)
-    whole = [name for name in others if name not in texts and not (read_numbers(cells[name]).values % 1).any()]
+    whole = [name for name in others if name not in texts and _is_whole(read_numbers(cells[name]).values)]
     candidates = [*given, *texts, *sorted(whole, key=lambda name: not suggests(name, ID))]
     chosen = _telling_apart(cells, list(dict.fromkeys(candidates)))
     if chosen is not None:
@@ -219,6 +220,10 @@ def _series_in_rows(
         return rows_with_id(table, rows, read_ids(cells, chosen), notes)
     notes.warn("No column tells the rows apart, so the items are numbered; --id with --aggregate merges those alike.")
     return rows, read_ids(pd.DataFrame({"row": np.arange(1, len(rows) + 1)}), ["row"])
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    return bool((np.isfinite(values) & (values == np.rint(values))).all())
 
 
 def _telling_apart(cells: pd.DataFrame, candidates: list[str]) -> list[str] | None:

@@ -42,7 +42,8 @@ class Bookkeeping:
 
     def _counts_rows(self, name: str, values: np.ndarray) -> bool:
         table, stamps = self.table, self.stamps
-        named = table.is_unnamed(name) or not words(name) or words(name)[-1] in COUNTER or words(name)[0] == "row"
+        parts = words(name)
+        named = table.is_unnamed(name) or not parts or parts[-1] in COUNTER or parts[0] in ("row", "nth")
         leading = name == table.names[0] and values[0] in (0, 1)
         leading = leading and not (table.from_frame and table.cells[name].dtype.kind == "f")
         if not (named or leading) or len(values) < 3 or (values % 1 != 0).any():
@@ -57,7 +58,7 @@ class Bookkeeping:
     def _names_things(self, name: str, values: np.ndarray, wall: np.ndarray) -> bool:
         """An order number rises with time, but so does a meter: it takes a name, or several numbers at one time."""
         parts = words(name)
-        is_id = bool(parts) and parts[-1] in ("id", "uid")
+        is_id = bool(parts) and (parts[-1] in ("id", "uid") or parts[0] in ("zip", "postal", "postcode", "plz"))
         document = [word for word in parts if word.startswith(tuple(DOCUMENT))]
         numbered = bool(document) and any(
             word in _NUMBER_WORDS or word.endswith(("nummer", "nr", "id")) for word in parts

@@ -1,8 +1,10 @@
 """Reading a table whose time runs down the rows."""
 
 from ssol.errors import DataError
-from ssol.messages import Notes, listed
+from ssol.messages import Notes, listed, printable, quoted
+from ssol.panel.grid import SECOND
 from ssol.panel.items import Expected
+from ssol.tables.cells.vocabulary import TIME, suggests
 from ssol.tables.columns.channels import Roles, read_columns
 from ssol.tables.columns.data_rows import rows_with_id, rows_with_time, rows_without_footer
 from ssol.tables.columns.ids import find_id, named_ids, read_ids
@@ -10,7 +12,7 @@ from ssol.tables.columns.readings import Readings
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, as_slice
 from ssol.tables.time.finding import TimeFinder
-from ssol.tables.time.parsing import Stamps
+from ssol.tables.time.parsing import NO_TIME, Stamps, read_counted
 
 
 def read_down(table: RawTable, options: ReadOptions, expect: Expected | None, notes: Notes) -> Readings:
@@ -27,7 +29,7 @@ def read_down(table: RawTable, options: ReadOptions, expect: Expected | None, no
     rows = rows_with_time(table, stamps, notes) if stamps else rows_without_footer(table, notes)
     if stamps is not None:
         free = [name for name in table.names if name not in spoken_for and name not in time_columns]
-        id_columns = find_id(table.take(rows), free, stamps.wall[as_slice(rows)], id_columns, options, notes)
+        id_columns = find_id(table.take(rows), free, stamps.wall[as_slice(rows)], id_columns, options, expect, notes)
     rows, ids = rows_with_id(table, rows, read_ids(table.take(rows), id_columns), notes)
     stamps = stamps and stamps.take(as_slice(rows))
 
@@ -73,6 +75,9 @@ def _find_time(
         notes.warn("No time column was found, so the rows are numbered and taken as evenly spaced; --time names one.")
     elif stamps.is_number:
         notes.say(f"The rows are ordered by {listed(stamps.writers)}, which holds no dates, and numbered from 0.")
+        name, numbers = next(iter(stamps.writers)), stamps.wall[stamps.wall != NO_TIME] / SECOND
+        if expect is None and suggests(name, TIME) and read_counted(name, numbers, serials=True):
+            notes.warn(f"If {quoted(name)} holds a spreadsheet's day numbers, give --time {printable(name)}.")
     else:
         notes.say(f"The time is in {listed(stamps.writers)}{f' ({stamps.form})' if stamps.form else ''}.")
     return stamps

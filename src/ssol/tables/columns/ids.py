@@ -9,12 +9,12 @@ import pandas as pd
 
 from ssol.errors import DataError
 from ssol.messages import Notes, listed, printable, quoted
-from ssol.panel.items import ID_COLUMN, TIME_COLUMN, joined_id
+from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Expected, joined_id
 from ssol.tables.cells.numbers import read_numbers
 from ssol.tables.cells.vocabulary import ID, SOURCE, suggests
 from ssol.tables.formats.headers import EMPTY, WORDS, cell_kind
 from ssol.tables.options import ReadOptions
-from ssol.tables.raw import RawTable, as_text, distinct_text, spread, unmarked, words
+from ssol.tables.raw import RawTable, as_text, distinct_text, loose, spread, unmarked, words
 from ssol.tables.time.placing import is_uneven
 
 _ENOUGH_ROWS = 1_000_000
@@ -36,7 +36,7 @@ def read_ids(cells: pd.DataFrame, columns: list[str]) -> Ids:
     codes, keys = np.zeros(len(cells), np.int32), [tuple[str, ...]()]
     for name in columns:
         own, text = distinct_text(cells[name])
-        merged, text = distinct_text(unmarked(text))
+        merged, text = distinct_text(_one_spelling(unmarked(text)))
         texts, size = ["", *text.tolist()], len(text) + 1
         pairs = codes.astype(np.int32 if len(keys) * size < 2**31 else np.int64) * size
         codes, found = pd.factorize(pairs + spread(merged + 1, own, np.int32(0)))
@@ -46,6 +46,26 @@ def read_ids(cells: pd.DataFrame, columns: list[str]) -> Ids:
         codes = np.where(codes == at, -1, codes - (codes > at))
         del keys[at]
     return Ids(columns, codes, [joined_id(own) for own in keys], keys)
+
+
+def _one_spelling(text: pd.Series) -> pd.Series:
+    """An accent may be a character of its own, which no one sees. Ids that differ only so are spelled as the first."""
+    composed = text.str.normalize("NFC")
+    return text if composed.is_unique else text.groupby(composed).transform("first")
+
+
+def point_out_look_alikes(ids: Ids, notes: Notes) -> None:
+    """Ids stay as typed, so a slip of the keyboard makes an item of its own."""
+    for name, keys in zip(ids.columns, zip(*ids.keys, strict=True), strict=False):
+        first_of: dict[str, str] = {}
+        for key in dict.fromkeys(keys):
+            other = first_of.setdefault(loose(key).rstrip(".\0"), key)
+            if other != key and len(key) > 2:  # codes such as 'a' and 'A' may well differ
+                notes.warn(
+                    f"{quoted(other)} and {quoted(key)} in {quoted(name)} are different items; "
+                    "spell them alike if they are one."
+                )
+                break
 
 
 def named_ids(table: RawTable, options: ReadOptions, required: bool) -> tuple[list[str], list[str]]:
@@ -80,7 +100,13 @@ def holds_text(column: pd.Series) -> bool:
 
 
 def find_id(
-    cells: pd.DataFrame, free: list[str], wall: np.ndarray, given: list[str], options: ReadOptions, notes: Notes
+    cells: pd.DataFrame,
+    free: list[str],
+    wall: np.ndarray,
+    given: list[str],
+    options: ReadOptions,
+    expect: Expected | None,
+    notes: Notes,
 ) -> list[str]:
     """The id columns: those given, or else those that show the rows to be of several series.
 
@@ -93,7 +119,7 @@ def find_id(
         rows = np.flatnonzero((wall >= low) & (wall <= high))
         cells, wall = cells[[*given, *free]].iloc[rows], wall[rows]
     chosen = [] if (wall[1:] > wall[:-1]).all() else _explain_repeats(cells, free, wall, given, options, notes)
-    return given + chosen if given or chosen else _separate_logs(cells, free, wall, options, notes)
+    return given + chosen if given or chosen else _separate_logs(cells, free, wall, options, expect, notes)
 
 
 def _repeats(times: np.ndarray, groups: np.ndarray) -> int:
@@ -117,11 +143,12 @@ def _explain_repeats(
             continue
         codes, distinct = distinct_text(column)
         count, numbers = len(distinct) + (codes.min() < 0), read_numbers(distinct)
-        if numbers.share == 1 and not numbers.is_truth and (not suggests(name, ID) or (numbers.values % 1 > 0).any()):
+        has_fractions = (np.floor(numbers.values) < numbers.values).any()
+        if numbers.share == 1 and not numbers.is_truth and (not suggests(name, ID) or has_fractions):
             numeric.add(name)
         in_blocks = np.count_nonzero(np.diff(codes)) < count and repeats >= 0.02 * len(times)
         plausible = many or (name not in numeric and (in_blocks or suggests(name, ID)))
-        codelike = name not in numeric or (not (numbers.values % 1 > 0).any() and count <= 2 * crowd)
+        codelike = name not in numeric or (not has_fractions and count <= 2 * crowd)
         if 1 < count <= min(len(times) / 2, 2 * crowd + 10) and plausible and codelike:
             keys[name] = codes.astype(np.int64) + 1
 
@@ -159,7 +186,7 @@ def _explain_repeats(
 
 
 def _separate_logs(
-    cells: pd.DataFrame, free: list[str], wall: np.ndarray, options: ReadOptions, notes: Notes
+    cells: pd.DataFrame, free: list[str], wall: np.ndarray, options: ReadOptions, expect: Expected | None, notes: Notes
 ) -> list[str]:
     """The column that shows rows with times of their own, as sensors write them, to be of several series."""
     uneven = is_uneven(np.diff(np.unique(wall[:5000])))
@@ -177,7 +204,7 @@ def _separate_logs(
             continue
         in_blocks = np.count_nonzero(np.diff(codes)) < 2 * len(distinct)
         flag = f"--id {printable(name)}"
-        if (in_blocks or (is_source and uneven)) and options.aggregate != "sum":
+        if (in_blocks or (is_source and uneven)) and options.aggregate != "sum" and (expect is None or expect.pooled):
             notes.warn(
                 f"Each value of {quoted(name)} has times of its own, so each is an item, as with {flag}; {_OR_NONE}."
             )

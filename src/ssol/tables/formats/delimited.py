@@ -19,6 +19,7 @@ from ssol.errors import DataError
 from ssol.limits import check_cells, check_channels
 from ssol.messages import Notes, counted, quoted
 from ssol.panel.items import TEXT
+from ssol.tables.cells.dates import has_usual_date
 from ssol.tables.formats import arrow
 from ssol.tables.formats.headers import DATE, EMPTY, NUMBER, WORDS, cell_kind, find_layout
 from ssol.tables.formats.stacked import choose_table
@@ -69,8 +70,8 @@ def read_delimited(text: Text, options: ReadOptions, notes: Notes) -> RawTable:
     """`text` has yet to get its separator."""
     utf8 = text.utf8
     lines = _sample(utf8, options.header or 0)
-    if _is_quoted_by_line(lines):
-        notes.say("Whole lines were in quotes, which were taken off.")
+    if is_quoted_by_line(lines):
+        notes.say("Each line was saved as one cell, and was split.")
         utf8 = "".join(map(_unquoted, lines_of(utf8.decode()))).encode()
         lines = _sample(utf8, options.header or 0)
     declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
@@ -118,9 +119,14 @@ def _unquoted(line: str) -> str:
     return found[1].replace('""', '"') + found[2] if found else line
 
 
-def _is_quoted_by_line(lines: list[str]) -> bool:
+def _is_one_value(text: str) -> bool:
+    kind = cell_kind(text)
+    return has_usual_date(text) or not re.search(r"[,;\t|]", text) if kind == DATE else kind != WORDS
+
+
+def is_quoted_by_line(lines: list[str]) -> bool:
     """Whether a spreadsheet took each line for one cell, and saved it so."""
-    inner = [bare for line in lines if (bare := _unquoted(line)) != line and cell_kind(bare) == WORDS]
+    inner = [bare for line in lines if (bare := _unquoted(line)) != line and not _is_one_value(bare.strip())]
     if len(inner) < 3:
         return False
     bare_lines = list(map(_unquoted, lines))

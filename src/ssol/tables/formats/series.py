@@ -1,5 +1,6 @@
 """Files with a series on each line: the Monash archive's .tsf, and GluonTS's JSON lines."""
 
+import io
 import json
 import re
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from ssol.messages import Notes, listed, quoted
 from ssol.panel.grid import Grid
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN
 
-TSF = re.compile(rb"(?ims)^@attribute\s.*^@data\s")
+TSF = re.compile(rb"(?is)(?<![^\r\n])@attribute\s.*[\r\n]@data\s")
 JSON_LINES = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[?\s*\{(?:.*?[,\s])?"target"\s*:\s*\[', re.S)
 _TSF_STEPS = {"half_hourly": "30min", "minutely": "min", "secondly": "s"}
 
@@ -27,7 +28,7 @@ class _Series:
 
 def read_tsf(text: str, name: str, freq: str | None) -> pd.DataFrame:
     """`freq` is the step, where the file names none."""
-    head, body = re.split(r"(?im)^@data\s", text, maxsplit=1)
+    head, body = re.split(r"(?im)^@data\s", io.StringIO(text, newline=None).read(), maxsplit=1)
     kinds = [kind.lower() for kind in re.findall(r"(?im)^@attribute\s+\S+\s+(\w+)", head)]
     if step := re.search(r"(?im)^@frequency\s+(\S+)", head):
         freq = _TSF_STEPS.get(step[1].lower(), step[1].replace("_", " "))
@@ -39,7 +40,7 @@ def read_tsf(text: str, name: str, freq: str | None) -> pd.DataFrame:
             *attributes, values = line.strip().split(":")
             own = list(zip(kinds, attributes, strict=True))
             label = "/".join(cell for kind, cell in own if kind == "string") or str(len(series) + 1)
-            starts = [pd.Timestamp(re.sub(r" (\d+)-(\d+)-", r" \1:\2:", cell)) for kind, cell in own if kind == "date"]
+            starts = [_start(re.sub(r" (\d+)-(\d+)-", r" \1:\2:", cell)) for kind, cell in own if kind == "date"]
             numbers = np.array(values.replace("?", "nan").split(","), np.float64)
         except ValueError as error:
             raise DataError(
@@ -52,10 +53,10 @@ def read_tsf(text: str, name: str, freq: str | None) -> pd.DataFrame:
 def read_json_lines(text: str, name: str, freq: str | None, notes: Notes) -> pd.DataFrame:
     series, unused = list[_Series](), dict[str, None]()
     try:
-        lines = (line for line in text.split("\n") if line.strip())
+        lines = (line for line in io.StringIO(text, newline=None) if line.strip())
         for entry in json.loads(text) if text.lstrip().startswith("[") else map(json.loads, lines):
             values = np.atleast_2d(np.array(entry["target"], np.float64)).T
-            start = pd.Timestamp(str(entry["start"])) if "start" in entry else None
+            start = _start(str(entry["start"])) if "start" in entry else None
             series.append(_Series(str(entry.get(ID_COLUMN, len(series) + 1)), start, values))
             unused |= dict.fromkeys(key for key in entry if key not in ("start", "target", ID_COLUMN))
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
@@ -65,6 +66,13 @@ def read_json_lines(text: str, name: str, freq: str | None, notes: Notes) -> pd.
     if unused:
         notes.say(f"Left out as not the target: {listed(unused)}.")
     return _long_table(series, name, freq)
+
+
+def _start(text: str) -> pd.Timestamp:
+    """Both formats put the year first. pandas would read 02/01/2024 month first, without a word."""
+    if not re.match(r"\s*\d{4}", text):
+        raise ValueError(f"the start {text} must begin with its year")
+    return pd.Timestamp(text)
 
 
 def _long_table(series: list[_Series], name: str, freq: str | None) -> pd.DataFrame:

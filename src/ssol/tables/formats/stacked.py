@@ -48,13 +48,24 @@ def _is_break(row: Sequence[str]) -> bool:
     return not "".join(row).strip() or bool(_COMMENT.match(row[0]))
 
 
+def _blocks(rows: Rows) -> list[list[int]]:
+    """The runs of rows between breaks. A break between two like rows of data does not end one."""
+    blocks: list[list[int]] = []
+    for is_apart, run in groupby(range(len(rows)), lambda at: _is_break(rows[at])):
+        if not is_apart:
+            block = list(run)
+            kinds = [*map(cell_kind, rows[block[0]])]
+            if blocks and NUMBER in kinds and kinds == [*map(cell_kind, rows[blocks[-1][-1]])]:
+                blocks[-1] += block
+            else:
+                blocks.append(block)
+    return blocks
+
+
 def _tables(rows: Rows) -> list[_Table]:
     """A table starts where other names than the last follow a blank line or a comment."""
     tables: list[_Table] = []
-    for is_apart, run in groupby(range(len(rows)), lambda at: _is_break(rows[at])):
-        block = list(run)
-        if is_apart or len(block) < 3:
-            continue
+    for block in _blocks(rows):
         kinds = ["".join(map(cell_kind, rows[at])) for at in block[:12]]
         for at, above, below in zip(block[:-2], kinds, kinds[1:], strict=False):
             over_data = [kind for kind, under in zip(above, below, strict=False) if under in (NUMBER, DATE)]

@@ -16,10 +16,11 @@ from ssol.errors import DataError
 from ssol.limits import FREE_BYTES, check_channels, check_unpacked
 from ssol.messages import Notes, listed, quoted
 from ssol.panel.items import TEXT
+from ssol.tables.formats.delimited import is_quoted_by_line, read_delimited
 from ssol.tables.formats.headers import NUMBER, cell_kind, find_layout
 from ssol.tables.formats.stacked import choose_table
 from ssol.tables.options import ReadOptions
-from ssol.tables.raw import RawTable, unique_names
+from ssol.tables.raw import RawTable, Text, unique_names
 
 _SAMPLE_ROWS = 200
 _STACKED_CELLS = 20_000  # as far as other tables are looked for
@@ -34,6 +35,10 @@ def read_workbook(data: bytes, name: str, options: ReadOptions, notes: Notes) ->
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError) as error:
         raise DataError(f"{name} is damaged or locked ({quoted(error)}); save the workbook again.") from None
     check_channels(len(rows[0]) if rows else 0)
+    if rows and len(rows[0]) == 1:  # a CSV file that was opened with another separator has each line in one cell
+        lines = ['"{}"\n'.format(cell.replace('"', '""')) for (cell,) in _as_text(rows)]
+        if is_quoted_by_line(lines[:_SAMPLE_ROWS]):
+            return read_delimited(Text("".join(lines).encode(), "", "utf_8", b"", False), options, notes)
     start, end = choose_table(
         _as_text(rows[: _STACKED_CELLS // max(1, len(rows[0]) if rows else 0)]), options.header, notes
     )
