@@ -34,6 +34,14 @@ def test_a_model_is_saved_served_and_retrained_with_its_rules(tmp_path):
     assert len(post(served, (folder / "serving_input_example.json").read_text())) == 24
 
 
+def test_a_champion_that_learned_two_probes_as_one_series_goes_on_so(tmp_path):
+    rows = table(300)[["time", "load"]]
+    log = pd.concat([rows.assign(probe="a"), rows.assign(probe="b", time=rows.time + pd.Timedelta("7min"))])
+    old = ssol.fit(log.drop(columns="probe"), freq="h", horizon=3, effort=0.001, quiet=True)
+    snapshot = take_snapshot(feed_in(tmp_path, content=log), old.schema)
+    assert snapshot.misfit is None and not snapshot.panel.has_ids and "--id probe" in snapshot.panel.warnings[0]
+
+
 @pytest.mark.parametrize("kind", ["order number", "hours across"])
 def test_a_champion_keeps_the_channels_that_the_reader_now_sets_aside(tmp_path, kind):
     rows = table(150, freq="D").set_index("time")

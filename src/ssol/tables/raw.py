@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -99,9 +99,10 @@ def loose(name: str) -> str:
     return "".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def words(name: str) -> list[str]:
-    """'orderDate (UTC)' -> ['order', 'date', 'utc']."""
-    return re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
+@lru_cache(maxsize=4096)
+def words(name: str) -> tuple[str, ...]:
+    """'orderDate (UTC)' -> ('order', 'date', 'utc')."""
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
 
 def unique_names(labels: Iterable[Any]) -> list[str]:

@@ -117,7 +117,7 @@ def take_snapshot(
         try:
             panel = read_panel(copy, reading)
             _check_last_line(panel, shown, last)
-            if known_to and not set(known_to.channels).isdisjoint(panel.origin.set_aside):
+            if known_to and _reads_otherwise(panel, known_to):
                 panel = read_panel(copy, reading, expect=known_to.expected)
             misfit = _other_columns(panel, known_to) if known_to else None
             if known_to and not misfit:
@@ -127,6 +127,13 @@ def take_snapshot(
     log_notes(panel)
     panel, left_out = (panel, None) if keep_strays else without_strays(panel, last)
     return Snapshot(content, _with_future(panel, feed, reading), reading, extent_of(panel), misfit, left_out)
+
+
+def _reads_otherwise(panel: Panel, schema: Schema) -> bool:
+    """Whether the champion has channels that the reader sets aside, or may have learned its items as one series."""
+    split = panel.has_ids and not schema.layout.pooled and panel.channels == schema.channels
+    same_step = panel.grid.freq == schema.grid.freq
+    return (split and same_step) or not set(schema.channels).isdisjoint(panel.origin.set_aside)
 
 
 def _as_champion_reads(panel: Panel, path: Path, reading: ReadOptions, schema: Schema) -> tuple[Panel, str | None]:

@@ -193,7 +193,7 @@ def _separate_logs(
     restarts = (wall[1:] < wall[:-1]).any() and (wall[1:] > wall[:-1]).any()
     doubts = []
     for name in free:
-        is_source = suggests(name, SOURCE) or words(name) == ["id"]
+        is_source = suggests(name, SOURCE) or words(name) == ("id",)
         if not (is_source or uneven or restarts) or not (holds_text(cells[name]) or suggests(name, {"id"})):
             continue
         codes, distinct = distinct_text(cells[name])

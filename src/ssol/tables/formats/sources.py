@@ -81,6 +81,8 @@ def _read_bytes(source: Any, name: str) -> bytes:
             data = _read_at_most(sys.stdin.buffer if source == "-" else source, limits.MAX_TEXT_BYTES)
         elif Path(source).expanduser().stat().st_size > limits.MAX_TEXT_BYTES:
             data = None
+        elif Path(source).expanduser().is_file():  # its size is known, so it needs no growing buffer
+            data = Path(source).expanduser().read_bytes()
         else:
             with Path(source).expanduser().open("rb") as file:
                 data = _read_at_most(file, limits.MAX_TEXT_BYTES)

@@ -84,7 +84,7 @@ class TimeFinder:
         """18.30 and 10.03.04 are times of day only where the name says so."""
         if self.table.cells[name].dtype.kind == "m":
             return self.named or suggests(name, TIME)
-        if not self._mostly(name, lambda cell: dates.looks_like_clock(re.split("[-–]", cell)[0].strip())):
+        if not self._mostly(name, _starts_with_clock):
             return False
         if self._mostly(name, lambda cell: ":" in cell or cell[-1] in "mM"):
             return True
@@ -141,7 +141,7 @@ class TimeFinder:
             return read_clocks(name, self.table.cells[name])
         parts = {part: name for part, name in self.parts.items() if name in names}
         others = [name for name in names if self._is_numeric(name) and name not in self.parts.values()]
-        for name in [name for name in others if self.named or words(name) in (["time"], ["hhmm"])][:1]:
+        for name in [name for name in others if self.named or words(name) in (("time",), ("hhmm",))][:1]:
             parts.setdefault("hour", name)
         if "hour" not in parts:
             return None
@@ -180,7 +180,7 @@ class TimeFinder:
             year = np.where(year < 100, year + np.where(year < 69, 2000, 1900), year)
         month = values.get("month", 3 * values.get("quarter", np.ones(len(year))) - 2)
         day = values.get("day", np.ones(len(year)))
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             valid = (year >= 1000) & (year <= 9000) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
             valid &= (year % 1 == 0) & (month % 1 == 0) & (day % 1 == 0)
             months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("M8[M]")
@@ -227,6 +227,10 @@ def _may_hold_time(name: str, column: pd.Series) -> bool:
     """A quick look that spares a wide table a long one at each of its channels."""
     hinted = suggests(name, TIME | PERIOD | WEEKS | {"hhmm"}) or part_named(name)
     return bool(hinted) or not PLAIN_NUMBER.fullmatch(str(column.array[len(column) // 2]))
+
+
+def _starts_with_clock(cell: str) -> bool:
+    return dates.looks_like_clock(cell.partition("-")[0].partition("–")[0].strip())
 
 
 def _is_dotted_month(cell: str) -> bool:

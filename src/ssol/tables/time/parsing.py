@@ -247,9 +247,8 @@ def read_counted(name: str, values: np.ndarray, serials: bool) -> Stamps | None:
     for unit, size in _EPOCH_UNITS.items():
         if 2e8 * SECOND <= middle * size < 5e9 * SECOND:
             with np.errstate(all="ignore"):  # an export may change from seconds to milliseconds midway
-                other_unit = 1000.0 ** np.rint(np.log10(values / middle) / 3)
-            plausible = np.abs(values * size / other_unit / (middle * size) - 1) < 0.5
-            wall = micros(np.where(plausible, values / other_unit, values), size)
+                rescaled = values / 1000.0 ** np.rint(np.log10(values / middle) / 3)
+            wall = micros(np.where(np.abs(rescaled / middle - 1) < 0.5, rescaled, values), size)
             writers = {name: partial(_as_epoch, size)}
             return Stamps(wall, dict(writers), form=f"{unit} since 1970, in UTC", is_epoch=True)
     if serials and 10_000 <= seen.min() <= seen.max() < 80_000:
