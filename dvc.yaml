@@ -3,7 +3,7 @@ stages:
   # The source that can move a number is listed once, here. Other stages depend on these two digests of it.
   training_code:
     cmd: python -m pipeline.fingerprint training
-    deps: [pipeline/parts.py, pipeline/train.py, src/ssol/config.py,
+    deps: [pipeline/parts.py, pipeline/train.py, src/ssol/config.py, src/ssol/data/prior.npz,
            src/ssol/diffusion, src/ssol/nets, src/ssol/panel, src/ssol/scoring, src/ssol/training,
            src/ssol/model/prepare, src/ssol/model/fitting.py, src/ssol/model/resuming.py]
     outs: [data/code/training]
@@ -98,7 +98,7 @@ stages:
     matrix: {data: "${enabled.ablations}"}
     cmd: python -m pipeline.train conditioners ${item.data}
     deps: *to_train
-    params: [lookback, default.location, default.spread, ablation.horizon, "ablation.seeds.${item.data}",
+    params: [lookback, default.prior, default.location, default.spread, ablation.horizon, "ablation.seeds.${item.data}",
              "budgets.${budget}.effort.ablation"]
     outs: ["models/${budget}/${item.data}/ablation-conditioners"]
   train_ablation:

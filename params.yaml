@@ -30,7 +30,7 @@ other_horizons: [96, 336, 720]
 scoring: {samples: 100, seed: 0}
 
 # Changes to the `default` recipe for forecasting, by the sections of ssol.config.Settings.
-default: {location: {}, spread: {}, denoiser: {}, operator: {}}
+default: {prior: {}, location: {}, spread: {}, denoiser: {}, operator: {}}
 # The paper's Table 5. Its other columns are with each data set.
 paper: {epochs: 50, learning_rate: 0.001}
 

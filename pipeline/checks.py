@@ -65,8 +65,9 @@ def composition(model: Model, source: ForecastWindows, seed: int) -> list[dict[s
     `printed` makes the first hop as equation (9) does, and `anchored` along the stage-1 denoiser's ODE.
     """
     network, found = model.network, []
-    clean, conditioning = build_bank(network, source, _COMPOSED_WINDOWS).take(slice(None))
-    noise = torch.randn(clean.shape, generator=torch.Generator().manual_seed(seed)).to(clean.device)
+    bank = build_bank(network, source, _COMPOSED_WINDOWS)
+    clean, conditioning = bank.take(slice(None))
+    noise = bank.noise(conditioning, torch.Generator(clean.device).manual_seed(seed))
     networks = {"stage_1": network.denoiser.bind(conditioning), "stage_2": network.operator.bind(conditioning)}
     for upper, lower in pairwise(karras_grid(model.settings.operator.levels, device=clean.device)):
         hop = clean + upper * noise, per_example(upper, clean), per_example(lower, clean)

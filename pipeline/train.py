@@ -18,6 +18,7 @@ from ssol.model.storage import WEIGHTS
 from ssol.training.steps import STEPS
 
 TASK_NAMES = {"denoiser": "stage 1: denoiser", "operator": "stage 2: operator"}
+_KEEP_THE_SPLIT = {"refit": False}
 
 
 def _fit(
@@ -54,7 +55,7 @@ def _recipe(parts: Parts, recipe: str, horizon: int, study: str, change: Mapping
     check_choice("recipe", recipe, RECIPES)
     shape = {"recipe": recipe, "horizon": horizon, "lookback": param("lookback")}
     if recipe == "default":
-        settings = param("default")
+        settings = param("default") | _KEEP_THE_SPLIT
         settings["denoiser"] = {**settings["denoiser"], **change}
         return {**shape, "settings": settings, "effort": budgeted(f"effort.{study}")}
     block = param(f"datasets.{parts.name}.paper")
@@ -86,7 +87,8 @@ def conditioners(data: str) -> None:
     options = {
         "horizon": param("ablation.horizon"),
         "lookback": param("lookback"),
-        "settings": {section: param(f"default.{section}") for section in ("location", "spread")},
+        "settings": {section: param(f"default.{section}") for section in ("prior", "location", "spread")}
+        | _KEEP_THE_SPLIT,
         "effort": budgeted("effort.ablation"),
     }
     with training_stage(data, run) as checkpoints:

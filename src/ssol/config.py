@@ -17,6 +17,12 @@ def whole_number(name: str, value: Any, minimum: int = 1) -> int:
     return int(value)
 
 
+def check_effort(effort: Any) -> float:
+    if isinstance(effort, bool) or not isinstance(effort, Real) or not 0 <= float(effort) <= 1000:
+        raise SettingError(f"effort is {effort!r}; give a number from 0 to 1000.")
+    return float(effort)
+
+
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise SettingError(f"{name} is {value!r}; choose from {', '.join(choices)}.")
@@ -64,6 +70,21 @@ class LoopSettings(_Section):
     ema: float = 0.99
     patience: int = 5
     """Checks in a row without a better validation loss before stopping. There are twenty checks in all."""
+
+
+@dataclass(frozen=True)
+class PriorSettings(LoopSettings):
+    """Fine-tuning the shipped prior."""
+
+    steps: int = 400
+    batch_size: int = 128
+    learning_rate: float = 6e-4
+    ema: float = 0.98
+    patience: int = 5
+    series: int = 12_000
+    """Histories that are cut from the table, at most."""
+    width: int = 256
+    """That of the pretrained weights."""
 
 
 @dataclass(frozen=True)
@@ -124,13 +145,19 @@ class Settings(_Section):
     spread: SpreadSettings = SpreadSettings()
     denoiser: DenoiserSettings = DenoiserSettings()
     operator: OperatorSettings = OperatorSettings()
+    pretrained: bool = True
+    """Whether a forecaster starts from the shipped prior. Without it the table's own network stands alone."""
+    refit: bool = True
+    """Whether a pretrained forecaster ends by learning from the held-out rows too."""
+    prior: PriorSettings = PriorSettings()
 
     def scaled(self, effort: float) -> "Settings":
         """The same settings with `effort` times the training steps."""
-        if isinstance(effort, bool) or not isinstance(effort, Real) or not 0 < effort <= 1000:
-            raise SettingError(f"effort is {effort!r}; give a number above 0 and at most 1000.")
+        if not check_effort(effort):
+            raise SettingError("effort is 0, and only the default forecaster is pretrained; give a number above 0.")
         changes = {name: {"steps": math.ceil(section.steps * effort)} for name, section in self._loops().items()}
         changes["operator"]["pairs"] = math.ceil(self.operator.pairs * effort)
+        changes["prior"]["series"] = math.ceil(self.prior.series * effort)
         return self.changed(changes)
 
     def with_smaller_batches(self, divisor: int) -> "Settings":
@@ -162,6 +189,21 @@ class Layout:
     pooled: bool = False
     """Whether one network serves many items, each scaled by its own history."""
     known: int = 0
+    pretrained: bool = False
+    """Whether the prior forecasts. The fields after this one serve it."""
+    periods: tuple[float, ...] = ()
+    """The two cycles, at most, that the prior is offered. A year is no whole number of days or weeks."""
+    drivers: int = 0
+    """How many of the known features, from the first, come from the user's columns and not from the calendar."""
+    table_lookback: int = 0
+    """The rows that the table's own network reads beside the prior; 0 if there is no such network."""
+    items: int = 0
+    """The items whose ties to one another are known."""
+
+    @property
+    def of_table(self) -> "Layout":
+        """As the table's own network sees it."""
+        return replace(self, lookback=self.table_lookback) if self.pretrained else self
 
     @property
     def window(self) -> int:
@@ -181,6 +223,7 @@ _PAPER_LOOP = {"steps": 2000, "learning_rate": 1e-3, "ema": 0.999, "patience": 2
 _PAPER = {
     "recipe": "paper",
     "conditioned": False,
+    "pretrained": False,
     "calibrated": False,
     "antithetic": False,
     "batch_rows": 1_000_000,
@@ -190,6 +233,7 @@ _PAPER = {
     "operator": {**_PAPER_LOOP, "anchored": False},
 }
 _IMPUTE = {
+    "pretrained": False,
     "location": {
         "steps": 3000,
         "batch_size": 24,
@@ -213,3 +257,8 @@ def preset(recipe: str = "default", task: str = "forecast") -> Settings:
     if recipe == "paper":
         return Settings().changed(_PAPER)
     return Settings().changed(_IMPUTE) if task == "impute" else Settings()
+
+
+def with_changes(defaults: Settings, changes: Settings | Mapping[str, Any] | None) -> Settings:
+    """Whole settings replace the defaults."""
+    return changes if isinstance(changes, Settings) else defaults.changed(changes or {})

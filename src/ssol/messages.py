@@ -1,6 +1,8 @@
 """Putting users' text into messages, and collecting what the reader has to say."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 
@@ -25,6 +27,17 @@ def listed(names: Iterable[object], limit: int = 12) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def silence() -> Iterator[None]:
+    """For work that is only a trial, and whose messages would come twice."""
+    logger = logging.getLogger("ssol")
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before
 
 
 @dataclass

@@ -34,7 +34,7 @@ def test_a_saved_model_is_tested_on_newer_rows_only(ssol, no_training):
         ("--model model", "give newer rows"),
         ("--model filler", "trained to impute"),
         ("--model model --test 50", "leave out --test"),
-        ("--horizon 100", "has 288 rows"),
+        ("--horizon 286", "has 288 rows"),
         ("--horizon 6 --origins 0", "--origins"),
         ("--horizon 6 --report r.pdf", ".html"),
         ("--horizon 6 --json my.csv", "also an input"),

@@ -14,7 +14,7 @@ def bad_files(samples, tmp_path_factory):
     table, future = pd.read_csv(samples / "my.csv"), pd.read_csv(samples / "future.csv")
     (folder / "empty.csv").touch()
     table[["timestamp"]].assign(word="a").to_csv(folder / "words.csv", index=False)
-    table[:8].to_csv(folder / "short.csv", index=False)
+    table[:2].to_csv(folder / "short.csv", index=False)
     table.rename(columns={"load": "power"}).to_csv(folder / "other.csv", index=False)
     table[["timestamp"]].join(table["load"][::40]).to_csv(folder / "sparse.csv", index=False)
     future[:4].to_csv(folder / "brief.csv", index=False)
@@ -39,7 +39,7 @@ def contents():
         ("forecast empty.csv --horizon 6", "is empty"),
         ("forecast - --horizon 6", "Standard input is empty"),
         ("forecast words.csv --horizon 6", "num"),
-        ("forecast short.csv --horizon 6", "8 rows"),
+        ("forecast short.csv --horizon 6", "2 rows"),
         ("forecast my.csv", "--horizon"),
         ("forecast my.csv --horizon 0", "positive"),
         ("forecast my.csv --horizon soon", "'soon'"),
@@ -73,7 +73,7 @@ def contents():
         (f"{SITES} --future future.csv --out future.csv", "also an input"),
         ("forecast - --future - --horizon 6", "both"),
         ("forecast other.csv --model model", "'load'"),
-        ("forecast short.csv --model model", "8 rows"),
+        ("forecast short.csv --model model", "2 rows"),
         ("forecast my.csv --model absent", "no model"),
         ("forecast my.csv --model damaged", "damaged"),
         ("forecast my.csv --model newer", "upgrade"),
@@ -111,7 +111,7 @@ def contents():
         ("ask my.csv --horizon 6 --path-band --total", "of its own"),
         ("ask my.csv --horizon 6 --total --jointly", "--across"),
         ("demo --out my.csv", "Cannot make the folder"),
-        ("demo --effort 0", "effort"),
+        ("demo --effort -1", "effort"),
     ],
 )
 def test_one_sentence_and_status_2_before_any_training(ssol, bad_files, no_training, line, words):

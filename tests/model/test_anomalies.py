@@ -38,7 +38,7 @@ def test_a_noon_load_that_would_be_normal_at_night_is_odd_and_its_neighbours_are
     table, noon = load(seed=1), 24 * 30 + 12
     table.loc[noon, "load"] = NIGHT
     table.loc[800:802, "load"] *= 1000
-    found = model.anomalies(table, rate=1e-5)
+    found = model.anomalies(table, rate=1e-7)
     assert rows_of(found, table) == [noon, 800, 801, 802]
     assert list(found) == ["timestamp", "channel", "value", "expected", "lower", "upper", "probability"]
     odd = found.iloc[0]

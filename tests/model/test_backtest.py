@@ -172,7 +172,7 @@ def test_the_seasonal_baseline_takes_the_cycle_that_serves_it_best(model):
 @pytest.mark.parametrize(
     ("keywords", "words"),
     [
-        ({"horizon": 240}, "has 700 rows, and a backtest of 240 steps needs at least 735"),
+        ({"horizon": 699}, "has 700 rows, and a backtest of 699 steps needs at least 702"),
         ({"horizon": 6, "test": 3}, "at least 6"),
         ({"horizon": 6, "origins": 0}, "origins is 0"),
         ({"horizon": 6, "samples": 0}, "samples"),

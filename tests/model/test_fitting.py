@@ -61,10 +61,10 @@ def test_the_paper_recipe_learns_to_forecast_and_stage_two_keeps_that(frame):
     assert model.held_out.models["ssol"]["rmse"] < 0.35
 
 
-def test_the_lookback_holds_seven_cycles_and_a_history_of_three_still_serves(caplog):
+def test_without_the_prior_the_lookback_holds_seven_cycles_and_a_history_of_three_still_serves(caplog):
     values = np.sin(np.arange(4000) * np.pi / 72) + np.random.default_rng(0).normal(0, 0.1, 4000)
     table = pd.DataFrame({"sun": values}, pd.date_range("2024-01-01", periods=4000, freq="10min"))
-    model = ssol.fit(table, horizon=72, effort=0.1, quiet=True)
+    model = ssol.fit(table, horizon=72, effort=0.1, settings={"pretrained": False}, quiet=True)
     assert model.lookback == 1008
     future = np.sin(np.arange(4000, 4072) * np.pi / 72)
     for rows in (1008, 432):
@@ -74,11 +74,12 @@ def test_the_lookback_holds_seven_cycles_and_a_history_of_three_still_serves(cap
         model.forecast(table[-431:])
 
 
-def test_scaling_sees_training_rows_only(model, frame):
-    np.testing.assert_allclose(model.schema.scaling.centre, frame[:400].mean())
-    np.testing.assert_allclose(model.schema.scaling.scale, frame[:400].std(ddof=0))
-    trainer = Fitting(frame, **QUICK)._trainer
-    assert int(trainer.training.starts.max()) + 30 == 400 == int(trainer.validation.starts.min()) + 24
+def test_without_a_refit_scaling_and_training_see_the_training_rows_only(frame):
+    fitting = Fitting(frame, **QUICK, settings={"refit": False})
+    np.testing.assert_allclose(fitting.model.schema.scaling.centre, frame[:400].mean())
+    np.testing.assert_allclose(fitting.model.schema.scaling.scale, frame[:400].std(ddof=0))
+    # A lookback of empty rows comes first, so a window's start is the row of its first forecast.
+    assert int(fitting._trainer.training.starts.max()) + 6 == 400 == int(fitting._trainer.validation.starts.min())
 
 
 def test_a_fit_killed_in_stage_one_resumes_to_the_unbroken_result(model, frame, tmp_path, monkeypatch):

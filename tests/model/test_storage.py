@@ -43,13 +43,24 @@ def test_a_released_model_trains_on_with_its_own_settings():
 
 @pytest.mark.parametrize("name", FIRST_PRESETS)
 def test_the_first_releases_defaults_are_known_to_the_letter(name):
-    assert json.dumps(first_preset(*name.split()).to_json()) == json.dumps(FIRST_PRESETS[name])
+    assert json.dumps(as_first_written(first_preset(*name.split()))) == json.dumps(FIRST_PRESETS[name])
+
+
+def as_first_written(settings):
+    assert not settings.pretrained
+    return {name: value for name, value in settings.to_json().items() if name in FIRST_PRESETS["default forecast"]}
 
 
 def first_releases_folder(fitting, settings, held):
     """As that release named it. The name depends on the starting weights, and so on the processor."""
-    digest = hashlib.sha256(json.dumps([fitting.model.schema.to_json(), settings, 1.0, 0, held, "cpu"]).encode())
-    for tensor in (*vars(fitting._trainer.training.rows).values(), *fitting.model.network.state_dict().values()):
+    first, schema = json.loads((RELEASED / "forecast" / "model.json").read_text()), fitting.model.schema.to_json()
+    schema = {name: part for name, part in schema.items() if name in first}
+    schema["layout"] = {name: schema["layout"][name] for name in first["layout"]}
+    for column in schema["known"]["columns"]:
+        del column["seen"]
+    digest = hashlib.sha256(json.dumps([schema, settings, 1.0, 0, held, "cpu"]).encode())
+    rows = [part for part in vars(fitting._trainer.training.rows).values() if part is not None]
+    for tensor in (*rows, *fitting.model.network.state_dict().values()):
         digest.update(np.ascontiguousarray(tensor.numpy()).tobytes())
     return digest.hexdigest()[:16]
 
@@ -57,8 +68,8 @@ def first_releases_folder(fitting, settings, held):
 def test_a_fit_that_the_first_release_left_unfinished_resumes_with_its_settings(tmp_path):
     small = {"location": {"width": 8}}
     asked = {"horizon": 4, "lookback": 8, "known": "price", "effort": 0.05, "settings": small, "device": "cpu"}
-    fresh = Fitting(RELEASED / "table.csv", **asked)
-    settings = fresh.model.settings.to_json()
+    fresh = Fitting(RELEASED / "table.csv", **asked | {"settings": small | {"pretrained": False}})
+    settings = as_first_written(fresh.model.settings)
     settings["location"] |= {"batch_size": 64, "patience": 5}
     settings["spread"] |= {"batch_size": 48, "patience": 5}
     settings["denoiser"] |= {"steps": 23}
@@ -68,7 +79,7 @@ def test_a_fit_that_the_first_release_left_unfinished_resumes_with_its_settings(
     model = ssol.fit(RELEASED / "table.csv", **asked, checkpoints=tmp_path, quiet=True)
     begun = load_checkpoint(RELEASED.parent / "fit-1" / "location.npz")[0]["curve"]
     assert [vars(check) for check in model.record.curves["location"][:2]] == begun
-    assert len(model.record.curves["location"]) > 2 and model.settings.to_json() == settings
+    assert len(model.record.curves["location"]) > 2 and as_first_written(model.settings) == settings
 
 
 def test_the_first_releases_lookback_and_paper_recipe_are_found_too_but_only_for_the_same_fit(tmp_path, caplog):
@@ -76,7 +87,7 @@ def test_the_first_releases_lookback_and_paper_recipe_are_found_too_but_only_for
     table = pd.DataFrame({"load": load}, pd.date_range("2024", periods=4000, freq="15min"))
     asked = {"horizon": 4, "recipe": "paper", "device": "cpu"}
     first = Fitting(table, **asked, lookback=480, settings=FIRST_PRESETS["paper forecast"])
-    name = first_releases_folder(first, first.model.settings.to_json(), 600)
+    name = first_releases_folder(first, as_first_written(first.model.settings), 600)
     shutil.copytree(RELEASED.parent / "fit-1", tmp_path / name)
 
     other = Fitting(table + 1, **asked, checkpoints=tmp_path).model

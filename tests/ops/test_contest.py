@@ -98,7 +98,8 @@ def test_other_settings_start_cold(champion, tmp_path):
 
 
 def test_a_table_too_short_for_both_training_and_test_keeps_the_champion(champion, tmp_path):
-    assert "too short" in planned(feed_in(tmp_path, content=table(GROWN)[-300:]), champion)
+    assert "too short" in planned(feed_in(tmp_path, content=table(GROWN)[-242:]), champion)
+    assert hold_contest(planned(feed_in(tmp_path, content=table(GROWN)[-250:]), champion)).scores
 
 
 def test_many_items_with_a_known_column(tmp_path):

@@ -18,6 +18,7 @@ MOVE_NO_NUMBER = (
     "tables/",
     "model/devices",
     "limits",
+    "messages",
     "model/trained",
     "model/model",
     "model/record",

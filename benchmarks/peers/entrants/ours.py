@@ -19,7 +19,8 @@ class Forecaster(Entrant):
         return pd.DataFrame(values, index=self.job.timestamps()[rows].rename("time"), columns=names)
 
     def task(self) -> dict[str, Any]:
-        return {"horizon": self.job.length}
+        # The peers never learn from the validation rows, so neither does ssol.
+        return {"horizon": self.job.length, "settings": {"refit": False}}
 
     def train(self) -> None:
         job, rows = self.job, np.arange(self.job.validation_end)
@@ -32,7 +33,7 @@ class Forecaster(Entrant):
         self.model = ssol.load(self.folder / "model", device=self.job.device)
 
     def request(self, windows: slice) -> Callable[[], Any]:
-        rows = self.job.history_rows(windows, self.model.lookback)
+        rows = self.job.history_rows(windows, min(self.model.lookback, self.job.validation_end))
         return self.call(self.model.forecast, self.job.values[rows], rows)
 
     def call(self, method: Callable[..., Any], values: np.ndarray, rows: np.ndarray) -> Callable[[], Any]:

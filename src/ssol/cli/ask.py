@@ -70,8 +70,6 @@ def run(arguments: argparse.Namespace) -> None:
         result = model.impute(arguments.data, **keywords, **reading_keywords(arguments))
         result = outputs.summed(arguments, result)
     else:
-        if model is not None:
-            options.check_same_horizon(model, arguments.horizon)
         result = draw_forecast(arguments, model, lambda shaped: model or shaped.total(**_scope(arguments)))
     answers = _answers(arguments, result)
     if arguments.out is None and sys.stdout.isatty():

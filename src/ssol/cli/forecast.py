@@ -40,10 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     options.check_flags(arguments)
     outputs.check_result_outputs(arguments, "out")
-    model = None
-    if arguments.model is not None:
-        model = options.open_model(arguments.model, arguments.device)
-        options.check_same_horizon(model, arguments.horizon)
+    model = None if arguments.model is None else options.open_model(arguments.model, arguments.device)
 
     def check(shaped: "Result") -> None:
         outputs.check_result_fits(arguments, shaped, {"out": outputs.count_cells(shaped)})

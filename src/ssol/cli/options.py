@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ssol.config import RECIPES, Settings, whole_number
+from ssol.config import RECIPES, check_effort, whole_number
 from ssol.errors import OutputError, SettingError
 from ssol.files import check_output
 
 if TYPE_CHECKING:
     from ssol.model.model import Model
 
-_ONLY_FOR_FITTING = ("lookback", "validation", "recipe", "effort", "holidays")
+_ONLY_FOR_FITTING = ("lookback", "validation", "recipe", "effort", "holidays", "season")
 
 
 def add_command(commands: Any, name: str, summary: str, notes: str = "", usage: str = "") -> argparse.ArgumentParser:
@@ -45,7 +45,7 @@ def add_future_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_effort_argument(parser: Any) -> None:
-    text = "scales the training steps: 0.2 for a quick look (default: 1)"
+    text = "scales the training steps; 0 trains nothing and forecasts at once (default: 1)"
     parser.add_argument("--effort", type=float, metavar="FACTOR", help=text)
 
 
@@ -62,6 +62,7 @@ def add_fitting_arguments(parser: argparse.ArgumentParser, *, horizon: bool = Tr
         help="'paper' is the method as printed, for research only: its bands are too narrow",
     )
     add_effort_argument(group)
+    add("--season", metavar="CYCLES", help="one or two cycles, such as 7,364 or 1d,1w, or none (default: chosen)")
     add(
         "--holidays", metavar="PLACE", help="learn from the public holidays of a country or a part of it: US, DE, DE-BY"
     )
@@ -131,7 +132,7 @@ def check_flags(arguments: argparse.Namespace) -> None:
     elif "model" in arguments and "horizon" in arguments and arguments.horizon is None:
         raise SettingError("There is neither a horizon nor a model; give --horizon, such as 24 or 2d, or --model.")
     whole_number("--seed", given.get("seed", 0), 0)
-    Settings().scaled(given.get("effort", 1))
+    check_effort(given.get("effort", 1))
     check_samples(given.get("samples", 1))
     check_quantiles(given.get("quantiles", 0.5))
 
@@ -159,7 +160,7 @@ def open_model(name: str, device: str = "auto") -> "Model":
 
 
 def check_same_horizon(model: "Model", horizon: str | None) -> None:
-    """--horizon may come with --model only if it is the model's own."""
+    """A backtest is of the model's whole horizon."""
     model.require_task("forecast")
     if horizon is not None and (steps := model.schema.grid.steps(horizon, "horizon")) != model.horizon:
         raise SettingError(

@@ -14,6 +14,7 @@ from ssol.cli.options import bounds_keyword, fitting_keywords, sampling_keywords
 from ssol.cli.outputs import summed
 from ssol.cli.reading import reading_keywords
 from ssol.errors import DataError, SettingError
+from ssol.messages import silence
 
 if TYPE_CHECKING:
     from ssol.model.fitting import Fitting
@@ -46,26 +47,16 @@ def draw_forecast(
         raise SettingError("Standard input cannot hold both the table and --future; give one of them as a file.")
     sampling = sampling_keywords(arguments)
     if model is not None:
-        more = bounds_keyword(arguments) | reading_keywords(arguments)
+        more = {"horizon": arguments.horizon} | bounds_keyword(arguments) | reading_keywords(arguments)
         result = summed(arguments, model.forecast(arguments.data, future=arguments.future, **sampling, **more))
         check(result)
         return result
     fitting = start_fitting(arguments, arguments.data)
     with _rereadable(arguments.future) as future:
         # One path from the untrained model meets every refusal that the real forecast could.
-        with _silence():
+        with silence():
             check(summed(arguments, fitting.model.forecast(fitting.panel, future=future, samples=1)))
         return summed(arguments, finish_fitting(fitting).forecast(fitting.panel, future=future, **sampling))
-
-
-@contextmanager
-def _silence() -> Iterator[None]:
-    logger = logging.getLogger("ssol")
-    before, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = before
 
 
 @contextmanager

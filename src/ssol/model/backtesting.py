@@ -4,6 +4,7 @@ import inspect
 import logging
 from typing import Any
 
+from ssol.config import preset, with_changes
 from ssol.errors import SettingError
 from ssol.files import PathLike
 from ssol.limits import check_horizon, check_path_cells
@@ -53,7 +54,9 @@ def backtest(
     steps = panel.grid.steps(horizon, "horizon")
     check_horizon(steps)
     check_path_cells(samples * steps * len(panel.channels))
-    least = least_rows(steps, *(steps_of(panel, options.get(name), name) for name in ("lookback", "validation")))
+    lookback, validation = (steps_of(panel, options.get(name), name) for name in ("lookback", "validation"))
+    settings = with_changes(preset(options.get("recipe", "default")), options.get("settings"))
+    least = least_rows(steps, lookback, validation, settings.conditioned and settings.pretrained)
     held = None if test is None else panel.grid.steps(test, "test")
     earlier = earlier_rows(panel, steps, held, least, together=sum_by is not None)
     kept = sum(len(item.values) for item in panel.items) - sum(len(item.values) for item in earlier.items)

@@ -1,11 +1,18 @@
-"""Choosing the device."""
+"""Choosing the device, and using its threads."""
 
 import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from ssol.errors import SettingError
+
+_Job = TypeVar("_Job")
+_Done = TypeVar("_Done")
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -55,3 +62,18 @@ def keep_freed_memory() -> None:
     an eighth of the forecast's time. See M_MMAP_THRESHOLD in mallopt(3).
     """
     torch.empty(24 << 20, dtype=torch.uint8)
+
+
+def in_threads(work: Callable[[_Job], _Done], jobs: Sequence[_Job]) -> list[_Done]:
+    """A job to each of torch's threads. Many small operations gain more so than by splitting each of them."""
+    threads = torch.get_num_threads()
+    if min(threads, len(jobs)) < 2:
+        return [work(job) for job in jobs]
+    try:
+        with (
+            threadpool_limits(1, "blas"),
+            ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool,
+        ):
+            return list(pool.map(work, jobs))
+    finally:
+        torch.set_num_threads(threads)

@@ -1,33 +1,39 @@
 """From a table to a trained model, at once or step by step."""
 
-import copy
 import logging
 import shutil
 import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from tqdm.auto import tqdm
 
-from ssol.config import Settings, check_choice, preset, whole_number
-from ssol.errors import ModelError, SettingError, TrainingError
+from ssol.config import Settings, check_choice, check_effort, preset, whole_number, with_changes
+from ssol.errors import InputError, ModelError, SettingError, TrainingError
 from ssol.files import PathLike
+from ssol.messages import silence
 from ssol.model.devices import choose_device
 from ssol.model.inference.heldout import held_out_scores
 from ssol.model.model import Model, load
 from ssol.model.prepare import planning
 from ssol.model.prepare.scaling import fence
-from ssol.model.prepare.windows import window_sources
+from ssol.model.prepare.ties import tie
+from ssol.model.prepare.windows import prior_sources, window_sources
 from ssol.model.record import Record
 from ssol.model.resuming import fingerprint, first_preset, with_first_lookback
+from ssol.nets.conditioners.blend import Blend
+from ssol.nets.conditioners.located import LocatedConditioner
 from ssol.nets.network import Network
+from ssol.nets.shipped import load_prior
 from ssol.panel.items import log_notes
 from ssol.tables import ReadOptions, read_panel
 from ssol.training.loop import Run, derive_seed
+from ssol.training.rows import WindowSource
 from ssol.training.steps import STEPS, Trainer
 
 WARM_EFFORT = 0.2
@@ -55,6 +61,7 @@ class Fitting:
         device: str = "auto",
         holidays: str | None = None,
         bounds: Any = "auto",
+        season: Any = None,
         start_from: Model | PathLike | None = None,
         checkpoints: PathLike | None = None,
         quiet: bool = False,
@@ -62,7 +69,8 @@ class Fitting:
     ) -> None:
         self._seed, self._device, self.quiet = whole_number("seed", seed, 0), choose_device(device), quiet
         self._all_checkpoints = None if checkpoints is None else Path(checkpoints)
-        defaults = preset(recipe, task)
+        defaults, self._trains = preset(recipe, task), bool(check_effort(effort))
+        request = planning.Request(task, horizon, lookback, validation, holidays, bounds, season)
         if start_from is not None:
             earlier = start_from if isinstance(start_from, Model) else load(start_from, device="cpu")
             self.panel = earlier.schema.read(data, **reading)
@@ -70,26 +78,38 @@ class Fitting:
                 raise SettingError(
                     "A warm start keeps the earlier model's settings and holidays; leave them out, or fit afresh."
                 )
-            plan = planning.plan_again(self.panel, earlier.schema, horizon, lookback, validation, bounds)
-            self._begin(plan, copy.deepcopy(earlier.network), warm_effort=WARM_EFFORT * effort)
+            plan = planning.plan_again(self.panel, request, earlier.schema, earlier.settings)
+            self._begin(plan, earlier.network.copied(plan.schema.layout), warm_effort=WARM_EFFORT * effort)
             return
         options = ReadOptions().merged(**reading)
         self.panel = read_panel(data, options)
         if self.panel is not data:
             log_notes(self.panel)
-        plan = planning.plan(self.panel, task, horizon, lookback, validation, options, holidays, bounds)
 
         def begin(plan: planning.Plan, defaults: Settings) -> bool:
             """True if a fit that began so has left checkpoints."""
-            sized = plan.sized(defaults, self.panel)
-            chosen = settings if isinstance(settings, Settings) else sized.changed(settings or {})
-            network = Network(plan.schema.layout, chosen.scaled(effort), derive_seed(self._seed, "weights"))
+            layout, full = plan.schema.layout, with_changes(plan.sized(defaults, self.panel), settings)
+            full = replace(full, pretrained=layout.pretrained)
+            scaled = full if layout.pretrained and not self._trains else full.scaled(effort)
+            parts = ("prior",) if layout.pretrained and not plan.teaches_dependence(self.panel) else ()
+            network = Network(layout, scaled, derive_seed(self._seed, "weights"), parts)
+            if isinstance(network.conditioner, Blend):
+                load_prior(network.conditioner.prior)
             self._begin(plan, network)
             return self._checkpoints is not None and self._checkpoints.is_dir()
 
+        plan = planning.plan(self.panel, request, options, with_changes(defaults, settings), self._trains)
         if begin(plan, defaults) or checkpoints is None or not any(Path(checkpoints).glob("*/*.npz")):
             return
-        if begin(with_first_lookback(plan) if lookback is None else plan, first_preset(recipe, task)):
+        try:
+            with silence():
+                without_prior = replace(with_changes(defaults, settings), pretrained=False)
+                released = planning.plan(self.panel, request, options, without_prior)
+            first = with_first_lookback(released) if lookback is None else released
+            resumes = begin(released, defaults) or begin(first, first_preset(recipe, task))
+        except InputError:  # No earlier release could have begun it.
+            resumes = False
+        if resumes:
             logging.getLogger("ssol").warning(
                 "An earlier release began this fit, so it goes on with that one's defaults and a lookback of %d; "
                 "to use today's, give an empty folder for the checkpoints.",
@@ -99,29 +119,25 @@ class Fitting:
             begin(plan, defaults)
 
     def _begin(self, plan: planning.Plan, network: Network, warm_effort: float | None = None) -> None:
-        training, held_out = window_sources(plan, self.panel, self._device)
+        pretrained, self._plan = plan.schema.layout.pretrained, plan
         record = Record.of(self.panel, plan.ends, self._seed, self._device)
         self.model = Model(plan.schema, network.to(self._device), record)
         self._settings, self._shrinking = network.settings, 1
         self._effort = 1.0 if warm_effort is None else warm_effort
-        self._settings.scaled(self._effort)
-        self._trainer = Trainer(network, training, held_out, Run(self._seed), warm=warm_effort is not None)
-        if warm_effort is None:
-            self._prepare_conditioner()
-        folder = self._all_checkpoints
-        self._checkpoints = folder and folder / fingerprint(self.model, training.rows, self._effort, plan.held)
-
-    def _prepare_conditioner(self) -> None:
-        conditioner, source = self.model.network.conditioner, self._trainer.training
-        if conditioner is None:
+        self._trainer: Trainer | None = None
+        self._checkpoints: Path | None = None
+        tie(network, plan.schema, self.panel, plan.described)
+        if pretrained and not self._trains:
             return
-        rows, window = source.rows, source.layout.window
-        edges = torch.zeros(rows.values.shape[1] + 1, device=source.starts.device)
-        edges[source.starts] += 1
-        edges[source.starts + window] -= 1
-        values = rows.values.masked_fill(edges.cumsum(0)[:-1] < 0.5, torch.nan)
-        conditioner.fence.copy_(torch.from_numpy(fence(values.T.cpu().numpy())).clamp(-1e30, 1e30)[..., None])
-        conditioner.prepare(values, rows.clock, rows.floor[rows.item].T)
+        self._settings.scaled(self._effort)
+        sources = (prior_sources if pretrained else window_sources)(plan, self.panel, self._device)
+        if sources is None:
+            return
+        self._trainer = Trainer(network, *sources, Run(self._seed), warm=warm_effort is not None)
+        if warm_effort is None and (table := self._trainer.table) and len(table[1]):
+            _prepare(*table)
+        folder = self._all_checkpoints
+        self._checkpoints = folder and folder / fingerprint(self.model, sources[0].rows, self._effort, plan.held)
 
     def adopt(self, earlier: Model | PathLike) -> None:
         """Take over the steps that another fit of the same table has done. Settings of later steps may differ."""
@@ -129,7 +145,7 @@ class Fitting:
         if earlier.schema.to_json() != self.model.schema.to_json():
             raise ModelError("The earlier steps were trained on another table or window; train them again.")
         parts = ["conditioner"] if self._settings.conditioned else []
-        parts += ["denoiser", "operator"] * ("denoiser" in earlier.record.steps)
+        parts += ["denoiser", "operator"] * ("denoiser" in earlier.record.steps and "block" in earlier.network.parts)
         for part in parts:
             try:
                 getattr(self.model.network, part).load_state_dict(getattr(earlier.network, part).state_dict())
@@ -144,10 +160,14 @@ class Fitting:
         network, record, started = self.model.network, self.model.record, time.perf_counter()
         try:
             with _progress_bars(self.quiet) as watch, torch.enable_grad():
-                self._trainer.run = Run(record.seed, self._checkpoints, watch, record.curves)
-                self._run_within_memory(step)
-                if step == "calibration":
+                if self._trainer is not None:
+                    self._trainer.run = Run(record.seed, self._checkpoints, watch, record.curves)
+                    self._run_within_memory(step)
+                if self._trainer is not None and step == "calibration":
                     record.held_out = held_out_scores(self._trainer, self.model.schema)
+                    if network.layout.pretrained and self._settings.refit:
+                        self._run_within_memory("refit")
+                        record.trained_until = record.seen_until
         finally:
             # The model keeps the settings of a full fit, so that warm starts do not shrink one after another.
             network.settings = self._settings
@@ -175,6 +195,16 @@ class Fitting:
     def discard_checkpoints(self) -> None:
         if self._checkpoints is not None:
             shutil.rmtree(self._checkpoints, ignore_errors=True)
+
+
+def _prepare(conditioner: LocatedConditioner, source: WindowSource) -> None:
+    rows, window = source.rows, source.layout.window
+    edges = torch.zeros(rows.values.shape[1] + 1, device=source.starts.device)
+    edges[source.starts] += 1
+    edges[source.starts + window] -= 1
+    values = rows.values.masked_fill(edges.cumsum(0)[:-1] < 0.5, torch.nan)
+    conditioner.fence.copy_(torch.from_numpy(fence(values.T.cpu().numpy())).clamp(-1e30, 1e30)[..., None])
+    conditioner.prepare(values, rows.clock, rows.floor[rows.item].T)
 
 
 @contextmanager
@@ -206,7 +236,8 @@ def fit(data: Any, horizon: Any = None, **options: Any) -> Model:
     task: `"forecast"` or `"impute"`.
     recipe: `"default"`, or `"paper"` for the method as published.
     settings: changes to the recipe, such as `{"denoiser": {"basis": "fourier"}}`.
-    effort: a factor on the number of training steps.
+    effort: a factor on the number of training steps. With 0 nothing is trained, and the shipped prior forecasts.
+    season: the cycles in steps, such as `[7, 364]`, where the calendar and the data should not decide.
     seed, device: one seed gives one result on one machine's CPU; `"auto"` takes CUDA where it works.
     holidays: a country code whose public holidays become a known column.
     bounds: `"auto"` keeps data that was never negative so; else `None`, `(lower, upper)`, or those by channel.

@@ -44,6 +44,7 @@ class Model(Trained):
         history: Any,
         *,
         future: Any = None,
+        horizon: Any = None,
         samples: int = 100,
         seed: int = 0,
         quantiles: Any = DEFAULT_QUANTILES,
@@ -54,13 +55,13 @@ class Model(Trained):
     ) -> Forecast:
         """Draw paths for the `horizon` steps after the end of `history`, a path or a DataFrame.
 
+        `horizon` is any up to the model's own; the paths are the first steps of those for that one.
         `future` holds the known columns over the horizon, unless trailing rows of `history` do. `bounds` replace the
         model's own. Other keywords say how the table is read; those given to `fit` hold unless they are replaced.
         """
         sampling = self._ready("forecast", samples, seed, quantiles, device)
-        return forecast_panel(
-            self.schema, self.network, self.schema.read(history, **reading), future, *sampling, bounds, quiet
-        )
+        steps, panel = self.steps_within(horizon), self.schema.read(history, **reading)
+        return forecast_panel(self.schema, self.network, panel, future, *sampling, bounds, quiet, steps)
 
     def backtest(
         self,

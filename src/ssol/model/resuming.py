@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ _FIRST_PAPER = _FIRST_FORECAST | {
 def first_preset(recipe: str, task: str) -> Settings:
     """The first release's defaults."""
     changes = _FIRST_PAPER if recipe == "paper" else _FIRST_FORECAST if task == "forecast" else _FIRST_IMPUTE
-    return preset(recipe, task).changed(changes)
+    return preset(recipe, task).changed({**changes, "pretrained": False})
 
 
 def with_first_lookback(plan: Plan) -> Plan:
@@ -39,8 +40,20 @@ def with_first_lookback(plan: Plan) -> Plan:
 
 def fingerprint(model: Model, rows: Rows, effort: float, held: int) -> str:
     """Checkpoints of other data, settings or starting weights lie elsewhere, so none is resumed by mistake."""
-    facts = [model.schema.to_json(), model.settings.to_json(), effort, model.record.seed, held]
+    schema, settings = model.schema.to_json(), model.settings.to_json()
+    if not model.settings.pretrained:
+        _drop_what_serves_the_prior(schema, settings)
+    facts = [schema, settings, effort, model.record.seed, held]
     digest = hashlib.sha256(json.dumps([*facts, model.network.device.type]).encode())
-    for tensor in (*vars(rows).values(), *model.network.state_dict().values()):
+    for tensor in (*(part for part in vars(rows).values() if part is not None), *model.network.state_dict().values()):
         digest.update(np.ascontiguousarray(tensor.cpu().numpy()).tobytes())
     return digest.hexdigest()[:16]
+
+
+def _drop_what_serves_the_prior(schema: dict[str, Any], settings: dict[str, Any]) -> None:
+    """Format 1 named its folders without these."""
+    later = [(schema, "counts items"), (schema["layout"], "pretrained periods drivers table_lookback items")]
+    later += [(settings, "pretrained refit prior"), *((column, "seen") for column in schema["known"]["columns"])]
+    for section, names in later:
+        for name in names.split():
+            del section[name]

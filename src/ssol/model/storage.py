@@ -1,8 +1,8 @@
 """The model folder: `model.json` and `weights.safetensors`. Nothing in it is a pickle."""
 
 import hashlib
-import json
 import shutil
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from ssol.config import Settings
 from ssol.errors import ModelError, OutputError, SsolError
 from ssol.files import PathLike, check_folder_writable, staging, write_json
 from ssol.messages import listed
+from ssol.model import integrity
 from ssol.model.prepare.schema import Schema
 from ssol.model.record import Record
 from ssol.nets.network import ARCHITECTURES, Network
@@ -65,7 +66,7 @@ def load_model(path: PathLike) -> tuple[Schema, Network, Record]:
     if not (folder / DESCRIPTION).is_file():
         raise ModelError(f"There is no model at {path}: it has no {DESCRIPTION}; give a folder that `ssol fit` wrote.")
     try:
-        content = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
+        content = integrity.parse((folder / DESCRIPTION).read_text(encoding="utf-8"))
         if content["format_version"] > FORMAT_VERSION:
             raise ModelError(
                 f"The model at {path} has format version {content['format_version']}, newer than the "
@@ -79,6 +80,7 @@ def load_model(path: PathLike) -> tuple[Schema, Network, Record]:
     except (
         OSError,
         ValueError,
+        ArithmeticError,
         LookupError,
         TypeError,
         AttributeError,
@@ -93,12 +95,11 @@ def load_model(path: PathLike) -> tuple[Schema, Network, Record]:
 def _assemble(content: dict[str, Any], weights: bytes) -> tuple[Schema, Network, Record]:
     if hashlib.sha256(weights).hexdigest() != content["weights_sha256"]:
         raise ValueError(f"{WEIGHTS} does not match its checksum")
-    schema = Schema.from_json(content)
-    by_channel = [schema.channels, schema.bounds.automatic, *schema.bounds.limits]
-    by_channel += [] if schema.scaling is None else vars(schema.scaling).values()
-    if {len(entry) for entry in by_channel} != {schema.layout.channels} or not len(schema.chosen):
-        raise ValueError(f"{DESCRIPTION} does not describe every channel")
+    schema, record = Schema.from_json(content), Record.from_json(content["training"])
+    integrity.check_schema(schema)
+    integrity.check_types(record)
+    settings = Settings(pretrained=False).changed(content["settings"])
+    integrity.check_settings(settings)
     parts = content["parts"] if content["format_version"] > 1 else ()  # In format 1 the settings decide them.
-    network = Network(schema.layout, Settings().changed(content["settings"]), parts=parts)
-    network.load_state_dict(safetensors.torch.load(weights))
-    return schema, network, Record.from_json(content["training"])
+    build = partial(Network, schema.layout, settings, parts=parts)
+    return schema, integrity.with_weights(build, safetensors.torch.load(weights)), record

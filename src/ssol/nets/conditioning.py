@@ -27,6 +27,10 @@ class Windows:
     outside: Tensor | None = None
     """[window, channel, 4], for imputation: the nearest value before the window and its distance from the first row,
     then the same after it. NaN where there is none."""
+    zero: Tensor | None = None
+    """[window, channel, 1], for the prior: where the data's own zero lies."""
+    grain: Tensor | None = None
+    """[window, channel, 1], for the prior: the size of a count's step, or 0 for other data."""
 
     def to(self, device: torch.device) -> Self:
         return replace(self, **{name: part.to(device) for name, part in vars(self).items() if part is not None})

@@ -12,14 +12,18 @@ from torch import Tensor, nn
 from ssol.config import Layout, Settings, check_choice
 from ssol.diffusion.levels import SIGMA_MAX
 from ssol.diffusion.samplers import heun, mirrored, one_call
+from ssol.nets.conditioners.base import Conditioner
+from ssol.nets.conditioners.blend import Blend
 from ssol.nets.conditioners.forecasting import ForecastConditioner
 from ssol.nets.conditioners.imputing import GapConditioner
 from ssol.nets.conditioning import CACHED_CELLS, Conditioning, Windows, to_values
 from ssol.nets.denoisers.block import FrequencyAwareBlock
+from ssol.nets.denoisers.colouring import DOUBTS, RESPONSES, colour
 from ssol.nets.denoisers.folded import FoldedOperator, weights_version
+from ssol.nets.denoisers.ties import ChannelTies, ItemTies
 
-SAMPLERS = ("operator", "denoiser", "heun")
-ARCHITECTURES = {"table": 1, "gaps": 1, "block": 1}
+SAMPLERS = ("operator", "denoiser", "heun", "copula")
+ARCHITECTURES = {"prior": 1, "table": 1, "gaps": 1, "block": 1}
 """The parts that a network can have. A part's version rises with any change to what it computes from its weights."""
 _CUDA_CHUNK_CELLS = 32_000_000
 _GLOBAL_GENERATOR = threading.Lock()
@@ -38,7 +42,8 @@ class Sampler:
     """How paths are drawn. The default is the product; the rest serve comparisons and ablations."""
 
     method: str = "operator"
-    """`operator`: one call after stage 2. `denoiser`: one call without it. `heun`: stage 1's denoiser, 20 calls."""
+    """`operator`: one call after stage 2. `denoiser`: one call without it. `heun`: stage 1's denoiser, 20 calls.
+    `copula`: the shipped operator alone, which is Gaussian."""
     calibrated: bool = True
     sigma_max: float = SIGMA_MAX
 
@@ -50,11 +55,22 @@ ONE_CALL = Sampler()
 
 
 def usual_parts(layout: Layout, settings: Settings) -> tuple[str, ...]:
+    if layout.pretrained:
+        return ("prior", "table", "block") if layout.table_lookback else ("prior", "block")
     return ("table" if layout.horizon else "gaps", "block") if settings.conditioned else ("block",)
 
 
+def _conditioner(layout: Layout, settings: Settings, parts: Collection[str]) -> Conditioner | None:
+    kinds: dict[str, Callable[[Layout, Settings], Conditioner]]
+    kinds = {"prior": Blend, "table": ForecastConditioner, "gaps": GapConditioner}
+    return next((kind(layout, settings) for name, kind in kinds.items() if name in parts), None)
+
+
 class Network(nn.Module):
-    """With a conditioner the blocks draw normal scores of the target rows; without one, the whole window's values."""
+    """With a conditioner the blocks draw normal scores of the target rows; without one, the whole window's values.
+
+    With the prior, noise is coloured before it enters them. Silent blocks pass it on, and so can be left out.
+    """
 
     widening: Tensor
     """[channel, 1]: calibration's factor on the scores."""
@@ -63,16 +79,24 @@ class Network(nn.Module):
         super().__init__()
         self.layout, self.settings, self.parts = layout, settings, tuple(parts or usual_parts(layout, settings))
         with seeded_weights(seed):
-            kind = ForecastConditioner if "table" in self.parts else GapConditioner if "gaps" in self.parts else None
-            self.conditioner = kind and kind(layout, settings)
+            self.conditioner = _conditioner(layout, settings, self.parts)
         self.length = layout.targets if self.conditioner else layout.window
-        with seeded_weights(seed + 1):
-            context, gaps = self.conditioner.context if self.conditioner else 1, "gaps" in self.parts
-            self.denoiser = FrequencyAwareBlock(settings.denoiser, layout.channels, self.length, context, gaps)
-        self.operator = copy.deepcopy(self.denoiser)
-        self.operator.transports = settings.conditioned and settings.operator.anchored
+        if "block" in self.parts:
+            with seeded_weights(seed + 1):
+                context, gaps = self.conditioner.context if self.conditioner else 1, "gaps" in self.parts
+                self.denoiser = FrequencyAwareBlock(settings.denoiser, layout.channels, self.length, context, gaps)
+            self.operator = copy.deepcopy(self.denoiser)
+            self.operator.transports = settings.conditioned and settings.operator.anchored
+        self.channel_ties = ChannelTies(layout.channels) if "prior" in self.parts else None
+        self.item_ties = ItemTies(layout.items) if layout.items else None
         self.register_buffer("widening", torch.ones(layout.channels, 1))
         self._folded: FoldedOperator | None = None
+
+    def copied(self, layout: Layout) -> "Network":
+        """For a layout that differs in its items alone, whose ties are then to be measured again."""
+        twin = copy.deepcopy(self)
+        twin.layout, twin.item_ties = layout, ItemTies(layout.items) if layout.items else None
+        return twin
 
     @property
     def device(self) -> torch.device:
@@ -81,7 +105,17 @@ class Network(nn.Module):
     @property
     def items_move_together(self) -> bool:
         """Whether items share part of their noise. If not, the bands of totals over items are too narrow."""
-        return False
+        return self.item_ties is not None
+
+    @property
+    def noise_rows(self) -> int:
+        return self.length + DOUBTS * ("prior" in self.parts)
+
+    def coloured(self, conditioning: Conditioning, noise: Tensor) -> Tensor:
+        """White noise as the blocks take it: of unit size, and with the prior, with each series' kind of dependence."""
+        if self.channel_ties is None:
+            return noise
+        return colour(self.channel_ties(noise), conditioning.context[..., :RESPONSES], self.layout.periods)
 
     def condition(self, windows: Windows) -> tuple[Tensor | None, Conditioning]:
         """Each target cell's quantiles, if there is a conditioner, and what the blocks are told."""
@@ -91,10 +125,17 @@ class Network(nn.Module):
         return None, Conditioning(seen.float().mean(-1, keepdim=True), seen, windows.values.nan_to_num(0.0))
 
     def noise(self, windows: int, samples: int, generator: torch.Generator, rows: int | None = None) -> Tensor:
-        """[window, draw, channel, row]: one draw for each antithetic pair, or for each sample."""
-        count = (samples + 1) // 2 if self.settings.antithetic else samples
-        shape = (windows, count, self.layout.channels, rows or self.length)
+        """[window, draw, channel, row]"""
+        shape = (windows, *self.noise_shape(samples, rows))
         return torch.randn(shape, generator=generator, device=generator.device).to(self.device)
+
+    def noise_shape(self, samples: int, rows: int | None = None) -> tuple[int, int, int]:
+        """One draw for each antithetic pair, or for each sample."""
+        return (
+            (samples + 1) // 2 if self.settings.antithetic else samples,
+            self.layout.channels,
+            rows or self.noise_rows,
+        )
 
     def _unfolded(self, conditioning: Conditioning, noise: Tensor, sampler: Sampler = ONE_CALL) -> Tensor:
         block = self.operator if sampler.method == "operator" else self.denoiser
@@ -106,6 +147,10 @@ class Network(nn.Module):
 
     def scores(self, conditioning: Conditioning, noise: Tensor, samples: int, sampler: Sampler = ONE_CALL) -> Tensor:
         """The blocks' draws for the target rows: [window, sample, channel, row]."""
+        noise = self.coloured(conditioning, noise)
+        if "block" not in self.parts or sampler.method == "copula":
+            noise = noise * self.widening if sampler.calibrated else noise
+            return mirrored(noise)[:, :samples] if self.settings.antithetic else noise
         if not self.settings.antithetic:
             return self._unfolded(conditioning, noise, sampler)
         if self.conditioner is None or (sampler.method, sampler.sigma_max) != ("operator", SIGMA_MAX):

@@ -1,5 +1,6 @@
 """The values of known columns over the horizon."""
 
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +13,13 @@ from ssol.tables.options import ReadOptions
 from ssol.tables.reading import read_panel
 
 
-def future_known(panel: Panel, future: Any, options: ReadOptions, horizon: int) -> dict[str | None, pd.DataFrame]:
-    """The known columns at the `horizon` stamps after each item's end, from `future` or else from its rows ahead."""
+def future_known(
+    panel: Panel, future: Any, options: ReadOptions, horizon: int, optional: Container[str | None] = ()
+) -> dict[str | None, pd.DataFrame]:
+    """The known columns at the `horizon` stamps after each item's end, from `future` or else from its rows ahead.
+
+    An `optional` item that lacks some is left out.
+    """
     if future is not None and not panel.known:
         raise SettingError("A future table was given but no known column; name the columns with --known.")
     given = None if future is None else _read_future(panel, future, options)
@@ -27,7 +33,9 @@ def future_known(panel: Panel, future: Any, options: ReadOptions, horizon: int) 
             rows = rows.set_axis(panel.grid.after(item.timestamps[-1], len(rows)))
         result[item.id] = rows = rows.reindex(stamps)
         holes = rows.isna().to_numpy(bool)
-        if holes.any():
+        if holes.any() and item.id in optional:
+            del result[item.id]
+        elif holes.any():
             at, column = divmod(int(holes.argmax()), holes.shape[1])
             whose = "" if item.id is None else f" for item {quoted(item.id)}"
             where = "--future, or rows at the end that fill only the known columns" if given is None else "--future"

@@ -23,6 +23,8 @@ class Bank:
     clean: Tensor
     """[window, channel, row], in half precision."""
     conditioning: Conditioning
+    network: Network | None = None
+    """The one whose colour the noise takes."""
 
     def __len__(self) -> int:
         return len(self.clean)
@@ -33,6 +35,13 @@ class Bank:
         if self.conditioning.given is None:
             clean = clean.clamp_(-_TRAINING_LIMIT, _TRAINING_LIMIT)
         return clean, self.conditioning.take(index)
+
+    def noise(self, conditioning: Conditioning, generator: torch.Generator) -> Tensor:
+        """[window, 1, channel, row]"""
+        channels, rows = self.clean.shape[1:]
+        shape = (len(conditioning.context), 1, channels, rows if self.network is None else self.network.noise_rows)
+        noise = torch.randn(shape, generator=generator, device=self.clean.device)
+        return noise if self.network is None else self.network.coloured(conditioning, noise)
 
     def pick(self, count: int, generator: torch.Generator) -> Tensor:
         return torch.randint(len(self), (count,), generator=generator, device=generator.device)
@@ -52,7 +61,7 @@ def build_bank(network: Network, source: WindowSource, count: int) -> Bank:
     parts = [_entry(network, batch, generator) for batch in source.spread(count, max(1, _BATCH_CELLS // cells))]
     clean, context, fixed = (torch.cat(column) for column in list(zip(*parts, strict=True))[:3])
     given = None if network.conditioner is not None else torch.cat([part[3] for part in parts])
-    return Bank(clean, Conditioning(context, fixed if fixed.any() else None, given))
+    return Bank(clean, Conditioning(context, fixed if fixed.any() else None, given), network)
 
 
 def _entry(network: Network, examples: Examples, generator: torch.Generator) -> tuple[Tensor, ...]:
@@ -68,8 +77,23 @@ def _entry(network: Network, examples: Examples, generator: torch.Generator) -> 
             if on_bound.any():
                 beyond = sign * torch.special.ndtri(share * torch.special.ndtr(sign * clean))
                 clean = torch.where(on_bound, beyond.clamp(-_TRAINING_LIMIT, _TRAINING_LIMIT), clean)
+        if windows.grain is not None and windows.grain.any():
+            clean = torch.where(windows.grain > 0, _scores_of_counts(knots, examples, share), clean)
     # A cell with no truth is fixed like an observed one: it is neither drawn nor scored.
     fixed = clean.isnan() if conditioning.fixed is None else clean.isnan() | conditioning.fixed
     conditioning = replace(conditioning, fixed=fixed)
     entry = (clean.masked_fill(fixed, 0).half(), conditioning.context, fixed)
     return entry if conditioning.given is None else (*entry, conditioning.given)
+
+
+def _scores_of_counts(knots: Tensor, examples: Examples, share: Tensor) -> Tensor:
+    """A count could have had any of the scores whose draws round to it; this is the one at `share` of their chance."""
+    windows, truth = examples
+    assert windows.grain is not None
+    low, high = (to_scores(knots, truth + side * windows.grain) for side in (-0.5, 0.5))
+    low, high = (
+        low.masked_fill(truth <= windows.floor, -torch.inf),
+        high.masked_fill(truth >= windows.ceiling, torch.inf),
+    )
+    chance = torch.special.ndtr(low).lerp(torch.special.ndtr(high), share)
+    return torch.special.ndtri(chance).clamp(low, high).clamp(-_SCORE_LIMIT, _SCORE_LIMIT)

@@ -10,12 +10,14 @@ from ssol.scoring.scorer import BAND
 from ssol.training.bank import Bank
 
 SAMPLES = 40
+_BATCH_CELLS = 4000
 _COVERAGE = BAND[1] - BAND[0]
 _LIMITS = (0.5, 8.0)
 # Stretches of held-out rows at which a channel's own evidence counts as much as that of all channels together.
 _CHANNEL_PRIOR = 12
-# And at which the evidence for narrower bands is half believed. Evidence for wider ones is believed at once.
-_NARROWING_PRIOR = 30
+# And at which the evidence for narrower bands is half believed. Evidence for wider ones is believed at once,
+# unless the prior made the bands, which are about right before any calibration.
+_NARROWING_PRIOR, _WIDENING_PRIOR = 30, 8
 # The newest held-out window is most like the future, and counts up to e³ times as much as the oldest.
 _RECENCY = 3.0
 
@@ -23,20 +25,21 @@ _RECENCY = 3.0
 @torch.no_grad()
 def needed_widening(network: Network, bank: Bank, generator: torch.Generator) -> np.ndarray:
     """For each held-out cell, the least factor that brings it inside the 90% band: [window, channel, row] or NaN."""
-    needed = []
-    for window in range(len(bank)):
-        conditioning = bank.conditioning.take(slice(window, window + 1))
-        scores = network.scores(conditioning, network.noise(1, SAMPLES, generator), SAMPLES, Sampler(calibrated=False))
-        band = band_quantiles(sorted_last(scores[0].cpu().numpy(), 0), BAND)
-        truth = bank.clean[window, :, -scores.shape[-1] :].float().cpu().numpy()
+    needed, step = [], max(1, _BATCH_CELLS // bank.clean[0].numel())
+    for part in (slice(first, first + step) for first in range(0, len(bank), step)):
+        conditioning = bank.conditioning.take(part)
+        noise = torch.cat([network.noise(1, SAMPLES, generator) for _ in conditioning.context])
+        scores = network.scores(conditioning, noise, SAMPLES, Sampler(calibrated=False))
+        band = band_quantiles(sorted_last(scores.cpu().numpy(), 1), BAND)
+        truth = bank.clean[part, :, -scores.shape[-1] :].float().cpu().numpy()
         need = np.abs(truth) / np.where(truth > 0, band[..., 1], -band[..., 0]).clip(1e-3)
         if conditioning.fixed is not None:
-            need[conditioning.fixed[0, :, -scores.shape[-1] :].cpu().numpy()] = np.nan
+            need[conditioning.fixed[..., -scores.shape[-1] :].cpu().numpy()] = np.nan
         needed.append(need)
-    return np.stack(needed)
+    return np.concatenate(needed)
 
 
-def widening(needed: np.ndarray, ages: np.ndarray, stretches: float) -> Tensor:
+def widening(needed: np.ndarray, ages: np.ndarray, stretches: float, pretrained: bool = False) -> Tensor:
     """[channel, 1]. `ages` [window] run from 0 for the newest to 1 for the oldest.
 
     `stretches` is how many windows would fit into the held-out rows without overlap.
@@ -56,5 +59,5 @@ def widening(needed: np.ndarray, ages: np.ndarray, stretches: float) -> Tensor:
     own = np.array([log_factor(needed[:, [channel]]) or common for channel in range(needed.shape[1])])
     offsets = (own - common) * stretches / (stretches + _CHANNEL_PRIOR)
     factors = offsets + (log_factor(needed / np.exp(offsets)[:, None]) or 0.0)
-    factors = np.where(factors < 0, factors * stretches / (stretches + _NARROWING_PRIOR), factors)
+    factors *= stretches / (stretches + np.where(factors < 0, _NARROWING_PRIOR, _WIDENING_PRIOR * pretrained))
     return torch.tensor(np.exp(factors), dtype=torch.float32)[:, None]

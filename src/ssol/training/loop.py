@@ -48,6 +48,11 @@ class Run:
         return torch.Generator(device).manual_seed(derive_seed(self.seed, *purpose))
 
 
+def best_step(curve: list[Check]) -> int:
+    """The step of the least validation loss, or 0 if there was no check."""
+    return min(curve, key=lambda check: check.validation_loss or math.inf).step if curve else 0
+
+
 def derive_seed(*parts: object) -> int:
     """An independent seed for each purpose, the same in every process."""
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=7).digest(), "big")

@@ -44,6 +44,30 @@ def _fenced(conditioner: LocatedConditioner, truth: Tensor) -> tuple[Tensor, Ten
     return truth.clamp(conditioner.fence[0], conditioner.fence[1]).nan_to_num(0.0), (~truth.isnan()).float()
 
 
+def _location_loss(
+    conditioner: LocatedConditioner, examples: Examples, squared_weight: float, generator: torch.Generator | None = None
+) -> Tensor:
+    truth, counted = _fenced(conditioner, examples.truth)
+    error = (conditioner.locate(examples.windows, generator).location - truth) * counted
+    if conditioner.layout.horizon:
+        flat = error.flatten()
+        return (flat.abs().sum() + squared_weight * flat.dot(flat)) / counted.sum().clamp_min(1)
+    return _filling_loss(error, counted, squared_weight)
+
+
+def refit_location(
+    conditioner: LocatedConditioner, source: WindowSource, settings: Settings, steps: int, run: Run
+) -> None:
+    """A few gentle steps, with nothing held out."""
+    section = replace(settings.location, steps=steps, learning_rate=settings.location.learning_rate / 2)
+    batch_size = settings.batch_size(section, source.layout.channels)
+
+    def loss(generator: torch.Generator, progress: float) -> Tensor:
+        return _location_loss(conditioner, source.draw(batch_size, generator), section.squared_weight, generator)
+
+    train("location's refit", conditioner.location, loss, None, section, run)
+
+
 def train_location(
     conditioner: LocatedConditioner, training: WindowSource, validation: WindowSource, settings: Settings, run: Run
 ) -> bool:
@@ -51,19 +75,15 @@ def train_location(
     section, batch_size = settings.location, settings.batch_size(settings.location, training.layout.channels)
 
     def loss(examples: Examples, generator: torch.Generator | None = None) -> Tensor:
-        truth, counted = _fenced(conditioner, examples.truth)
-        error = (conditioner.locate(examples.windows, generator).location - truth) * counted
-        if training.layout.horizon:
-            flat = error.flatten()
-            return (flat.abs().sum() + section.squared_weight * flat.dot(flat)) / counted.sum().clamp_min(1)
-        return _filling_loss(error, counted, section.squared_weight)
+        return _location_loss(conditioner, examples, section.squared_weight, generator)
 
     validate = _validator(loss, validation, settings, section, _VALIDATION_ROWS)
     train("location", conditioner.location, lambda g, _: loss(training.draw(batch_size, g), g), validate, section, run)
     for module in conditioner.location.modules():
         if isinstance(module, CycleTables):
             module.bridge_unseen(~training.rows.values.isnan(), training.rows.clock)
-    fell_back = fall_back(conditioner, validation, validate)
+    # Beside the prior, a network that has learnt nothing just gets no weight.
+    fell_back = not training.layout.pretrained and fall_back(conditioner, validation, validate)
     _measure_typical_error(conditioner, training, batch_size)
     return fell_back
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -10,6 +10,8 @@ from torch import Tensor
 
 from ssol.config import Layout
 from ssol.nets.conditioning import Windows
+
+BY_ITEM = ("floor", "ceiling", "zero", "grain")
 
 
 @dataclass(frozen=True)
@@ -26,21 +28,25 @@ class Rows:
     floor: Tensor
     """[item, channel]"""
     ceiling: Tensor
+    zero: Tensor | None = None
+    """[item, channel], as in `Windows`."""
+    grain: Tensor | None = None
 
     def to(self, device: torch.device) -> "Rows":
         if self.values.device == device:
             return self
-        return replace(self, **{field.name: getattr(self, field.name).to(device) for field in fields(self)})
+        return replace(self, **{name: part.to(device) for name, part in vars(self).items() if part is not None})
 
-    def cut(self, starts: Tensor, length: int) -> Windows:
-        """The windows that begin at `starts`, with nothing hidden yet."""
-        item = self.item[starts]
+    def cut(self, starts: Tensor, length: int, channels: Tensor | None = None) -> Windows:
+        """The windows that begin at `starts`, with nothing hidden yet. With `channels`, each has only one."""
+        item, values = self.item[starts], self.values.unfold(1, length, 1)
+        chosen = (item, slice(None)) if channels is None else (item[:, None], channels[:, None])
+        by_channel = {name: getattr(self, name) for name in BY_ITEM}
         return Windows(
-            values=self.values.unfold(1, length, 1).transpose(0, 1).index_select(0, starts),
-            clock=self.clock.unfold(0, length, 1).index_select(0, starts),
-            known=self.known.unfold(0, length, 1).index_select(0, starts).transpose(1, 2),
-            floor=self.floor[item, :, None],
-            ceiling=self.ceiling[item, :, None],
+            values.transpose(0, 1).index_select(0, starts) if channels is None else values[channels, starts, None],
+            self.clock.unfold(0, length, 1).index_select(0, starts),
+            self.known.unfold(0, length, 1).index_select(0, starts).transpose(1, 2),
+            **{name: part[chosen][..., None] for name, part in by_channel.items() if part is not None},
         )
 
 
@@ -92,9 +98,32 @@ def spread_indices(total: int, count: int) -> Tensor:
 
 
 class ForecastWindows(WindowSource):
-    def at(self, starts: Tensor, generator: torch.Generator) -> Examples:
-        windows = self.rows.cut(starts, self.layout.window)
+    def __init__(self, rows: Rows, starts: Tensor, layout: Layout, stops: Tensor | None = None) -> None:
+        """`stops` [item] are the rows from which no truth may be seen, where a window can reach beyond them."""
+        super().__init__(rows, starts, layout)
+        self.stops = None if stops is None else stops.to(rows.values.device)
+
+    def at(self, starts: Tensor, generator: torch.Generator, channels: Tensor | None = None) -> Examples:
+        windows = self.rows.cut(starts, self.layout.window, channels)
         future = windows.values[..., self.layout.lookback :]
         truth = future.clone()
         future.fill_(torch.nan)
+        if self.stops is not None:
+            leads = torch.arange(self.layout.horizon, device=starts.device)
+            truth.masked_fill_(leads >= self._rows_ahead(starts)[:, None, None], torch.nan)
         return Examples(windows, truth)
+
+    def _rows_ahead(self, starts: Tensor) -> Tensor:
+        assert self.stops is not None
+        return self.stops[self.rows.item[starts]] - starts - self.layout.lookback
+
+    def histories(self) -> Tensor:
+        """How many of its item's rows lie before each window's origin, if the item follows a lookback of empty ones."""
+        return self.starts - torch.searchsorted(self.rows.item, self.rows.item[self.starts])
+
+    def for_table(self) -> "ForecastWindows":
+        """The windows for the table's own network, which needs a whole horizon and cannot do with much less history."""
+        layout = self.layout.of_table
+        least = max(4, layout.lookback // 2) if layout.pooled else layout.lookback
+        starts = self.starts[(self._rows_ahead(self.starts) >= layout.horizon) & (self.histories() >= least)]
+        return ForecastWindows(self.rows, starts + self.layout.lookback - layout.lookback, layout)

@@ -26,10 +26,6 @@ class Bindable(Protocol):
     def bind(self, conditioning: Conditioning) -> Denoiser: ...
 
 
-def _noise_like(clean: Tensor, generator: torch.Generator) -> Tensor:
-    return torch.randn(clean.shape, generator=generator, device=clean.device)
-
-
 def train_denoiser(
     block: Bindable, training: Bank, validation: Bank, settings: DenoiserSettings, batch_size: int, run: Run
 ) -> None:
@@ -38,7 +34,7 @@ def train_denoiser(
     def loss(bank: Bank, index: Tensor, generator: torch.Generator) -> Tensor:
         clean, conditioning = bank.take(index)
         sigma = log_normal_levels(len(clean), settings.log_sigma_mean, settings.log_sigma_std, generator)
-        noise = _noise_like(clean, generator)
+        noise = bank.noise(conditioning, generator)
         errors = losses.denoising_error(block.bind(conditioning), clean, noise, per_example(sigma, clean))
         return mean_over_drawn(errors, conditioning)
 
@@ -64,7 +60,7 @@ def train_operator(
         clean, conditioning = bank.take(bank.pick(count, generator))
         levels = neighbouring_levels(count, grid_size(progress, settings.levels), generator)
         tau, gamma = (per_example(level, clean) for level in levels)
-        noisy, denoise = clean + tau * _noise_like(clean, generator), operator.bind(conditioning)
+        noisy, denoise = clean + tau * bank.noise(conditioning, generator), operator.bind(conditioning)
         if settings.anchored:
             errors = losses.anchored_composition_error(denoise, frozen.bind(conditioning), noisy, tau, gamma)
         else:
@@ -85,7 +81,7 @@ def _whole_range_term(
     """Solve the frozen denoiser's ODE from stored noise; the first batch of these pairs is kept for validation."""
     generator, cells = run.generator(bank.clean.device, "pairs"), bank.clean[0].numel()
     windows = bank.pick(batch_size + max(4 * batch_size, min(pairs, _MOST_PAIR_CELLS // cells)), generator)
-    noise = torch.randn(len(windows), 1, *bank.clean.shape[1:], generator=generator, device=generator.device)
+    noise = bank.noise(bank.conditioning.take(windows), generator)
     solutions, step = torch.empty_like(noise), max(1, _SOLVE_CELLS // cells)
     with torch.no_grad():
         for part in (slice(first, first + step) for first in range(0, len(windows), step)):

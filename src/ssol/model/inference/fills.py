@@ -12,7 +12,7 @@ from torch import Tensor
 from ssol.errors import DataError
 from ssol.files import PathLike
 from ssol.messages import listed, quoted
-from ssol.model.inference.forecasts import still_values
+from ssol.model.inference.cases import still_values
 from ssol.model.prepare.schema import Schema
 from ssol.model.results.ids import IdColumns
 from ssol.model.results.item_paths import ItemPaths
@@ -47,7 +47,7 @@ class _FilledPaths(ItemPaths):
         self.before = max(0, self.window - len(item.values))
         self.rows = schema.rows(item, self.units, self.before)
         self.empty = np.isnan(self.observed).all(0)
-        self.still = still_values(schema, self.units.scaling.constant, item.values)
+        self.still = still_values(self.units.scaling.constant, item.values.T)[schema.chosen]
         last = len(self.rows.clock) - self.window
         starts = torch.cat((torch.arange(0, last, self.hop), torch.tensor([last])))
         gaps = np.concatenate((np.zeros(self.before + 1), (np.isnan(self.observed) & ~self.empty).any(1).cumsum()))

@@ -13,7 +13,7 @@ from ssol.scoring.baselines import fill_forward, naive_paths
 from ssol.scoring.scorer import Scorer
 from ssol.training.calibration import SAMPLES
 from ssol.training.rows import Examples, WindowSource
-from ssol.training.steps import Trainer
+from ssol.training.steps import SCORED_WINDOWS, Trainer
 
 _NAIVE_HISTORY = 3000
 
@@ -27,6 +27,7 @@ def held_out_scores(trainer: Trainer, schema: Schema) -> HeldOut | None:
     network, count = trainer.network, len(trainer.validation.spread_starts(trainer.held_out_windows))
     calibrated = network.widening.clone()
     crossed = [trainer.widening_from(half) for half in (slice(count // 2, None), slice(max(1, count // 2)))]
+    count = min(count, SCORED_WINDOWS)
     try:
         return score_windows(
             network,

@@ -1,23 +1,21 @@
-"""Many windows of one item at once, batch by batch: what backtests and benchmarks score."""
+"""Many windows of many items at once, batch by batch: what backtests and benchmarks score."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby, islice, repeat
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from ssol.errors import SettingError
-from ssol.model.inference.forecasts import still_values
-from ssol.model.prepare.schema import Schema, Units
+from ssol.model.inference.cases import Case, Stacked, batch_size, stack
+from ssol.model.prepare.schema import Schema
 from ssol.model.prepare.windows import least_history
-from ssol.nets.conditioning import KNOTS, Windows, knot_scores
+from ssol.nets.conditioning import KNOTS, knot_scores
 from ssol.nets.network import ONE_CALL, Network, Sampler
 from ssol.panel.items import Item
 from ssol.training.loop import derive_seed
-from ssol.training.rows import ForecastWindows
-
-_BATCH_CELLS = 600_000
 
 
 class Batch(NamedTuple):
@@ -29,47 +27,61 @@ class Batch(NamedTuple):
     """[window, time, target]; NaN where there is nothing to score."""
 
 
-def _draw(
-    schema: Schema, network: Network, windows: Windows, units: Units, seeds: list[int], samples: int, sampler: Sampler
-) -> np.ndarray:
-    """Each window has its own noise, so its paths do not depend on the others in its batch."""
-    noise = torch.cat([network.noise(1, samples, torch.Generator().manual_seed(seed)) for seed in seeds])
-    return schema.restore(network.sample(windows, [noise], samples, sampler), units)
-
-
 def _batches(rows: np.ndarray, network: Network, samples: int) -> Iterator[slice]:
-    budget = _BATCH_CELLS * (32 if network.device.type == "cuda" else 1)
-    step = max(1, budget // (samples * network.layout.channels * network.length))
+    step = batch_size(network, samples, network.layout.lookback)
     return (slice(first, first + step) for first in range(0, len(rows), step))
+
+
+def _cases(schema: Schema, item: Item, origins: np.ndarray, seed: int) -> list[Case]:
+    """A case sees only earlier rows, and its horizon's known columns."""
+    layout = schema.layout
+    if origins.min() < least_history(schema) or origins.max() + layout.horizon > len(item.values):
+        last = len(item.values) - layout.horizon
+        raise SettingError(f"An origin lies outside the table; choose rows from {least_history(schema)} to {last}.")
+    units = None if layout.pretrained else schema.units(item.values[: origins.min()])
+    (clock, known), cases = schema.timeline(item), []
+    for origin in origins.tolist():
+        first, stop = max(0, origin - layout.lookback), origin + layout.horizon
+        seeds = derive_seed(seed, item.id, origin), derive_seed(seed, "shared by the items", int(clock[origin]))
+        cases.append(Case(item.id, item.values[first:origin], clock[first:stop], known[first:stop], *seeds, units))
+    return cases
 
 
 def _rolling(
     schema: Schema,
     network: Network,
-    item: Item,
-    origins: Sequence[int] | np.ndarray,
+    items: Iterable[tuple[Item, Sequence[int] | np.ndarray]],
     size: int,
-    answer: Callable[[Windows, Units, np.ndarray], np.ndarray],
-) -> Iterator[Batch]:
-    """`answer` gives `size` paths for each window. A window sees only earlier rows, and its horizon's known columns."""
-    layout, origins = schema.layout, np.asarray(origins, dtype=np.int64)
-    if not len(origins):
-        return
-    if origins.min() < least_history(schema) or origins.max() + layout.horizon > len(item.values):
-        last = len(item.values) - layout.horizon
-        raise SettingError(f"An origin lies outside the table; choose rows from {least_history(schema)} to {last}.")
-    units = schema.units(item.values[: origins.min()])
-    rows = schema.rows(item, units, layout.lookback).to(network.device)
-    source, unused = ForecastWindows(rows, torch.tensor(origins), layout), torch.Generator()
-    for part in _batches(origins, network, size):
-        paths = answer(source.at(source.starts[part], unused).windows, units, origins[part])
-        if units.scaling.constant.any():
-            for window, origin in zip(paths, origins[part], strict=True):
-                still = still_values(schema, units.scaling.constant, item.values[:origin][-layout.lookback :])
-                np.copyto(window, still, where=~np.isnan(still))
-        yield Batch(
-            origins[part], paths, item.values[origins[part, None] + np.arange(layout.horizon)][..., schema.chosen]
-        )
+    seed: int,
+    answer: Callable[[Stacked], np.ndarray],
+) -> Iterator[tuple[Item, Batch]]:
+    """`answer` gives `size` paths for each case. Short items share a batch, and a long one is spread over several."""
+
+    def every_case() -> Iterator[tuple[Item, int, Case]]:
+        for item, its in items:
+            if len(origins := np.asarray(its, dtype=np.int64)):
+                yield from zip(repeat(item), origins.tolist(), _cases(schema, item, origins, seed))
+
+    waiting, leads = every_case(), np.arange(schema.layout.horizon)
+    while batch := list(islice(waiting, batch_size(network, size, schema.layout.lookback))):
+        paths, first = answer(stack(schema, [case for _, _, case in batch])), 0
+        for item, its in groupby(batch, lambda one: one[0]):
+            origins = np.array([origin for _, origin, _ in its])
+            truth = item.values[origins[:, None] + leads][..., schema.chosen]
+            yield item, Batch(origins, paths[first : first + len(origins)], truth)
+            first += len(origins)
+
+
+def rolling_items(
+    schema: Schema,
+    network: Network,
+    items: Iterable[tuple[Item, Sequence[int] | np.ndarray]],
+    samples: int = 100,
+    seed: int = 0,
+    sampler: Sampler = ONE_CALL,
+) -> Iterator[tuple[Item, Batch]]:
+    """Forecasts of each item from its origins, in their order. Items forecast from the same time move together."""
+    return _rolling(schema, network, items, samples, seed, lambda batch: batch.draw(network, samples, samples, sampler))
 
 
 def rolling_forecasts(
@@ -82,12 +94,7 @@ def rolling_forecasts(
     sampler: Sampler = ONE_CALL,
 ) -> Iterator[Batch]:
     """Forecasts whose first rows are `origins`."""
-
-    def draw(windows: Windows, units: Units, origins: np.ndarray) -> np.ndarray:
-        seeds = [derive_seed(seed, item.id, int(origin)) for origin in origins]
-        return _draw(schema, network, windows, units, seeds, samples, sampler)
-
-    return _rolling(schema, network, item, origins, samples, draw)
+    return (batch for _, batch in rolling_items(schema, network, [(item, origins)], samples, seed, sampler))
 
 
 def rolling_quantiles(
@@ -100,12 +107,12 @@ def rolling_quantiles(
         return (batch._replace(paths=np.quantile(batch.paths, levels, axis=1).swapaxes(0, 1)) for batch in drawn)
 
     @torch.inference_mode()
-    def condition(windows: Windows, units: Units, _: np.ndarray) -> np.ndarray:
-        knots = network.condition(windows)[0]
+    def condition(batch: Stacked) -> np.ndarray:
+        knots = network.condition(batch.windows.to(network.device))[0]
         assert knots is not None
-        return schema.restore(knots, units)
+        return batch.restore(knots)
 
-    return _rolling(schema, network, item, origins, KNOTS, condition)
+    return (batch for _, batch in _rolling(schema, network, [(item, origins)], KNOTS, 0, condition))
 
 
 def isolated_fills(
@@ -127,7 +134,8 @@ def isolated_fills(
         mask = torch.tensor(hidden[part][..., schema.order], device=network.device).transpose(1, 2)
         windows = replace(windows, values=windows.values.masked_fill(mask, torch.nan))
         seeds = [derive_seed(seed, item.id, int(start)) for start in starts[part]]
-        paths = _draw(schema, network, windows, units, seeds, samples, sampler)
+        noise = torch.cat([network.noise(1, samples, torch.Generator().manual_seed(one)) for one in seeds])
+        paths = schema.restore(network.sample(windows, [noise], samples, sampler), units)
         values = item.values[starts[part, None] + np.arange(length)][..., schema.chosen]
         scored = hidden[part][..., schema.chosen]
         np.copyto(paths, values[:, None], where=(~scored & ~np.isnan(values))[:, None])

@@ -1,5 +1,7 @@
 """Finding a table's cycles: a period counts if the shape of half its cycles predicts the other half."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -8,13 +10,17 @@ _LEAST_CYCLES = 2
 # The share of variance that a cycle must explain out of sample. One picked from the spectrum has had many chances.
 _CALENDAR_GAIN, _SEARCHED_GAIN = 0.01, 0.08
 _PEAK_HEIGHT = 12
+_NEAR_MISS = 0.05
 
 Series = tuple[np.ndarray, np.ndarray]
 """One channel of one item: its values and its clock."""
 
 
-def find_cycles(items: list[Series], calendar: tuple[int, ...]) -> tuple[int, ...]:
-    """Periods in steps, ascending, from items of values [time, channel]: the calendar's, and at most one other."""
+def find_cycles(items: list[Series], calendar: tuple[int, ...], snap_to: Sequence[float] = ()) -> tuple[int, ...]:
+    """Periods in steps, ascending, from items of values [time, channel]: the calendar's, and at most one other.
+
+    A near miss of a period in `snap_to` counts as that, unless it explains far more.
+    """
     series = [(column[-_MOST_ROWS:], clock[-_MOST_ROWS:]) for values, clock in items for column in values.T]
     series = [(values, clock) for values, clock in series if len(values) >= 8 and pd.Series(values).nunique() > 1]
     series = series[:: max(1, len(series) // _MOST_SERIES)]
@@ -29,8 +35,13 @@ def find_cycles(items: list[Series], calendar: tuple[int, ...]) -> tuple[int, ..
     gains = {period: _try_period(series, period)[0] for period in others}
     best = max(gains.values(), default=0.0)
     if best > _SEARCHED_GAIN:
-        found.append(min(period for period, gain in gains.items() if gain > 0.9 * best))
-    return tuple(sorted(found))
+        period = min(period for period, gain in gains.items() if gain > 0.9 * best)
+        near = next((int(one) for one in snap_to if abs(period / one - 1) < _NEAR_MISS), period)
+        missed = (
+            near != period and gains[period] > 2 * _try_period(series, near)[0] + _SEARCHED_GAIN and near not in found
+        )
+        found.append(period if missed else near)
+    return tuple(sorted(set(found)))
 
 
 def _in_step(first: int, second: int) -> bool:

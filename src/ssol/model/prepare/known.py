@@ -1,7 +1,7 @@
 """Columns known in advance, as numbers that a network can take."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any
@@ -26,6 +26,8 @@ class _Column:
     scale: float = 1.0
     categories: tuple[str, ...] = ()
     has_rare: bool = False
+    seen: tuple[float, ...] = ()
+    """The least and the greatest number in training."""
 
     @classmethod
     def fit(cls, name: str, parts: Sequence[pd.Series]) -> "_Column":
@@ -38,8 +40,20 @@ class _Column:
             return cls(name, categories=tuple(sorted(common)), has_rare=len(counts) > MAX_CATEGORIES)
         values = np.concatenate([part.to_numpy(np.float64) for part in parts])
         if np.isin(values, (0, 1)).all():
-            return cls(name)
-        return cls(name, float(values.mean()), float(values.std()) if np.ptp(values) else abs(float(values[0])))
+            return cls(name, seen=(0.0, 1.0))
+        scale = float(values.std()) if np.ptp(values) else abs(float(values[0]))
+        return cls(name, float(values.mean()), scale, seen=(float(values.min()), float(values.max())))
+
+    def warn_if_strange(self, values: np.ndarray) -> None:
+        """Beyond the past range by more than that range, or a fifth of a least value that was well above zero."""
+        low, high = self.seen or (self.centre - 3 * self.scale, self.centre + 3 * self.scale)
+        reach = high - low or abs(high) / 2
+        strange = (values > high + reach) | (values < low - reach) | ((low > reach / 10) & (values < low / 5))
+        if strange.any():
+            logging.getLogger("ssol").warning(
+                "The known column %s has %.6g ahead, far outside the %.6g to %.6g that training saw; check its units.",
+                *(quoted(self.name), values[strange][0], low, high),
+            )
 
     def encode(self, column: pd.Series) -> np.ndarray:
         if self.categories:
@@ -129,11 +143,22 @@ class KnownEncoder:
             blocks.append(np.isin(wall_micros(frame.index) // DAY, days)[:, None])
         return np.concatenate(blocks, axis=1, dtype=np.float32)
 
+    def warn_if_strange(self, futures: Collection[pd.DataFrame]) -> None:
+        """Of frames that `encode` takes."""
+        for column in self._columns if futures else ():
+            if not column.categories:
+                parts = [frame[column.name].to_numpy(np.float64, na_value=np.nan) for frame in futures]
+                column.warn_if_strange(np.concatenate(parts))
+
     def to_json(self) -> dict[str, Any]:
-        columns = [asdict(column) | {"categories": list(column.categories)} for column in self._columns]
+        lists = ("categories", "seen")
+        columns = [asdict(column) | {name: list(getattr(column, name)) for name in lists} for column in self._columns]
         return {"columns": columns, "holidays": self.holidays}
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "KnownEncoder":
-        columns = (_Column(**entry | {"categories": tuple(entry["categories"])}) for entry in content["columns"])
+        columns = (
+            _Column(**entry | {name: tuple(entry.get(name, ())) for name in ("categories", "seen")})
+            for entry in content["columns"]
+        )
         return cls(tuple(columns), content["holidays"])

@@ -52,6 +52,20 @@ class Scaling:
         scale = unit * np.sqrt(np.square(deviation / unit).sum(0) / count)
         return cls(centre, np.where(constant, np.where(centre == 0, 1, np.abs(centre)), scale), constant)
 
+    @classmethod
+    def of_each(cls, values: np.ndarray) -> "Scaling":
+        """For many series [..., row] at once: the median, and the root mean square about it with outliers pulled in."""
+        ordered, count = np.sort(values), (~np.isnan(values)).sum(-1, keepdims=True)
+        ranks = ((count - 1).clip(0) * np.array([0, 0.02, 0.5, 0.98, 1])).round().astype(int)
+        least, low, centre, high, most = np.moveaxis(np.nan_to_num(np.take_along_axis(ordered, ranks, -1)), -1, 0)
+        constant, reach = most == least, np.where(high > low, _FENCE_RANGES * (high - low), most - least)
+        unit = np.where(constant, np.where(centre == 0, 1, np.abs(centre)), reach)
+        ordered -= centre[..., None]
+        ordered /= unit[..., None]
+        np.fmax(np.square(ordered.clip(-1, 1, out=ordered), out=ordered), 0, out=ordered)
+        squares = ordered.sum(-1) / count[..., 0].clip(1) + constant
+        return cls(centre, unit * np.sqrt(squares), constant)
+
     def standardise(self, values: np.ndarray) -> np.ndarray:
         """[..., channel] in float32. Infinities are bounds, and stay."""
         standard = (values - self.centre) / self.scale
@@ -94,10 +108,10 @@ class Bounds:
                 limits[:, channels.index(name)], automatic[channels.index(name)] = parse_limits(pair), False
         return Bounds(limits, automatic, self.never_negative)
 
-    def of(self, history: np.ndarray, speaks_for_itself: bool) -> np.ndarray:
-        """[2, channel] for one item. A long item among many that is never negative needs no word from the others."""
-        at_zero = self.automatic & (self.never_negative | speaks_for_itself) & ~(history < 0).any(0)
-        return np.array((np.where(at_zero, 0.0, self.limits[0]), self.limits[1]))
+    def of(self, negative: np.ndarray | np.bool, speaks_for_itself: np.ndarray | bool) -> np.ndarray:
+        """[2, ..., channel] for items with or without a `negative` value. A long one needs no word from the others."""
+        at_zero = self.automatic & (self.never_negative | speaks_for_itself) & ~negative
+        return np.array(np.broadcast_arrays(np.where(at_zero, 0.0, self.limits[0]), self.limits[1]))
 
     def to_json(self) -> dict[str, list[Any]]:
         limits = [[value if math.isfinite(value) else None for value in side] for side in self.limits.tolist()]
@@ -130,3 +144,7 @@ def learnable(values: np.ndarray, end: int) -> np.ndarray:
     if not late.any():
         return training
     return np.concatenate((training, np.where(late, values[len(training) :], np.nan)))
+
+
+def is_whole(values: np.ndarray, axis: int) -> np.ndarray:
+    return ~(np.abs(values - np.rint(values)) > 0).any(axis)

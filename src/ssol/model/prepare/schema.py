@@ -13,21 +13,33 @@ from ssol.config import Layout
 from ssol.errors import DataError
 from ssol.model.prepare.calendar import calendar_features
 from ssol.model.prepare.known import KnownEncoder
-from ssol.model.prepare.scaling import Bounds, Scaling
+from ssol.model.prepare.scaling import Bounds, Scaling, is_whole
 from ssol.panel.grid import Grid
 from ssol.panel.items import Expected, Item, Panel, log_notes
 from ssol.tables import ReadOptions, read_panel
-from ssol.training.rows import Rows
+from ssol.training.rows import BY_ITEM, Rows
 
 _KNOWN_LIMIT = 20.0
+_TELLING_ROWS = 48
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """One item's scaling and bounds."""
+    """One item's scaling and bounds, [channel]; or those of several windows, [window, channel]."""
 
     scaling: Scaling
     limits: np.ndarray
+    """[2, ...]"""
+    whole: np.ndarray | None = None
+    """Which are counts, for the prior."""
+
+    def standard(self, order: np.ndarray) -> dict[str, torch.Tensor]:
+        """The floor, the ceiling and so on as the network takes them: [..., channel]."""
+        parts = dict(zip(("floor", "ceiling"), self.scaling.standardise(self.limits), strict=True))
+        if self.whole is not None:
+            parts["zero"] = self.scaling.standardise(np.zeros_like(self.scaling.centre))
+            parts["grain"] = np.where(self.whole, 1 / self.scaling.scale.clip(1e-9), 0).astype(np.float32)
+        return {name: torch.from_numpy(part[..., order]) for name, part in parts.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +56,14 @@ class Schema:
     scaling: Scaling | None
     """None where one model serves many items, each scaled by its own history."""
     bounds: Bounds
+    counts: tuple[bool, ...] = ()
+    """For the prior: which channels held only whole numbers."""
+    items: tuple[str, ...] = ()
+    """The ids of the items whose ties the network holds."""
+
+    @cached_property
+    def item_places(self) -> dict[str | None, int]:
+        return {item_id: place for place, item_id in enumerate(self.items)}
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -79,48 +99,63 @@ class Schema:
         return replace(panel, items=items, channels=self.channels, targets=self.targets)
 
     def units(self, history: np.ndarray, bounds: Any = "auto") -> Units:
+        """Of one item, from its rows [time, channel]."""
+        if self.layout.pretrained:
+            return self.units_of_each(np.ascontiguousarray(history.T), len(history), bounds)
         speaks_for_itself = self.layout.pooled and len(history) >= 2 * self.layout.window
-        limits = self.bounds.overridden(self.channels, bounds).of(history, speaks_for_itself)
+        limits = self.bounds.overridden(self.channels, bounds).of((history < 0).any(0), speaks_for_itself)
         return Units(self.scaling or Scaling.fit(history), limits)
 
-    def rows(
-        self,
-        item: Item,
-        units: Units,
-        before: int = 0,
-        after: pd.Index | None = None,
-        future: pd.DataFrame | None = None,
-    ) -> Rows:
-        """An item with `before` empty rows ahead of it, and empty rows at the times `after`, known as `future` says."""
+    def units_of_each(self, histories: np.ndarray, lengths: np.ndarray | int, bounds: Any = "auto") -> Units:
+        """For the prior, from histories [..., channel, time]."""
+        speaks_for_itself = self.layout.pooled & (np.asarray(lengths)[..., None] >= _TELLING_ROWS)
+        limits = self.bounds.overridden(self.channels, bounds).of((histories < 0).any(-1), speaks_for_itself)
+        whole = is_whole(histories, -1) & self.counts if any(self.counts) else np.zeros(limits.shape[1:], bool)
+        return Units(self.scaling or Scaling.of_each(histories), limits, whole)
+
+    def timeline(
+        self, item: Item, after: pd.Index | None = None, future: pd.DataFrame | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The clock and the known features of an item's rows, and then of the times `after`, known as `future` says."""
         spans = [item.timestamps] if after is None else [item.timestamps, after]
         clock = np.concatenate([self.grid.clock(span) for span in spans])
-        known = np.zeros((len(clock), 0), np.float32)
-        if self.layout.known:
-            stamps = spans[0].append(spans[1:])
-            frame = pd.DataFrame(index=stamps) if item.known is None else pd.concat((item.known, future))
-            parts = [self.encoder.encode(frame), *([calendar_features(stamps, self.calendar)] if self.calendar else [])]
-            known = np.concatenate(parts, axis=1).clip(-_KNOWN_LIMIT, _KNOWN_LIMIT)
-        padded = np.full((len(self.channels), before + len(clock)), np.nan, np.float32)
-        padded[:, before : before + len(item.values)] = units.scaling.standardise(item.values).T[self.order]
-        if before:
-            clock = np.concatenate((clock[0] + np.arange(-before, 0), clock))
-            known = np.concatenate((known[:1].repeat(before, 0), known))
-        floor, ceiling = torch.from_numpy(units.scaling.standardise(units.limits)[:, None, self.order])
-        number = torch.zeros(len(clock), dtype=torch.int64)
-        return Rows(torch.from_numpy(padded), torch.from_numpy(clock), torch.from_numpy(known), number, floor, ceiling)
+        if not self.layout.known:
+            return clock, np.zeros((len(clock), 0), np.float32)
+        stamps = spans[0].append(spans[1:])
+        frame = pd.DataFrame(index=stamps) if item.known is None else pd.concat((item.known, future))
+        parts = [self.encoder.encode(frame), *([calendar_features(stamps, self.calendar)] if self.calendar else [])]
+        return clock, np.concatenate(parts, axis=1).clip(-_KNOWN_LIMIT, _KNOWN_LIMIT)
+
+    def rows(self, item: Item, units: Units, before: int = 0, after: int = 0) -> Rows:
+        """An item with some empty rows before and after it."""
+        clock, known = self.timeline(item)
+        places = np.arange(-before, len(clock) + after)
+        inside = places.clip(0, len(clock) - 1)
+        padded = np.full((len(self.channels), len(places)), np.nan, np.float32)
+        padded[:, before : before + len(clock)] = units.scaling.standardise(item.values).T[self.order]
+        parts = map(torch.from_numpy, (padded, clock[inside] + places - inside, known[inside], np.zeros_like(places)))
+        return Rows(*parts, **{name: part[None] for name, part in units.standard(self.order).items()})
 
     def restore(self, paths: torch.Tensor, units: Units) -> np.ndarray:
-        """The network's paths [..., channel, row] as the targets' [..., row, channel], in the data's units."""
+        """The network's paths [window, sample, channel, row] as the targets' [..., row, channel] in data units."""
         standard = paths.cpu().numpy()
         restored = np.empty((len(self.targets), *standard.shape[:-2], standard.shape[-1]))
+        whole = np.zeros(len(self.channels), bool) if units.whole is None else units.whole
+        scale, centre, low, high, whole = (
+            part.T[self.chosen][..., None, None]
+            for part in (units.scaling.scale, units.scaling.centre, *units.limits, whole)
+        )
         # Channel by channel, each stays in the cache for all its steps.
-        for values, drawn, chosen in zip(restored, self.drawn.tolist(), self.chosen.tolist(), strict=True):
-            values[...] = standard[..., drawn, :]
-            values *= units.scaling.scale[chosen]
-            values += units.scaling.centre[chosen]
-            low, high = units.limits[:, chosen]
-            if low > -np.inf or high < np.inf:
-                values.clip(low, high, out=values)
+        for target, (values, drawn) in enumerate(zip(restored, self.drawn.tolist(), strict=True)):
+            np.multiply(standard[..., drawn, :], scale[target], out=values)
+            values += centre[target]
+            if whole[target].any():
+                np.rint(values, out=values, where=whole[target].all() or whole[target])
+                values += 0.0  # no −0
+            if low[target].max() > -np.inf:
+                np.maximum(values, low[target], out=values)
+            if high[target].min() < np.inf:
+                np.minimum(values, high[target], out=values)
         return restored.transpose(*range(1, restored.ndim), 0)
 
     def to_json(self) -> dict[str, Any]:
@@ -135,12 +170,15 @@ class Schema:
             "calendar": self.calendar,
             "scaling": None if self.scaling is None else self.scaling.to_json(),
             "bounds": self.bounds.to_json(),
+            "counts": self.counts,
+            "items": self.items,
         }
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Schema":
+        layout: Any = {name: tuple(one) if isinstance(one, list) else one for name, one in content["layout"].items()}
         return cls(
-            layout=Layout(**{**content["layout"], "cycles": tuple(content["layout"]["cycles"])}),
+            layout=Layout(**layout),
             channels=tuple(content["channels"]),
             targets=tuple(content["targets"]),
             grid=Grid.from_json(content["frequency"]),
@@ -149,16 +187,19 @@ class Schema:
             calendar=tuple(content["calendar"]),
             scaling=None if content["scaling"] is None else Scaling.from_json(content["scaling"]),
             bounds=Bounds.from_json(content["bounds"]),
+            counts=tuple(content.get("counts", ())),
+            items=tuple(content.get("items", ())),
         )
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
+    names = [name for name in ("clock", "known", *BY_ITEM) if getattr(parts[0], name) is not None]
     return Rows(
         values=torch.cat([part.values for part in parts], dim=1),
         item=torch.cat([part.item + number for number, part in enumerate(parts)]),
-        **{name: torch.cat([getattr(part, name) for part in parts]) for name in ("clock", "known", "floor", "ceiling")},
+        **{name: torch.cat([getattr(part, name) for part in parts]) for name in names},
     )
 
 

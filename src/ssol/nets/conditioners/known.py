@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool1d, pad, silu
+from torch.nn.functional import pad, silu
 
 from ssol.config import Layout
 from ssol.nets.layers import phase_features, zero_linear
@@ -32,7 +32,16 @@ class KnownEffect(nn.Module):
     def forward(self, known: Tensor, clock: Tensor) -> Tensor:
         """[window, row, feature] -> [window, channel, row]"""
         lagged = pad(known, (0, 0, _LAGS - 1, 0), mode="replicate").unfold(1, _LAGS, 1).flatten(2)
-        about = avg_pool1d(known.transpose(1, 2), self.span | 1, 1, self.span // 2, count_include_pad=False)
-        lagged = torch.cat((lagged, _SWING * (known - about.transpose(1, 2))), dim=-1)
+        lagged = torch.cat((lagged, _SWING * (known - _local_means(known, self.span // 2))), dim=-1)
         hidden = silu(_SPEED * self.enter(torch.cat((known, phase_features(clock, self.cycles)), dim=-1) / 2))
         return (_SPEED * self.linear(lagged) + self.leave(hidden)).transpose(1, 2)
+
+
+def _local_means(known: Tensor, reach: int) -> Tensor:
+    """Of the rows within `reach` of each. Running sums cost the same at any reach, which pooling does not."""
+    sums, rows = (
+        pad(known.cumsum(1, dtype=torch.float64), (0, 0, 1, 0)),
+        torch.arange(known.shape[1], device=known.device),
+    )
+    first, stop = (rows - reach).clamp_min(0), (rows + reach + 1).clamp_max(len(rows))
+    return (sums.index_select(1, stop) - sums.index_select(1, first)).float() / (stop - first)[:, None]

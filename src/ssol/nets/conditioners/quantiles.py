@@ -7,6 +7,12 @@ from ssol.nets.conditioning import KNOT_SPACING, KNOTS
 from ssol.nets.layers import zero_linear
 
 
+def accumulation() -> Tensor:
+    """[knot, gap]: sums the gaps between knots outwards from the median. Gaps of one give a unit normal."""
+    gap, knot = torch.arange(KNOTS - 1), torch.arange(KNOTS)[:, None]
+    return KNOT_SPACING * ((gap < knot).float() - (gap < KNOTS // 2).float())
+
+
 class QuantileHead(nn.Module):
     """Gives offsets [knot, ...] from a location, in units of its typical error. It starts as a unit normal.
 
@@ -20,18 +26,15 @@ class QuantileHead(nn.Module):
         self.enter = nn.Linear(features, width)
         self.middle = nn.Linear(width, width)
         self.leave = zero_linear(width, KNOTS + 1)
-        # Sums the gaps between knots outwards from the median.
-        gap, knot = torch.arange(KNOTS - 1), torch.arange(KNOTS)[:, None]
-        accumulate = (gap < knot).float() - (gap < KNOTS // 2).float()
-        self.register_buffer("accumulate", KNOT_SPACING * accumulate, persistent=False)
+        self.register_buffer("accumulate", accumulation(), persistent=False)
 
     def forward(self, features: Tensor, shared: Tensor, log_width: Tensor) -> Tensor:
         """`shared` [unit, ...] is added to the first hidden layer, and `log_width` [...] to the head's own."""
         cells = features.shape[1:]
         bias = self.enter.bias.view(-1, *[1] * len(cells))
         hidden = ((self.enter.weight @ features.flatten(1)).unflatten(1, cells) + (shared + bias)).relu_()
-        hidden = _applied(self.middle, hidden.flatten(1)).relu_()
-        shift, width, shape = _applied(self.leave, hidden).split((1, 1, KNOTS - 1))
+        hidden = applied(self.middle, hidden.flatten(1)).relu_()
+        shift, width, shape = applied(self.leave, hidden).split((1, 1, KNOTS - 1))
         gaps = (shape + (width + log_width.flatten())).clamp(-9, 7).exp_()
         return torch.addmm(shift, self.accumulate, gaps).unflatten(1, cells)
 
@@ -42,5 +45,5 @@ class QuantileHead(nn.Module):
         self.leave.bias[0] *= factor
 
 
-def _applied(layer: nn.Linear, x: Tensor) -> Tensor:
+def applied(layer: nn.Linear, x: Tensor) -> Tensor:
     return torch.addmm(layer.bias.unsqueeze(1), layer.weight, x)

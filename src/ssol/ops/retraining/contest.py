@@ -140,6 +140,8 @@ def plan_contest(feed: Feed, snapshot: Snapshot, champion: Champion | None) -> C
     learnable, why_cold = rows_before(panel, test_from), None
     if design != champion.lineage.design:
         why_cold = "the settings differ from the champion's"
+    elif feed.pretrained and not champion.model.schema.layout.pretrained:
+        why_cold = "the champion is from before the pretrained prior"
     elif rows >= OUTGROWN * champion.lineage.cold_rows:
         why_cold = f"the table has grown from {champion.lineage.cold_rows:,} to {rows:,} rows since the last one"
     try:
@@ -153,10 +155,11 @@ def plan_contest(feed: Feed, snapshot: Snapshot, champion: Champion | None) -> C
 
 
 def _validation(panel: Panel, feed: Feed, lookback: Any) -> dict[str, int]:
-    """The usual share of a long table would keep months of the newest rows from training, so it is capped."""
+    """Raises if the table is too short. The usual share of a long one is months of rows, so it is capped."""
     horizon, given = panel.grid.steps(feed.horizon), steps_of(panel, feed.fitting.get("validation"), "validation")
-    held = held_out_rows(panel, horizon, steps_of(panel, lookback, "lookback"), given)
-    return {"validation": given or min(held, max(_VALIDATION_HORIZONS * horizon, _VALIDATION_ROWS))}
+    held = held_out_rows(panel, horizon, steps_of(panel, lookback, "lookback"), given, feed.pretrained)
+    held = given or min(held, max(_VALIDATION_HORIZONS * horizon, _VALIDATION_ROWS))
+    return {"validation": held} if held >= max(horizon, 2) else {}  # `fit` takes fewer only by its own choice
 
 
 def hold_contest(contest: Contest) -> Outcome:

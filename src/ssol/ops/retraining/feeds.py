@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from ssol.config import Settings, preset, whole_number
+from ssol.config import check_effort, preset, whole_number
 from ssol.errors import InputError, OutputError, SettingError
 from ssol.files import PathLike, check_output, same_file
 from ssol.limits import check_samples
@@ -18,7 +18,7 @@ from ssol.tables import TABLE_SUFFIXES, ReadOptions
 
 FORECASTS = "forecasts"
 PATHS = ("data", "future", "out")
-_FITTING = ("lookback", "validation", "recipe", "effort", "holidays", "bounds")
+_FITTING = ("lookback", "validation", "recipe", "effort", "holidays", "bounds", "season")
 _READING = tuple(option.name for option in fields(ReadOptions))
 _TEXTS = (*PATHS, "device", "cron", "cron_timezone", "holidays")
 
@@ -70,14 +70,19 @@ class Feed:
         feed = cls(name, **given, fitting=fitting, reading=reading)
         check_samples(feed.samples)
         whole_number("seed", feed.seed, 0)
-        preset(fitting.get("recipe", "default"))
-        Settings().scaled(fitting.get("effort", 1))
+        recipe, effort = preset(fitting.get("recipe", "default")), check_effort(fitting.get("effort", 1))
+        if not recipe.pretrained:
+            recipe.scaled(effort)
         return feed
 
     def settings(self) -> dict[str, Any]:
         """What `Feed.of` takes."""
         own = {key: getattr(self, key) for key in _OWN}
         return {key: value for key, value in own.items() if value is not None} | self.fitting | self.reading
+
+    @property
+    def pretrained(self) -> bool:
+        return preset(self.fitting.get("recipe", "default")).pretrained
 
     @property
     def inputs(self) -> list[str]:

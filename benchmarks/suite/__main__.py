@@ -1,0 +1,63 @@
+"""Run ssol, Chronos-2 and AutoETS on the tasks of a fev benchmark file, and write the table and the picture.
+
+Each result is stored as it finishes, and one that is stored is not run again unless --again says so.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from benchmarks.suite.entrants import ENTRANTS
+from benchmarks.suite.page import LABELS, PAGE, write_page
+from benchmarks.suite.running import answers_of, exam_of, load_tasks, scores_of
+from pipeline.cost import hardware
+from ssol.errors import SsolError
+from ssol.files import write_json
+
+HERE = Path(__file__).parent
+
+
+def parse(words: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.suite", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--file", type=Path, default=HERE / "tasks.yaml", help="any fev benchmark file")
+    parser.add_argument("--tasks", nargs="+", metavar="NAME", help="some of its tasks (default: all)")
+    parser.add_argument("--models", nargs="*", choices=ENTRANTS, default=[*LABELS][:-1], help="none only writes")
+    parser.add_argument("--out", type=Path, help="a folder for results, page and picture (default: the project's)")
+    parser.add_argument("--again", action="store_true", help="run even what has a stored result")
+    arguments = parser.parse_args(words)
+    if arguments.out is None and arguments.file != HERE / "tasks.yaml":
+        parser.error("another --file needs an --out")
+    return arguments
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    arguments, failed = parse(words), False
+    results, tasks = (arguments.out or HERE) / "results", load_tasks(arguments.file)
+    for task in (task for task in tasks if task.task_name in (arguments.tasks or [task.task_name])):
+        paths, exam = {model: results / model / f"{task.task_name}.json" for model in arguments.models}, None
+        for model, path in paths.items():
+            if path.exists() and not arguments.again:
+                continue
+            print(f"{task.task_name}: {model}", file=sys.stderr)
+            path.unlink(missing_ok=True)
+            try:
+                exam = exam or exam_of(task)
+                answers, seconds = answers_of(model, exam)
+            except SsolError as error:
+                print(f"suite: {error}", file=sys.stderr)
+                failed = True
+                continue
+            figures = {
+                name: float(f"{one:.5g}") for name, one in (scores_of(task, exam.levels, answers) | seconds).items()
+            }
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_json(path, {**figures, "hardware": hardware(torch.device("cpu"))})
+    write_page(results, [task.task_name for task in tasks], arguments.out / PAGE.name if arguments.out else PAGE)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

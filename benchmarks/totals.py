@@ -1,0 +1,116 @@
+"""Whether totals over items, sums over time and the means of counts can be trusted.
+
+    python -m benchmarks.totals [suite] [groups] [counts] [dependence] [days] [--wide TABLE ...] [--effort FACTOR]
+
+`suite` reads hospital and car_parts as benchmarks.suite does. `--wide` reads each column of a table as an item.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import ssol
+from ssol.model.inference.rolling import rolling_items
+from ssol.panel.items import Panel
+from ssol.scoring.quantiles import band_quantiles, sorted_last
+from ssol.training.rows import spread_indices
+
+_ORIGINS, _TESTED_SHARE = 40, 0.25
+
+
+def as_items(values: np.ndarray, freq: str) -> Panel:
+    """From [row, item]."""
+    whole = Panel.from_array(values[:, :1], ["y"], "2015-01-01", freq)
+    items = (replace(whole.items[0], id=str(n), values=one[:, None].astype(float)) for n, one in enumerate(values.T))
+    return replace(whole, items=tuple(items), has_ids=True)
+
+
+def drawn(values: np.ndarray, freq: str, horizon: int, effort: float) -> np.ndarray:
+    """[item, sample, time] after the last row."""
+    panel = as_items(values, freq)
+    result = ssol.fit(panel, horizon, effort=effort, quiet=True).forecast(panel, samples=1000, quiet=True)
+    return np.stack([one.paths[..., 0] for _, one in result.each()])
+
+
+def rolling_total(name: str, values: np.ndarray, freq: str, horizon: int, effort: float) -> None:
+    first = min(int((1 - _TESTED_SHARE) * len(values)), len(values) - 2 * horizon)
+    model, panel = ssol.fit(as_items(values[:first], freq), horizon, effort=effort, quiet=True), as_items(values, freq)
+    origins = first + spread_indices(len(values) - horizon - first + 1, _ORIGINS).numpy()
+    totals = np.zeros((len(origins), 200, horizon))
+    for _, batch in rolling_items(model.schema, model.network, [(item, origins) for item in panel.items], 200):
+        totals[np.searchsorted(origins, batch.rows)] += batch.paths[..., 0]
+    truth, band = (
+        values.sum(1)[origins[:, None] + np.arange(horizon)],
+        band_quantiles(sorted_last(totals, 1), (0.05, 0.95)),
+    )
+    inside = ((band[..., 0] <= truth) & (truth <= band[..., 1]))[truth > 0]
+    print(
+        f"{name}: {values.shape[1]} items, {len(origins)} origins, horizon {horizon}; the 90% band holds "
+        f"{inside.mean():.2f} of the totals above zero; mean over the true one: {totals.mean() / truth.mean():.2f}"
+    )
+
+
+def suite(effort: float) -> None:
+    from benchmarks.suite.running import load_tasks
+
+    for task in load_tasks(Path(__file__).parent / "suite" / "tasks.yaml"):
+        if task.task_name in ("hospital", "car_parts"):
+            values = np.array(task.load_full_dataset(num_proc=1).with_format("numpy")["target"][:], float).T
+            rolling_total(task.task_name, values[:, ~np.isnan(values).any(0)], "MS", task.horizon, effort)
+
+
+def groups(effort: float) -> None:
+    """Four groups of 50 items, with a factor for each group and one that moves two groups against the other two."""
+    rng, group = np.random.default_rng(0), np.arange(200) // 50
+    loadings = np.column_stack((0.5 * np.eye(4)[group], 0.4 * (-1) ** group))
+    values = 50 + rng.normal(size=(700, 5)) @ loadings.T + rng.normal(0, 0.75, (700, 200))
+    paths, covariance = drawn(values, "D", 14, effort), loadings @ loadings.T + 0.75**2 * np.eye(200)
+    members = [group == number for number in range(4)] + [group >= 0]
+    ratios = [paths[some].sum(0).std(0).mean() / np.sqrt(some @ covariance @ some) for some in members]
+    print("Spread over the true one, of each group's total and of all:", np.round(ratios, 2))
+
+
+def counts(effort: float) -> None:
+    rng, rates = np.random.default_rng(0), np.geomspace(0.03, 3, 600)
+    for name, shape in (("Poisson", 1e6), ("negative binomial", 1.0)):
+        means = drawn(rng.poisson(rng.gamma(shape, rates / shape, (365, 600))), "D", 14, effort).mean((1, 2))
+        thirds = means.reshape(3, -1).sum(1) / rates.reshape(3, -1).sum(1)
+        print(
+            f"{name}: the mean is {means.sum() / rates.sum():.3f} of the true one; by thirds, slowest first,",
+            thirds.round(2),
+        )
+
+
+def dependence(effort: float) -> None:
+    shocks = np.random.default_rng(0).normal(size=(700, 40))
+    spreads = drawn(np.hstack((shocks[:, :20].cumsum(0) - 500, shocks[:, 20:])), "D", 14, effort).sum(2).std(1)
+    for name, ratios in (("walks", spreads[:20] / np.linalg.norm(np.arange(15))), ("noise", spreads[20:] / 14**0.5)):
+        print(f"Sums of {name}, spread over the truth (min, median, max) {np.quantile(ratios, [0, 0.5, 1]).round(2)}")
+
+
+def days(effort: float) -> None:
+    rng = np.random.default_rng(0)
+    load = rng.normal(10 + 40 * (rng.random(400) < 0.6).repeat(24), 1.5)
+    table = pd.DataFrame({"load": load}, pd.date_range("2020-01-01", periods=len(load), freq="h"))
+    paths = ssol.fit(table, 72, effort=effort, quiet=True).forecast(table, samples=1000).paths
+    shares = np.histogram(paths.reshape(-1, 24).mean(1), [-np.inf, 20, 40, np.inf])[0] / 3000
+    print("A load that is on for 60% of whole days; days drawn off, between and on:", shares.round(2))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (suite, groups, counts, dependence, days)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--wide", nargs="+", default=[], metavar="TABLE")
+    parser.add_argument("--effort", type=float, default=1)
+    arguments = parser.parse_args()
+    for part in arguments.parts or ([] if arguments.wide else parts):
+        parts[part](arguments.effort) if part in parts else parser.error(f"choose from {', '.join(parts)}")
+    for path in arguments.wide:
+        wide = ssol.read(path)
+        rolling_total(
+            Path(path).stem, wide.items[0].values, str(wide.grid.freq), wide.grid.steps("1d", "day"), arguments.effort
+        )

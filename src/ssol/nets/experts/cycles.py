@@ -1,0 +1,185 @@
+"""One cycle of each series: its steady shape, how recent cycles departed from that, and how well each repeats."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from ssol.nets.experts.rows import MovingMean, picked, ratio, squash
+
+SUMMARY, SHAPES, ALIKE = 17, 8, 7
+_MEMORIES = np.array([0.0, 0.5, 0.8, 0.95])
+_RECORD = 3
+_PAST_CYCLES = 7
+# The clock of a 28 February before a leap day, so that a period of 365.25 days follows the calendar exactly.
+_LEAP = 1153
+
+
+def place_in_cycle(clock: np.ndarray, period: float) -> np.ndarray:
+    """A clock on which the period is whole, since it now and then stands still for a row, as on a leap day."""
+    return np.floor((clock - _LEAP) * (int(period) / period) + 1e-7).astype(np.int64)
+
+
+class Folding:
+    """Between rows and [series, past cycle, phase], where phase 0 is that of the first future row."""
+
+    def __init__(self, period: float, rows: int, clock: np.ndarray) -> None:
+        self.period, self.length, self.rows = period, int(period), rows
+        self.cycles = -(-rows // self.length)
+        self.whole = period == self.length
+        if not self.whole:
+            self.clock = (clock[:1] if (clock == clock[0]).all() else clock)[:, None]
+            self.origin = place_in_cycle(self.clock, period)
+            places = self.origin + np.arange(-self.cycles * self.length, 0)
+            sources = np.ceil(places * (period / self.length) - 1e-7).astype(np.int64) + _LEAP - self.clock + rows
+            self.sources, self.inside = sources.clip(0), sources >= 0
+            self.past = self.phases(np.arange(-rows, 0))
+
+    def phases(self, leads: np.ndarray) -> np.ndarray:
+        """[series or 1, lead]"""
+        places = leads[None] if self.whole else place_in_cycle(self.clock + leads, self.period) - self.origin
+        return places % self.length
+
+    def fold(self, values: np.ndarray) -> np.ndarray:
+        """Zeros stand for the rows before the first."""
+        if not self.whole:
+            values = picked(values, self.sources) * self.inside
+        elif short := -self.rows % self.length:
+            values = np.concatenate((np.zeros((len(values), short), values.dtype), values), 1)
+        return values.reshape(len(values), self.cycles, self.length)
+
+    def unfold(self, shape: np.ndarray) -> np.ndarray:
+        return np.tile(shape, self.cycles)[:, -self.rows :] if self.whole else picked(shape, self.past)
+
+
+@lru_cache(64)
+def _cycle_weights(cycles: int) -> tuple[np.ndarray, np.ndarray]:
+    """The steady shape's weights, and those of each memory as it stood 0 to `_RECORD` cycles ago."""
+    age = np.arange(cycles - 1, -1, -1)
+    since = age - np.arange(_RECORD + 1)[:, None, None]
+    memories = np.where(since >= 0, (_MEMORIES[:, None] + 0.01) ** np.minimum(since.clip(0), 200), 0)
+    memories[memories < 1e-8] = 0
+    return (1 / (1 + age / 8)).astype(np.float32), memories.reshape(-1, cycles).astype(np.float32)
+
+
+@lru_cache(64)
+def _bands(harmonics: int) -> np.ndarray:
+    """Averages power over neighbouring harmonics; the higher, the more of them."""
+    number = np.arange(1, harmonics + 1)
+    near = np.exp(-0.5 * ((number[:, None] - number) / (0.3 + 0.2 * number)) ** 2)
+    near[near < 1e-4] = 0
+    return (near / near.sum(0)).astype(np.float32)
+
+
+def _power(values: np.ndarray) -> np.ndarray:
+    spectrum = np.fft.rfft(values)[..., 1:]
+    return spectrum.real**2 + spectrum.imag**2
+
+
+class Cycle:
+    """`steady` [series, row] is the part of `values` that the cycle explains."""
+
+    def __init__(
+        self,
+        period: float,
+        values: np.ndarray,
+        seen: np.ndarray,
+        first: np.ndarray,
+        zero: np.ndarray,
+        clock: np.ndarray,
+    ) -> None:
+        """`zero` [series, 1] is −inf for a series whose cycle cannot be a ratio to its level."""
+        self.folding = folding = Folding(period, values.shape[1], clock)
+        self.mean = MovingMean(seen, first, folding.length)
+        self.repeats = ((values.shape[1] - first) / folding.length).astype(np.float32)
+        self.present = (self.repeats >= 1).astype(np.float32)
+        self.seen = folding.fold(seen * self.present)
+        self.weights, self.memories = _cycle_weights(folding.cycles)
+        self.count = self.weights @ self.seen
+        trend = self.mean(values)
+        self.level = trend[:, -1:]
+        height = np.maximum(self.level - zero, np.float32(0.05))
+        growth = ((trend - self.level) / height).clip(-0.95, 20)
+        departures, grown = folding.fold(values - trend) * self.seen, folding.fold(growth) * self.seen
+        (_, flat), (_, scaled) = self._fitted(departures, self.seen), self._fitted(departures, self.seen + grown)
+        flat, scaled = self._size(flat), self._size(scaled)
+        self.proportional = 1 / (1 + ratio(scaled + 1e-6, flat + 1e-6).clip(0, 3) ** 20 / 2)
+        sizes = self.seen + self.proportional[..., None] * grown
+        self.plain, errors = self._fitted(departures, sizes)
+        # A spike, or the step to a new level, is no part of the shape.
+        limit = 4 * self._size(errors)[..., None]
+        self.plain += ratio(self.weights @ errors.clip(-limit, limit), self.weights @ sizes)
+        errors = (departures - sizes * self.plain[:, None]).clip(-2 * limit, 2 * limit)
+        self.plain -= self.plain.mean(1, keepdims=True)
+        self.shape = self._trusted(errors)
+        self.steady = folding.unfold(self.shape) * (1 + self.proportional * growth)
+        self._departure = self._size(departures)
+
+    def _fitted(self, departures: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        shape = ratio(self.weights @ departures, self.weights @ sizes)
+        return shape, departures - sizes * shape[:, None]
+
+    def _size(self, cells: np.ndarray) -> np.ndarray:
+        return ratio((self.weights @ np.abs(cells)).sum(1, keepdims=True), self.count.sum(1, keepdims=True))
+
+    def _trusted(self, errors: np.ndarray) -> np.ndarray:
+        """Wiener's filter: each harmonic is kept as far as it stands above the same harmonic of the errors."""
+        length, recent = self.folding.length, self.seen[:, -16:]
+        spare = (recent.sum(1) * (1 - ratio(self.weights[-1], self.count).clip(0, 1) ** 2)).sum(1, keepdims=True)
+        spare = np.minimum(spare, np.maximum(self.seen.sum((1, 2))[:, None] - length, 0))
+        share = ratio(self.weights**2 @ self.seen, self.count**2).mean(1, keepdims=True)
+        bands, spectrum = _bands(length // 2), np.fft.rfft(self.plain)
+        noise = _power(errors[:, -16:]).sum(1) * (share * length / np.maximum(spare, 1))
+        kept = 1 - ratio(noise @ bands, np.abs(spectrum[:, 1:]) ** 2 @ bands)
+        spectrum[:, 1:] *= kept.clip(0, 1) * (spare**2 / (spare**2 + length / 4))
+        return np.fft.irfft(spectrum, length)
+
+    def describe(
+        self, values: np.ndarray, rest: np.ndarray, resting: np.ndarray, unit: np.ndarray, leads: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A summary [series, SUMMARY], shapes to add [SHAPES, series, lead], and what past cycles held [ALIKE, ...].
+
+        `rest` is `values` without any steady shape, and `resting` marks the rows at zero. The last of these arrays has
+        the latest value, the least, the median, the greatest, the middle range, the errors' size and the share at rest.
+        """
+        folding, seen, series = self.folding, self.seen, len(values)
+        errors = folding.fold(rest - self.mean(rest)) * seen
+        means = ratio(self.memories @ errors, self.memories @ seen).reshape(series, _RECORD + 1, len(_MEMORIES), -1)
+        count = min(_RECORD, folding.cycles)
+        later, counted = errors[:, : -count - 1 : -1, None], seen[:, : -count - 1 : -1, None]
+        missed = (np.abs(later - means[:, 1 : count + 1]) * counted).sum((1, 3))
+        repeated = ratio((later * means[:, 1 : count + 1]).sum((1, 3)), (later**2).sum((1, 3)))
+        spread, size = ratio(self.weights @ np.abs(errors), self.count), self._size(errors)
+        spectrum = np.fft.rfft(means[:, 0, 1])
+        spectrum[:, 2 + int(folding.length**0.5 / 2) :] = 0
+        shapes = [self.shape, self.plain - self.shape, *means[:, 0].transpose(1, 0, 2)]
+        shapes += [np.fft.irfft(spectrum, folding.length), self._ranked(errors, means[:, 0, 3], [3])[0]]
+        past = folding.fold(values) * seen
+        usual = np.where(self.count > 0, ratio(self.weights @ past, self.count), self.level * self.present)
+        least, low, median, high, most = self._ranked(past, usual, [0, 1, 3, 5, 6])
+        latest = np.where(seen[:, -1] > 0, past[:, -1], median)
+        at_rest = ratio(self.weights @ (folding.fold(resting) * seen), self.count)
+        cells = np.stack((*shapes, latest, least, median, most, high - low, spread, at_rest))
+        phases = folding.phases(leads)
+        cells = cells.take(phases[0], 2) if len(phases) == 1 else np.take_along_axis(cells, phases[None], 2)
+        strength = np.abs(self.shape).mean(1, keepdims=True)
+        sizes = (strength, size, self._departure, self.shape[:, -1:], spread[:, -1:])
+        along, whole = ((part * self.shape).mean(1, keepdims=True) for part in (errors[:, -1], self.shape))
+        lately = along / (whole + (0.05 * unit) ** 2)
+        summary = (
+            np.log1p(self.repeats) * self.present,
+            np.log(np.float32(folding.length)) / 2 * self.present,
+            self.proportional * self.present,
+            squash(np.concatenate(sizes, 1) / unit),
+            squash(lately.clip(-5, 5)) * 2,
+            3 * np.log((missed + 1e-6) / (np.abs(later).sum((1, 3)) + 1e-6)).clip(-1.5, 1.5),
+            2 * repeated.clip(-2, 2),
+        )
+        return np.concatenate(summary, 1), cells[:SHAPES], cells[SHAPES:]
+
+    def _ranked(self, cells: np.ndarray, usual: np.ndarray, ranks: list[int]) -> np.ndarray:
+        """[rank, series, phase] among the last seven cycles, where `usual` stands in for those not seen."""
+        count = min(_PAST_CYCLES, self.folding.cycles)
+        last = np.repeat(usual[..., None], _PAST_CYCLES, 2)
+        np.copyto(last[..., :count], cells[:, -count:].swapaxes(1, 2), where=self.seen[:, -count:].swapaxes(1, 2) > 0)
+        last.sort()
+        return last.transpose(2, 0, 1)[ranks]

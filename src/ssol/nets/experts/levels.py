@@ -1,0 +1,170 @@
+"""What is left of each series without its cycles: its levels, slopes and usual changes, at many memories."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ssol.nets.experts.rows import middle_of_three, picked, ratio, squash
+
+LEVELS, SLOPES, SIZES = 26, 9, 7
+_FORGETTING = np.array([1.0, 0.7, 0.5, 0.3, 0.18, 0.1, 0.05, 0.02, 0.007, 0.0])
+_LINE_MEMORIES = np.array([3, 8, 24, 80, 1000])
+_CHANGE_MEMORIES = np.array([3, 10, 40, 200, 2000])
+_BLOCK_EDGES = np.r_[0:13, 14, 16, 19, 23, 28, 34, 42, 54, 72, 96, 128, 192, 288, 448, 768, 1400]
+_MEDIAN_SPANS = (3, 5, 9, 31, 101)
+LEAST_ROWS = 104
+_LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 17, 25, 37, 55, 83, 125, 190, 380])
+# The ages at which changes over each lag are measured: all recent rows, and fewer and fewer old ones.
+_AGES = np.r_[0:56, np.geomspace(57, 1500, 72).astype(int)]
+_WANDER_SPANS, _WANDER_BLOCKS = (1, 2, 4, 8, 16, 32, 96), 160
+
+
+class Rest(NamedTuple):
+    """All but `centre` and `unit`, which are [series, 1], is measured from the one in the other."""
+
+    centre: np.ndarray
+    unit: np.ndarray
+    summary: np.ndarray
+    levels: np.ndarray
+    slopes: np.ndarray
+    sizes: np.ndarray
+    """[series, SIZES]: of the change from row to row, and of the departures from a recent median."""
+    changes: np.ndarray
+    """[2, series, lead]: the usual change over as many rows as each lead, with the drift and without."""
+
+
+@lru_cache(32)
+def _weights(rows: int, short: int, long: int) -> tuple[np.ndarray, np.ndarray]:
+    """[row, mean] for the values, and [row, memory] for their changes."""
+    age = np.arange(rows - 1, -1, -1.0)[:, None]
+    lines = np.exp(-age / _LINE_MEMORIES)
+    cycles = age < np.array([short, 2 * short, 4 * short, 7 * short, long, 2 * long])
+    blocks = (age >= _BLOCK_EDGES[:-1]) & (age < _BLOCK_EDGES[1:])
+    means = np.hstack(((1 - _FORGETTING) ** age, cycles, blocks, lines, lines * age, lines * age**2))
+    changes = np.exp(-age[1:] / _CHANGE_MEMORIES)
+    return tuple(np.where(part < 1e-9, 0, part).astype(np.float32) for part in (means, changes))  # type: ignore[return-value]
+
+
+def _usual_changes(rest: np.ndarray, seen: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """[3, series, lag]: over all rows, the same less the drift, and over recent rows."""
+    rows = rest.shape[1]
+    later = rows - 1 - _AGES[rows > _AGES]
+    earlier = later - _LAGS[:, None]
+    counted = seen.take(earlier.clip(0), 1) * seen.take(later, 1)[:, None] * (earlier >= 0)
+    moves = (rest.take(later, 1)[:, None] - rest.take(earlier.clip(0), 1)) * counted
+    weights = np.stack((np.ones(len(later)), np.exp((later - rows) / 16))).astype(np.float32).T
+    weights[weights < 1e-9] = 0
+    counts, sizes = counted @ weights, np.abs(moves) @ weights
+    drift = ratio(moves @ weights[:, :1], counts[..., :1])
+    steady = np.abs(moves - drift * counted) @ weights[:, 0]
+    guess = 0.2 * unit * (_LAGS**0.35).astype(np.float32)
+    totals = np.stack((sizes[..., 0], steady, sizes[..., 1])) + guess
+    return totals / (np.stack((counts[..., 0], np.maximum(counts[..., 0] - 1, 0), counts[..., 1])) + 0.2)
+
+
+@lru_cache(32)
+def _blocks(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The edges [3, pair] of neighbouring blocks, counted back from the last row, and the span [pair, span] of each."""
+    pairs = [
+        (rows - span * (back + np.arange(2, -1, -1)), span)
+        for span in _WANDER_SPANS
+        for back in range(min(_WANDER_BLOCKS, rows // span - 1))
+    ]
+    edges, spans = map(np.array, zip(*pairs, strict=True))
+    return edges.T, (spans[:, None] == _WANDER_SPANS).astype(np.float32)
+
+
+def _wander(rest: np.ndarray, first: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """[series, span]: how far the means of neighbouring blocks differ, over what white noise would give, as a log.
+
+    It tells noise from a level that moves a little, which the changes between single rows are too noisy to do.
+    """
+    edges, spans = _blocks(rest.shape[1])
+    totals = np.zeros((len(rest), rest.shape[1] + 1), np.float32)
+    rest.cumsum(1, out=totals[:, 1:])
+    early, middle, late = (totals.take(edge, 1) for edge in edges)
+    counted = (edges[0] >= first).astype(np.float32)
+    sizes = (np.abs(early + late - 2 * middle) * counted) @ spans / np.sqrt(np.array(_WANDER_SPANS, np.float32))
+    return np.log((sizes / unit + 1) / (counted @ spans + 1) + 0.02)
+
+
+def _order_statistics(rest: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The median of each span, and the 10, 25, 75 and 90% points of the last three spans."""
+    masked = np.where(np.arange(_MEDIAN_SPANS[-1], 0, -1) <= rows, rest[:, -_MEDIAN_SPANS[-1] :], np.inf)
+    ordered = np.concatenate([np.sort(masked[:, -span:]) for span in _MEDIAN_SPANS], 1)
+    starts = np.cumsum((0, *_MEDIAN_SPANS[:-1]))[:, None]
+    ranks = (np.minimum(rows, _MEDIAN_SPANS) - 1)[..., None] * np.array([0.499, 0.501, 0.1, 0.25, 0.75, 0.9])
+    found = picked(ordered, (starts + ranks.round().astype(int)).reshape(len(rest), -1)).reshape(ranks.shape)
+    return (found[..., 0] + found[..., 1]) / 2, found[:, 2:, 2:]
+
+
+def describe_rest(
+    rest: np.ndarray,
+    seen: np.ndarray,
+    first: np.ndarray,
+    moving: np.ndarray,
+    least_unit: np.ndarray,
+    spans: tuple[int, int],
+    leads: np.ndarray,
+) -> Rest:
+    """`rest` ends with a value, and repeats the last one in gaps. `moving` is the share of rows that differ from the
+    one before, and `leads` [series or 1, lead] count from 1."""
+    rows = rest.shape[1]
+    by_mean, by_change = _weights(rows, *spans)
+    paired = seen[:, 1:] * seen[:, :-1]
+    pairs, steps = paired @ by_change, (rest[:, 1:] - rest[:, :-1]) * paired
+    jumps = np.abs(steps)
+    raw = ratio(jumps @ by_change, pairs)
+    limit = 3 * raw[:, 2:4].max(1, keepdims=True)
+    tamed = ratio(np.minimum(jumps, limit) @ by_change, pairs)
+    unit = (tamed[:, 2:3] + tamed[:, 3:4]) / 2 + least_unit
+    limit = 4 * unit / moving**2
+    steps = steps.clip(-limit, limit)
+    calm, drifts = ratio(np.abs(steps) @ by_change, pairs), ratio(steps @ by_change, pairs)
+    rises = ratio(np.sign(steps) @ by_change[:, [1, 3]], pairs[:, [1, 3]])
+    # A lone spike tells of the tails, and nothing of the level.
+    middle = middle_of_three(rest)
+    spikes = rest[:, 1:-1] - middle
+    spikes -= spikes.clip(-1.5 * limit, 1.5 * limit)
+    rest = rest.copy()
+    rest[:, 1:-1] -= spikes
+    spiking = ratio(np.hstack([part @ by_change[1:, 3:4] for part in (spikes, np.abs(spikes))]), pairs[:, 3:4])
+
+    medians, points = _order_statistics(rest, rows - first)
+    centre = medians[:, :1]
+    begun = (np.arange(rows) >= first).astype(np.float32)
+    centred = (rest - centre) * begun
+    sums, counts, wander = centred @ by_mean, begun @ by_mean, _wander(centred, first, unit)
+    lines = 3 * len(_LINE_MEMORIES)
+    means = ratio(sums[:, :-lines], counts[:, :-lines])
+    (count, ages, squares), (total, moment, _) = (np.split(part[:, -lines:], 3, 1) for part in (counts, sums))
+    age, mean = ages / count, total / count
+    slopes = (mean * age - moment / count) / np.maximum(squares / count - age**2, 1e-3)
+    means, blocks = means[:, : len(_FORGETTING) + 6], means[:, len(_FORGETTING) + 6 :]
+    by_cycle = 2 * (means[:, -6:-5] - means[:, -5:-4]) / spans[0]
+    levels = np.hstack((means, medians - centre, mean + slopes * age)) / unit
+    slopes = np.hstack((slopes, drifts[:, [1, 2, 4]], by_cycle)) / unit
+
+    changes = _usual_changes(rest, seen, unit) / unit
+    points = (points - centre[..., None]) / unit[..., None]
+    sizes = np.hstack((calm[:, [0, 1, 3]] / unit, raw[:, 4:] / unit, (points[..., 3] - points[..., 0]) / 3))
+    logs = np.log(changes + 0.02)
+    summary = (
+        squash(np.hstack((levels, blocks / unit, points.reshape(len(rest), -1)))),
+        squash(slopes * np.array([1, 2, 4, 8, 8, 2, 4, 8, 4], np.float32)),
+        np.log(np.hstack((raw, calm, least_unit)) / unit + 0.02),
+        2 * squash(3 * spiking / unit),
+        2 * rises,
+        wander[:, :1],
+        2 * (wander[:, 1:] - wander[:, :-1]),
+        wander[:, 2:] - wander[:, :1],
+        logs[0],
+        2 * (logs[1] - logs[0]),
+        2 * (logs[2, :, :10] - logs[0, :, :10]),
+    )
+    place = np.interp(np.log(leads), np.log(_LAGS), np.arange(len(_LAGS))).astype(np.float32)
+    left = np.minimum(place.astype(int), len(_LAGS) - 2)
+    low, high = (np.stack([picked(part, at) for part in changes[:2]]) for at in (left, left + 1))
+    by_lead = low + (high - low) * (place - left.astype(np.float32))
+    return Rest(centre, unit, np.hstack(summary), levels, slopes, sizes, by_lead)

@@ -1,0 +1,52 @@
+"""Scores of how the cells of a path go together, which no score of single cells can see."""
+
+from typing import Any
+
+import numpy as np
+
+from ssol.scoring.energy import energy_scores
+from ssol.scoring.quantiles import band_quantiles, sorted_last
+
+_BAND = (0.05, 0.95)
+
+
+def variogram_score(paths: np.ndarray, truth: np.ndarray) -> float:
+    """Scheuerer and Hamill's, of order ½, for paths [sample, time, channel].
+
+    The pairs are each channel's rows 1, 2, 4, … apart, and neighbouring channels in one row. Each kind counts alike.
+    """
+    lags = 2 ** np.arange((len(truth) - 1).bit_length())
+    pairs: list[tuple[Any, Any]] = [(np.s_[..., lag:, :], np.s_[..., :-lag, :]) for lag in lags]
+    pairs += [(np.s_[..., 1:], np.s_[..., :-1])] * (truth.shape[1] > 1)
+    gaps = ([np.sqrt(np.abs(cells[one] - cells[other])) for cells in (paths, truth)] for one, other in pairs)
+    return float(np.mean([np.square(drawn.mean(0) - real).mean() for drawn, real in gaps]))
+
+
+def _crps(draws: np.ndarray, truth: np.ndarray) -> float:
+    ordered = sorted_last(draws, 0)
+    weights = (2 * np.arange(len(draws)) + 1 - len(draws)) / len(draws) ** 2
+    return float((np.abs(draws - truth).mean(0) - ordered @ weights).mean())
+
+
+def _coverage(draws: np.ndarray, truth: np.ndarray) -> float:
+    band = band_quantiles(sorted_last(draws, 0), _BAND)
+    return float(((band[..., 0] <= truth) & (truth <= band[..., 1])).mean())
+
+
+def joint_scores(paths: np.ndarray, truth: np.ndarray, day: int) -> dict[str, float]:
+    """Of one window without gaps. Sums and peaks are those of its last whole runs of `day` rows; a sum is per row."""
+
+    def by_day(cells: np.ndarray) -> np.ndarray:
+        return cells[..., len(truth) % day :, :].reshape(*cells.shape[:-2], -1, day, cells.shape[-1])
+
+    sums, peaks = ([reduce(by_day(cells), -2) for cells in (paths, truth)] for reduce in (np.mean, np.max))
+    return {
+        "variogram": variogram_score(paths, truth),
+        "energy": float(energy_scores(paths - truth, np.ones(truth.shape, bool), [(0, 1)])[0]),
+        "crps_sums": _crps(*sums),
+        "crps_ramps": _crps(np.diff(paths, axis=-2), np.diff(truth, axis=-2)),
+        "crps_peaks": _crps(*peaks),
+        "covers_cells": _coverage(paths, truth),
+        "covers_sums": _coverage(*sums),
+        "covers_peaks": _coverage(*peaks),
+    }
