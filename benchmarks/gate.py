@@ -153,7 +153,7 @@ def snapshot_of(panel: Panel, last: Outline | None = None) -> Snapshot:
 def run(champion: "ssol.Model", panel: Panel, state: State) -> tuple[Verdict, State]:
     snapshot = snapshot_of(panel, state.last)
     verdict = examine(Feed("feed", "", champion.horizon, ""), snapshot, champion, state.last, state.hold)
-    return verdict, State(state.last if verdict.reasons else Outline.of(snapshot), verdict.hold)
+    return verdict, State(state.last if verdict.reasons else verdict.outline, verdict.hold)
 
 
 def plantings(panel: Panel, first: int, day: int, rng: np.random.Generator) -> Iterator[Planting]:

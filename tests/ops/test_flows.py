@@ -193,7 +193,7 @@ def test_a_shared_mlflow_server_holds_everything_and_its_champion_serves(prefect
             assert {(answer.status_code, answer.text) for answer in answers} == {(200, answers[0].text)}
             expected = pd.read_csv("forecasts/shared.csv").iloc[:, 1:]
             pd.testing.assert_frame_equal(pd.DataFrame(answers[0].json()["predictions"]).iloc[:, 1:], expected)
-            for body, cause in ((text(10), "has 10 rows"), (text(100_001), "too large"), ("a,b\n1,2\n", "missing")):
+            for body, cause in ((text(2), "has 2 rows"), (text(100_001), "too large"), ("a,b\n1,2\n", "missing")):
                 assert (refusal := post(body)).status_code == 400 and cause in refusal.json()["message"]
 
     before = Path("forecasts/shared.csv").read_bytes()

@@ -7,6 +7,7 @@ import pytest
 import ssol
 from ssol.ops.retraining.gate.outline import Outline
 from ssol.ops.retraining.gate.verdict import Hold, examine
+from ssol.ops.retraining.registry import from_tag, to_tag
 from ssol.ops.retraining.snapshot import take_snapshot
 from tests.ops.support import DAY, FIRST, changed, feed_in, table
 
@@ -27,7 +28,7 @@ class Replay:
         verdict = examine(feed, self.snapshot, self.champion, self.last, self.hold, accept)
         self.hold, self.said = verdict.hold, " ".join(verdict.reasons + verdict.warnings)
         if not verdict.reasons:
-            self.last = Outline.of(self.snapshot)
+            self.snapshot, self.last = verdict.snapshot, Outline.from_json(from_tag(to_tag(verdict.outline)))
         return verdict.word
 
 
@@ -95,6 +96,29 @@ def test_a_change_that_lasts_is_accepted_and_is_then_usual(gate):
     assert [day(number) for number in (1, 1, 1, 1, 2, 3, 4)] == ["held"] * 6 + ["warned"]
     assert "accepted as it has lasted" in gate.said
     assert [day(5), day(6)] == ["passed"] * 2
+
+
+def test_a_bad_day_that_nobody_mends_is_left_out_once_the_series_is_back(gate):
+    def day(number, factor=1000, **options):
+        word = gate(changed(FIRST + number * DAY, lambda load: load * factor, slice(FIRST, FIRST + 23)), **options)
+        return word, int(np.isnan(gate.snapshot.panel.items[0].values).sum())
+
+    assert [day(1), day(2)] == [("held", 0), ("warned", 24)] and "count as gaps" in gate.said
+    assert [day(3), day(9), day(10, factor=1)] == [("passed", 24), ("passed", 24), ("passed", 0)]
+    assert not gate.last.glitches
+
+
+def test_a_bad_day_stays_in_on_request(gate):
+    assert gate(changed(FIRST + 2 * DAY, lambda load: load * 1000, slice(FIRST, FIRST + 23)), accept=True) == "warned"
+    assert not np.isnan(gate.snapshot.panel.items[0].values).any()
+
+
+def test_sunlight_in_other_units_has_not_come_back_at_night(tmp_path):
+    frame = table(FIRST + 4 * DAY)
+    frame["load"] = (frame.load - 55).clip(0) * np.where(frame.index < FIRST, 1, 1000)
+    gate = Replay(tmp_path, frame[:FIRST])
+    assert [gate(frame[: FIRST + days * DAY]) for days in (1, 2, 3, 4)] == ["held"] * 3 + ["warned"]
+    assert not gate.last.glitches
 
 
 def test_a_second_fault_does_not_slip_through_with_one_that_has_lasted(gate):

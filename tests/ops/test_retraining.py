@@ -222,9 +222,20 @@ def test_a_mistyped_year_is_not_published_and_the_mended_file_just_works(run_wit
     assert not run_with("typo", 810).warnings and is_champions_forecast("typo")
 
 
+def test_a_bad_day_in_the_past_reaches_neither_the_forecast_nor_the_contest(run_with):
+    def feed(rows):
+        return feed_in(".", "glitch", changed(rows, lambda load: load * 1000, slice(GROWN - 72, GROWN - 49)))
+
+    run_with("glitch", FIRST)
+    report = retrain(feed(GROWN))
+    assert "count as gaps" in report.warnings[0] and report.scores["challenger"]["crps"] < 1
+    assert not retrain(feed(GROWN + 24)).warnings
+    assert pd.read_csv("forecasts/glitch.csv").query("channel == 'load'")["0.95"].between(35, 70).all()
+
+
 def test_bad_rows_within_the_test_promote_nobody(run_with, caplog):
     run_with("absurd", FIRST)
-    report = retrain(feed_in(".", "absurd", changed(GROWN, lambda load: load * 1000, slice(850, 852))))
+    report = retrain(feed_in(".", "absurd", changed(GROWN, lambda load: load * 1000, slice(850, 852))), accept=True)
     assert (report.decision, champion_of("absurd")) == ("rejected", 1)
     assert "'load' is" in report.warnings[0] and "is absurd" in report.warnings[1] and "is absurd" in caplog.text
 

@@ -77,7 +77,7 @@ def test_the_answer_is_the_librarys_forecast(served):
         (lambda: request(table(FIRST).drop(columns="time")), "has no time"),
         (lambda: request(table(FIRST).assign(load="high")), "load"),
         (lambda: request(table(FIRST)[:0]), "no rows"),
-        (lambda: request(table(20)), "has 20 rows"),
+        (lambda: request(table(2)), "has 2 rows"),
         (lambda: request(table(FIRST, freq="D")), "every day"),
         (lambda: request(table(FIRST), samples=0), "number of samples"),
         (lambda: request(table(FIRST), seed=-1), "seed"),
@@ -105,7 +105,7 @@ def test_items_known_columns_and_a_zone(tmp_path):
     assert (list(answer.item_id.unique()), answer.timestamp[0]) == (["007", "=b"], "2024-01-13T12:00:00+01:00")
     ended = sites.reset_index(drop=True)
     ended.loc[1:323, ["load", "CO(GT)"]] = np.nan
-    assert "No forecast was made for '007'" in post(loaded, ended.to_csv(index=False), "text/csv").warnings[0]
+    assert "Item '007' is not forecast" in post(loaded, ended.to_csv(index=False), "text/csv").warnings[0]
     many = pd.concat([rows.assign(site=str(number)) for number in range(5)])
     with pytest.raises(MlflowException, match="paths would hold 24,000,000"):
         post(loaded, request(many, samples=100_000))
@@ -117,6 +117,10 @@ def test_the_caller_is_told_what_the_reader_warned_of(served):
     two = pd.concat([one.assign(site="a"), one.assign(site="b", load=one.load + 400)])
     first, *others = post(served[1], two.to_csv(index=False), "text/csv").warnings
     assert "672 rows with a repeated time; the values differ" in first and set(others) == {""}
+
+
+def test_the_caller_is_told_of_a_short_history(served):
+    assert "The history is short, with 10 rows" in post(served[1], request(table(10))).warnings[0]
 
 
 def test_numbered_rows_need_no_warning(tmp_path):

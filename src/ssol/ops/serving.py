@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,9 @@ from mlflow.exceptions import MlflowException
 
 from ssol.errors import DataError, InputError, SettingError
 from ssol.limits import check_samples
-from ssol.messages import listed
 from ssol.model.model import Model, load
-from ssol.model.results.result import DEFAULT_QUANTILES, Result, check_quantiles
-from ssol.panel.items import TIME_COLUMN, Panel
+from ssol.model.results.result import DEFAULT_QUANTILES, check_quantiles
+from ssol.panel.items import TIME_COLUMN
 from ssol.tables import read_panel
 
 WARNINGS = "warnings"
@@ -23,11 +23,22 @@ MAX_ROWS, MAX_CELLS = 100_000, 2_000_000
 MAX_PATH_VALUES, MAX_ANSWER_VALUES = 20_000_000, 2_000_000
 
 
-def unforecast(forecast: Result, panel: Panel) -> list[str]:
-    """A warning of the items that the reader took and the model left out."""
-    reasons = {item: reason for item, reason in forecast.skipped.items() if item not in panel.skipped}
-    first = next(iter(reasons), None)
-    return [] if first is None else [f"No forecast was made for {listed(reasons)}; of the first, {reasons[first]}."]
+@contextmanager
+def _overheard() -> Iterator[list[str]]:
+    """The warnings that this thread logs meanwhile. They still reach the log."""
+    heard: list[str] = []
+    logger, thread = logging.getLogger("ssol"), threading.get_ident()
+
+    def listen(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING and record.thread == thread:
+            heard.append(record.getMessage())
+        return True
+
+    logger.addFilter(listen)
+    try:
+        yield heard
+    finally:
+        logger.removeFilter(listen)
 
 
 class ServedModel:
@@ -60,16 +71,17 @@ class ServedModel:
         cells, items = model.horizon * len(schema.channels), len(panel.items)
         _check_size(items * samples * cells, max(MAX_PATH_VALUES, 100 * cells), "paths", "samples")
         _check_size(items * (1 + len(levels)) * cells, max(MAX_ANSWER_VALUES, 4 * cells), "answer", "quantiles")
-        forecast = model.forecast(panel, samples=samples, seed=seed, quantiles=levels)
-        table = forecast.to_frame()
+        for warning in panel.warnings:
+            logging.getLogger("ssol").warning("%s", warning)
+        with _overheard() as heard:
+            table = model.forecast(panel, samples=samples, seed=seed, quantiles=levels).to_frame()
         if schema.grid.freq is not None:
             codes, stamps = pd.factorize(table[TIME_COLUMN])
             table[TIME_COLUMN] = pd.array([stamp.isoformat() for stamp in stamps], dtype="str").take(codes)
-        if warnings := [*panel.warnings, *unforecast(forecast, panel)]:
+        if warnings := [*panel.warnings, *heard]:
             # MLflow lets a model answer with a table only. One row says it, since there may be a million.
             table[WARNINGS] = ""
             table.loc[table.index[0], WARNINGS] = " ".join(warnings)
-            logging.getLogger("ssol").warning("%s", " ".join(warnings))
         return table
 
     def _check_rows(self, rows: int) -> None:

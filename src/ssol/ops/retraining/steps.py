@@ -29,7 +29,6 @@ from ssol.ops.retraining.contest import (
 from ssol.ops.retraining.decisions import Report
 from ssol.ops.retraining.feeds import PATHS, Feed, digest
 from ssol.ops.retraining.gate import memory
-from ssol.ops.retraining.gate.outline import Outline
 from ssol.ops.retraining.gate.verdict import examine
 from ssol.ops.retraining.journal import Entry, Journal
 from ssol.ops.retraining.registry import Registry, Version, mlflow_errors, open_store
@@ -92,6 +91,7 @@ class FeedRun:
         self.run.log_scores({"rows": self.snapshot.extent.rows})
         verdict = examine(self.feed, self.snapshot, model, last, memory.earlier_hold(self.journal), self.accept)
         memory.keep_verdict(self.run, verdict)
+        self.snapshot, self.outline = verdict.snapshot, verdict.outline
         self.warnings = list(self.snapshot.panel.warnings)  # the reader has logged these
         for warning in verdict.warnings:
             self._warn(warning)
@@ -159,7 +159,7 @@ class FeedRun:
         report.champion, report.forecast, report.warnings = version.number, feed.out, self.warnings
         report.past = hindsight.recall(self.run, self.entries, panel)
         hindsight.keep_forecast(self.run, forecast)
-        memory.keep_outline(self.run, Outline.of(self.snapshot))
+        memory.keep_outline(self.run, self.outline)
         self.run.client.log_dict(self.run.id, feed.settings(), SETTINGS_FILE)
         if version != self.version:
             self._keep_snapshot()

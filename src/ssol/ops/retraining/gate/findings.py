@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ssol.messages import listed, quoted
+from ssol.ops.retraining.gate.glitches import Glitch
 
 _SHARE_THAT_HOLDS = 0.1
 
@@ -25,6 +26,7 @@ class Symptom:
     channel: str
     text: str
     grave: bool
+    glitch: Glitch | None = None
 
 
 def summarised(symptoms: Sequence[Symptom], items: int) -> list[Finding]:

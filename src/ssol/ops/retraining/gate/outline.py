@@ -1,11 +1,12 @@
 """What a good run remembers of its table, for the next to be compared with."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from ssol.ops.retraining.gate.glitches import Glitch
 from ssol.ops.retraining.snapshot import Extent, Snapshot, day_rows, ticks
 from ssol.panel.items import Panel
 
@@ -19,9 +20,11 @@ class Outline:
     series: dict[str, dict[str, tuple[int, float]]]
     """By item ("" for the only one) and channel: the tick of the last value, and `usual_size` up to there."""
     latest_step: float = 1.0
+    glitches: list[Glitch] = field(default_factory=list)
+    """Those that the run left out."""
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> "Outline":
+    def of(cls, snapshot: Snapshot, glitches: Sequence[Glitch] = ()) -> "Outline":
         panel, series = snapshot.panel, {}
         day = day_rows(panel.grid)
         for item in panel.items:
@@ -30,7 +33,7 @@ class Outline:
                 if len(valued := np.flatnonzero(~np.isnan(column))):
                     found[channel] = int(times[valued[-1]]), usual_size(column[: valued[-1] + 1], day)
             series[item.id or ""] = found
-        return cls(snapshot.extent, series, latest_step(panel))
+        return cls(snapshot.extent, series, latest_step(panel), list(glitches))
 
     @classmethod
     def of_ids(cls, extent: Extent, ids: Iterable[str]) -> "Outline":
@@ -40,7 +43,8 @@ class Outline:
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Outline":
         series = {item: {name: tuple(one) for name, one in found.items()} for item, found in content["series"].items()}
-        return cls(Extent(**content["extent"]), series, content["latest_step"])
+        glitches = [Glitch(*one) for one in content.get("glitches", ())]
+        return cls(Extent(**content["extent"]), series, content["latest_step"], glitches)
 
     def recall(self, item_id: str | None, channel: str) -> tuple[int, float]:
         return self.series.get(item_id or "", {}).get(channel, (self.extent.end, 0.0))

@@ -6,6 +6,7 @@ outside what its series has shown.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from ssol.model.inference.surprise import SIDE, quantiles_ahead, surprise
 from ssol.model.model import Model
 from ssol.model.prepare.windows import least_history
 from ssol.ops.retraining.gate.findings import Symptom
+from ssol.ops.retraining.gate.glitches import Glitch
 from ssol.ops.retraining.gate.outline import Outline, usual_size
 from ssol.ops.retraining.snapshot import day_rows, ticks
 from ssol.panel.items import Item, Panel
@@ -45,6 +47,12 @@ class _Series:
         return _present(self.values[: self.first])[-_MOST_ROWS:]
 
 
+class _Found(NamedTuple):
+    text: str
+    grave: bool
+    glitch: Glitch | None = None
+
+
 def value_symptoms(panel: Panel, champion: Model | None, last: Outline | None) -> Iterator[Symptom]:
     """With no earlier run, the table's last day counts as new."""
     day = day_rows(panel.grid)
@@ -58,12 +66,12 @@ def value_symptoms(panel: Panel, champion: Model | None, last: Outline | None) -
             found = _wild(series, _Asking(champion, item, channel) if champion and asked else None)
             if channel in panel.channels:
                 found = _rewritten(series, size) or found
-                if found is None or not found[1]:
+                if found is None or not found.grave:
                     found = _other_pace(series) or found
                 if dead := _dead(series):
                     yield Symptom("dead", item.id, channel, dead, False)
             if found:
-                yield Symptom("values", item.id, channel, *found)
+                yield Symptom("glitch" if found.glitch else "values", item.id, channel, *found)
 
 
 def _columns(panel: Panel, item: Item) -> dict[str, tuple[pd.Index, np.ndarray]]:
@@ -130,8 +138,8 @@ def _distances(values: np.ndarray, low: float, high: float, asked: bool) -> np.n
     return distances
 
 
-def _wild(series: _Series, asking: _Asking | None) -> tuple[str, bool] | None:
-    """Grave if the series is still far out, or if the champion's forecast follows the values that were."""
+def _wild(series: _Series, asking: _Asking | None) -> _Found | None:
+    """Grave if the series is still far out, if it was absurdly far, or if the champion's forecast follows it there."""
     values, past = series.values, series.past
     rows = series.first + np.flatnonzero(~np.isnan(values[series.first :]))
     if len(past) < _LEAST_VALUES or not len(rows):
@@ -155,15 +163,29 @@ def _wild(series: _Series, asking: _Asking | None) -> tuple[str, bool] | None:
         if not wild.any():
             return None
         shown, expected = origins[wild.argmax()], f"the champion expected {knots[SIDE, wild.argmax()]:.6g} and "
-        matters = bool(far[-1]) or asking.is_swayed_by(rows[far], grain)
-    return (
+        matters = bool(far[-1] or distances.max() >= _UNASKED) or asking.is_swayed_by(rows[far], grain)
+    text = (
         f"is {values[shown]:.6g} at {series.stamps[shown]}, where {expected}the usual range is {low:.6g} to "
-        f"{high:.6g} ({counted(int(far.sum()), 'new value')} far outside)",
-        matters and bool(distances.max() >= _GRAVE),
+        f"{high:.6g} ({counted(int(far.sum()), 'new value')} far outside)"
     )
+    grave = matters and bool(distances.max() >= _GRAVE)
+    if grave and asking and _is_back(series, rows[far][-1]):
+        wrong = rows[far]
+        return _Found(
+            text,
+            True,
+            Glitch(asking.item.id, asking.channel, ticks(series.stamps[wrong]).tolist(), values[wrong].tolist()),
+        )
+    return _Found(text, grave)
 
 
-def _other_pace(series: _Series) -> tuple[str, bool] | None:
+def _is_back(series: _Series, last_far: int) -> bool:
+    """For a whole day, and moving: a night of zeros looks the same in any units."""
+    since = _present(series.values[last_far + 1 :])
+    return len(since) >= max(series.day, 2) and bool(np.ptp(since))
+
+
+def _other_pace(series: _Series) -> _Found | None:
     """Smaller units do not take a series that comes near zero out of its range, but it then hardly moves."""
     block = max(series.day // 2, 2 * _LEAST_CHANGES)
     past, new = _changes(series.past), _changes(_present(series.values[series.first :]))[-block:]
@@ -173,14 +195,15 @@ def _other_pace(series: _Series) -> tuple[str, bool] | None:
     slowest, pace = min(np.quantile(paces, 0.005, method="nearest"), paces[-1]), np.median(new)
     if pace * _PACE_FACTOR >= slowest:
         return None
-    return f"has lately moved by about {pace:.3g} a row, where {np.median(paces):.3g} is usual", True
+    return _Found(f"has lately moved by about {pace:.3g} a row, where {np.median(paces):.3g} is usual", True)
 
 
-def _rewritten(series: _Series, size_then: float) -> tuple[str, bool] | None:
+def _rewritten(series: _Series, size_then: float) -> _Found | None:
     size = usual_size(series.values[: series.first], series.day)
     if not size or not size_then or 1 / _REWRITTEN_FACTOR < size / size_then < _REWRITTEN_FACTOR:
         return None
-    return f"has been rewritten: values of about {size_then:.6g} at the last good run are now about {size:.6g}", True
+    text = f"has been rewritten: values of about {size_then:.6g} at the last good run are now about {size:.6g}"
+    return _Found(text, True)
 
 
 def _dead(series: _Series) -> str | None:

@@ -6,7 +6,8 @@ from ssol.messages import counted, quoted
 from ssol.model.model import Model
 from ssol.ops.retraining.decisions import HeldError
 from ssol.ops.retraining.feeds import Feed
-from ssol.ops.retraining.gate.findings import Finding, summarised
+from ssol.ops.retraining.gate.findings import Finding, Symptom, summarised
+from ssol.ops.retraining.gate.glitches import Glitch, without_glitches
 from ssol.ops.retraining.gate.outline import Outline
 from ssol.ops.retraining.gate.shape import shape_findings
 from ssol.ops.retraining.gate.values import value_symptoms
@@ -28,6 +29,13 @@ class Verdict:
     """Why the feed is held; none if it is not."""
     hold: Hold
     rows_to_go: int
+    snapshot: Snapshot
+    """The table to go on with, which lacks `glitches`."""
+    glitches: list[Glitch]
+
+    @property
+    def outline(self) -> Outline:
+        return Outline.of(self.snapshot, self.glitches)
 
     @property
     def word(self) -> str:
@@ -49,13 +57,18 @@ def examine(
     feed: Feed, snapshot: Snapshot, champion: Model | None, last: Outline | None, earlier: Hold, accept: bool = False
 ) -> Verdict:
     """`last` is the table of the last good run, and `earlier` the hold of the run before this, if it was held."""
+    snapshot, glitches = without_glitches(snapshot, last.glitches if last else ())
     panel, times = snapshot.panel, valued_ticks(snapshot.panel)
     patience = lasting_rows(panel.grid) if feed.hold_for is None else panel.grid.steps(feed.hold_for, "hold_for")
     if snapshot.misfit:
         findings = [Finding("misfit", snapshot.misfit, True)]
     else:
         findings = [*shape_findings(snapshot, last, panel.grid.steps(feed.horizon))]
-        findings += summarised([*value_symptoms(panel, champion, last)], len(panel.items))
+        symptoms = [*value_symptoms(panel, champion, last)]
+        if not accept:
+            snapshot, new = without_glitches(snapshot, [one.glitch for one in symptoms if one.glitch])
+            symptoms, glitches = [_left_out(one) if one.glitch else one for one in symptoms], glitches + new
+        findings += summarised(symptoms, len(panel.items))
     if champion is None:  # there is nothing to keep
         findings = [replace(finding, holds=False) for finding in findings]
     since = {one.key: earlier.since.get(one.key, snapshot.extent.end) for one in findings if one.holds}
@@ -68,4 +81,10 @@ def examine(
             warnings.append(f"{finding.sentence} This is accepted {'on request' if accept else 'as it has lasted'}.")
         else:
             reasons.append(finding.sentence)
-    return Verdict(warnings, reasons, Hold(since if reasons else {}), max(to_go.values(), default=0))
+    hold = Hold(since if reasons else {})
+    return Verdict(warnings, reasons, hold, max(to_go.values(), default=0), snapshot, glitches)
+
+
+def _left_out(symptom: Symptom) -> Symptom:
+    text = f"{symptom.text}. It has come back, so such values count as gaps until they are mended"
+    return replace(symptom, text=text, grave=False)
