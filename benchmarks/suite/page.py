@@ -29,7 +29,7 @@ def relative_scores(results: Path, tasks: list[str]) -> pd.DataFrame:
     rows = [
         {"model": key[0], "task": key[1], **json.loads(one.read_text())} for key, one in paths.items() if one.exists()
     ]
-    names = ["model", "task", "mase", "wql", "pooled_wql", "coverage", "fit_seconds", "forecast_seconds"]
+    names = ["model", "task", "mase", "wql", "pooled_wql", "coverage", "fit_seconds", "forecast_seconds", "hardware"]
     found, published = pd.DataFrame(rows, columns=names), pd.read_csv(_PUBLISHED, index_col="task")
     found["wql"] = found["pooled_wql"].where(found["task"].isin(published.index[published["pooled"]]), found["wql"])
     unit = published.combine_first(found[found["model"] == "chronos-2"].set_index("task"))
@@ -88,6 +88,7 @@ def write_page(results: Path, tasks: list[str], page: Path) -> None:
         (one.task, one.model): f"{one.mase:.2f} / {one.wql:.2f} / {one.seconds:.1f} s" for one in found.itertuples()
     }
     by_task = [[task, *(cells.get((task, model), "not run") for model in models.index)] for task in tasks]
+    machines = found.groupby("model", sort=False)["hardware"].agg(lambda names: " and ".join(sorted(set(names))))
     parts = (
         "# Scores on the suite\n",
         "`python -m benchmarks.suite` writes this page, and [accuracy.md](accuracy.md) has the method.\n"
@@ -95,6 +96,7 @@ def write_page(results: Path, tasks: list[str], page: Path) -> None:
         "MASE and WQL are geometric means over the tasks, and coverage is the median.\n",
         "![MASE and WQL against processor time](images/suite.png)\n",
         _table(heads.split(","), overall),
+        _table(["Model", "Timed on"], [[LABELS[model], machine] for model, machine in machines.items()]),
         "Each task's MASE / WQL / processor time:\n",
         _table(["Task", *(LABELS[model] for model in models.index)], by_task),
     )
