@@ -50,6 +50,12 @@ def scores_table(bench: Bench, table: str) -> str:
     results = bench.current(table)
     models = [model for model, contender in ROSTER.items() if contender.task == TABLES[table].task]
     text = markdown(header, (_row(model, results.get(model)) for model in models))
+    machines = {result["hardware"]: [] for result in results.values()}
+    for model in filter(results.__contains__, models):
+        machines[results[model]["hardware"]].append(ROSTER[model].label)
+    if len(machines) > 1:
+        timed = " ".join(f"On {machine}: {'; '.join(labels)}." for machine, labels in machines.items())
+        text += f"\n\n**Compare times only within one processor.** {timed}"
     off_zero = [f"{ROSTER[m].label} {r['scores']['coverage_off_bound']:.2f}" for m, r in results.items()]
     if TABLES[table].from_end and results:
         text += f"\n\nThe nights are easy to cover. Of the cells above zero, the bands hold: {'; '.join(off_zero)}."
@@ -80,8 +86,9 @@ def losses_on(results: dict[str, Result], ours: str) -> list[str]:
         scored = [(result["scores"][name], model) for model, result in others.items() if name in result["scores"]]
         if scored and (best := min(scored))[0] < own["scores"][name]:
             found.append(f"{label} is {own['scores'][name] / best[0] - 1:.1%} above {best[1]}'s")
+    alike = {model: result for model, result in others.items() if result["hardware"] == own["hardware"]}
     for name, label in (("single_seconds", "forecasts"), ("training_seconds", "trains")):
-        faster = [model for model, result in others.items() if result.get(name, own[name]) < own[name]]
+        faster = [model for model, result in alike.items() if result.get(name, own[name]) < own[name]]
         found += [f"{model} {label} faster" for model in faster]
     for name, label in zip(_COVERAGES, ("cells", "sums over channels", "sums over 24 steps"), strict=True):
         if abs(own["scores"][name] - _BAND) > _COVERAGE_SLACK:

@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored still draws the very paths that it drew."""
+"""What each release stored still draws the very paths that it drew."""
 
 import hashlib
 import json
@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from ssol.model.fitting import Fitting
-from tests.release import cases
+from tests.release import cases, format_2
 from tests.release.cases import STORED, TABLE, UNFINISHED
 
 TOLERANCE = 1e-4
 
 
-def assert_as_released(name, paths):
-    with np.load(STORED / "answers.npz") as answers:
+def assert_as_released(name, paths, folder=STORED):
+    with np.load(folder / "answers.npz") as answers:
         released = answers[name]
     assert paths.shape == released.shape
     # Items differ in size a hundredfold, so each is held to its own channels' largest values.
@@ -26,6 +26,11 @@ def assert_as_released(name, paths):
 @pytest.mark.parametrize("name", cases.ANSWERS)
 def test_a_stored_model_draws_the_same_paths(name):
     assert_as_released(name, cases.ANSWERS[name]())
+
+
+@pytest.mark.parametrize("name", format_2.ANSWERS)
+def test_a_model_of_format_2_draws_the_same_paths(name):
+    assert_as_released(name, format_2.ANSWERS[name](), format_2.FOLDER)
 
 
 def released_folder_name():
