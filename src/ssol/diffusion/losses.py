@@ -1,4 +1,4 @@
-"""The losses of the two stages. Each takes any denoiser and returns the error of every cell."""
+"""The losses of the two stages. Those of the paper take any denoiser and return the error of every cell."""
 
 import torch
 from torch import Tensor
@@ -37,3 +37,20 @@ def anchored_composition_error(
 def whole_range_error(denoise: Denoiser, noise: Tensor, solution: Tensor) -> Tensor:
     """The jump σ_max → 0 against the ODE's solution from the same noise."""
     return (one_call(denoise, noise) - solution) ** 2
+
+
+def variogram_error(first: Tensor, second: Tensor, clean: Tensor) -> Tensor:
+    """Of two independent draws [window, 1, channel, row]: an unbiased estimate of the variogram score of order ½.
+
+    Its pairs are a cell with the cells 1, 2, 4, … rows before it, and with zero, which keeps the spread.
+    NaN in `clean` counts for nothing.
+    """
+    cells, rows = torch.stack((first, second, clean.nan_to_num())), clean.shape[-1]
+    seen, total = ~clean.isnan(), clean.new_zeros(())
+    lags = [1 << power for power in range((rows - 1).bit_length())]
+    pairs = [(cells[..., lag:] - cells[..., :-lag], seen[..., lag:] & seen[..., :-lag]) for lag in lags]
+    for gaps, counted in (*pairs, (cells, seen)):
+        # The root is smoothed at zero, where its slope has no bound.
+        one, other, real = (gaps.square() + 1e-4).sqrt().sqrt()
+        total = total + ((one - real) * (other - real) * counted).sum() / counted.sum().clamp_min(1)
+    return total / (len(lags) + 1)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol, cast
 
 import torch
@@ -11,13 +12,14 @@ from ssol.config import DenoiserSettings, OperatorSettings
 from ssol.diffusion import losses
 from ssol.diffusion.levels import grid_size, log_normal_levels, neighbouring_levels, per_example
 from ssol.diffusion.preconditioning import Denoiser
-from ssol.diffusion.samplers import heun
+from ssol.diffusion.samplers import heun, one_call
 from ssol.nets.conditioning import Conditioning
 from ssol.training.bank import Bank, mean_over_drawn
 from ssol.training.loop import Loss, Run, train
 
 _MOST_PAIR_CELLS = 8_000_000
 _SOLVE_CELLS = 150_000
+_SCORE_RATE, _SCORE_ANCHOR = 0.4, 0.005
 
 
 class Bindable(Protocol):
@@ -73,6 +75,32 @@ def train_operator(
         return
     whole_range, validate = _whole_range_term(operator, frozen, bank, settings.pairs, batch_size, run)
     train("operator", module, lambda g, done: composition(g, done) + whole_range(g, done), validate, settings, run)
+
+
+def train_by_score(
+    operator: Bindable, training: Bank, validation: Bank, settings: OperatorSettings, batch_size: int, run: Run
+) -> None:
+    """The end of stage 2. A squared error hardly sees the small, quick swings that make a path rough; this does."""
+    module = cast(nn.Module, operator)
+    before = cast(Bindable, copy.deepcopy(module).requires_grad_(False))
+
+    def loss(bank: Bank, generator: torch.Generator) -> Tensor:
+        clean, conditioning = bank.take(bank.pick(max(2, batch_size // 2), generator))
+        if conditioning.fixed is not None:
+            clean = clean.masked_fill(conditioning.fixed[:, None], torch.nan)
+        noise = torch.cat([bank.noise(conditioning, generator) for _ in range(2)], 1)
+        drawn = one_call(operator.bind(conditioning), noise)
+        moved = drawn - one_call(before.bind(conditioning), noise)
+        # The score is blind to signs, so the mean is held apart: what two independent draws both moved by.
+        held = _SCORE_ANCHOR * moved.square().mean() + moved.prod(1).mean()
+        return losses.variogram_error(drawn[:, :1], drawn[:, 1:], clean) + held
+
+    def validate() -> Tensor:
+        generator = torch.Generator(validation.clean.device).manual_seed(0)
+        return torch.stack([loss(validation, generator) for _ in range(12)]).mean()
+
+    gentle = replace(settings, learning_rate=_SCORE_RATE * settings.learning_rate)
+    train("operator's score", module, lambda g, _: loss(training, g), validate, gentle, run)
 
 
 def _whole_range_term(

@@ -20,7 +20,7 @@ from ssol.training.loop import Run, best_step
 from ssol.training.marginals import refit_location, train_location, train_spread
 from ssol.training.persistence import plain_spread
 from ssol.training.rows import ForecastWindows, WindowSource
-from ssol.training.stages import train_denoiser, train_operator
+from ssol.training.stages import train_by_score, train_denoiser, train_operator
 from ssol.training.tuning import Tuning
 
 STEPS = ("conditioner", "denoiser", "operator", "calibration")
@@ -106,6 +106,10 @@ class Trainer:
         if "block" not in network.parts:
             return
         train_operator(network.operator, network.denoiser, self._bank, section, self._batch_size(section), self.run)
+        if network.layout.pretrained:
+            train_by_score(
+                network.operator, self._bank, self._held_out_bank, section, self._batch_size(section), self.run
+            )
 
     def _batch_size(self, section: LoopSettings) -> int:
         """Short windows go in larger batches, which cost hardly more."""
