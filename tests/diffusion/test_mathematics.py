@@ -105,3 +105,13 @@ def test_antithetic_noise_comes_in_opposite_pairs_for_any_count():
     noise = mirrored(torch.randn((2, 3, 4000), generator=seeded()))[:, :5]
     assert noise.shape == (2, 5, 4000) and torch.equal(noise[:, 0:4:2], -noise[:, 1:4:2])
     assert float(noise.std()) == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("spread", [1.0, 2.0])
+def test_the_variogram_error_of_white_noise_is_its_closed_form(spread):
+    first, second, clean = torch.randn(3, 200_000, 1, 1, 2, generator=torch.Generator().manual_seed(0))
+    clean[::3] = torch.nan
+    # E|x| and (E|x|^½)² of a unit normal. The pairs are a step, of deviation √2, and a cell with zero.
+    first_moment, half_moment = math.sqrt(2 / math.pi), math.sqrt(2) * math.gamma(0.75) ** 2 / math.pi
+    expected = (first_moment - half_moment + half_moment * (spread**0.5 - 1) ** 2) * (1 + math.sqrt(2)) / 2
+    assert losses.variogram_error(spread * first, spread * second, clean).item() == pytest.approx(expected, rel=0.02)
