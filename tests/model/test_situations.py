@@ -47,6 +47,13 @@ def test_a_known_column_acts_in_full(days, effort):
     np.testing.assert_allclose(median, 40 + 90 * offer[500:], atol=9)
 
 
+def test_a_known_column_that_first_moves_in_the_held_out_rows_is_not_diluted():
+    offer = np.isin(np.arange(744), np.arange(643, 744, 10)).astype(float)
+    whole = table(steady(744) + 150 * offer, offer=offer)
+    median = band(whole[:730], 14, whole[730:][["offer"]], known="offer", effort=0.3)[1]
+    np.testing.assert_allclose(median, 40 + 150 * offer[730:], atol=12)
+
+
 def test_a_known_column_in_other_units_gets_a_warning(caplog):
     whole = table(steady(107), price=np.random.default_rng(0).uniform(2, 3, 107))
     model = ssol.fit(whole[:100], 7, known="price", effort=0, quiet=True)

@@ -57,6 +57,8 @@ class Trainer:
             self._tuning.tune()
             if conditioner.table is None or not all(self._table_sources) or (self.warm and not conditioner.share.any()):
                 return
+            if not self.warm and _new_driver(*self._table_sources, self.network.layout.drivers):
+                return
             self._train_own(conditioner.table, *self._table_sources)
             # After a refit the table's network has seen some of these rows, and would look better than it is.
             if not (self.warm and self.network.settings.refit):
@@ -152,6 +154,16 @@ class Trainer:
     def _needed(self) -> np.ndarray:
         generator = self.run.generator(torch.device("cpu"), "calibration")
         return calibration.needed_widening(self.network, self._held_out_bank, generator)
+
+
+def _new_driver(training: ForecastWindows, validation: ForecastWindows, drivers: int) -> bool:
+    """Whether a known column first moves in the held-out rows. The table's network would only dilute its effect."""
+
+    def moves(source: ForecastWindows) -> torch.Tensor:
+        changes = (source.rows.known[:, :drivers].diff(dim=0) != 0).cumsum(0)
+        return (changes[source.starts + source.layout.window - 2] > changes[source.starts]).any(0)
+
+    return bool((moves(validation) & ~moves(training)).any())
 
 
 def _leading_factors(bank: Bank, rank: int) -> torch.Tensor:
