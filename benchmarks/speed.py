@@ -45,6 +45,7 @@ def forecasting(
     if items:
         table, ids = table.rename_axis("time").reset_index().assign(item="0"), {"id": "item"}
     model = Fitting(table, horizon=192, lookback=lookback, device="cpu", quiet=True, **ids).model
+    model.network.conditioner.share.fill_(0.5)  # Untrained, the table's own network has no share and is skipped.
     history = table[-model.lookback :]
     if items:
         history = pd.concat([history.assign(item=str(number)) for number in range(items)], ignore_index=True)

@@ -16,6 +16,7 @@ import ssol
 from ssol.model.inference.rolling import rolling_items
 from ssol.panel.items import Panel
 from ssol.scoring.quantiles import band_quantiles, sorted_last
+from ssol.tables import ReadOptions, read_panel
 from ssol.training.rows import spread_indices
 
 _ORIGINS, _TESTED_SHARE = 40, 0.25
@@ -93,11 +94,13 @@ def dependence(effort: float) -> None:
 
 def days(effort: float) -> None:
     rng = np.random.default_rng(0)
-    load = rng.normal(10 + 40 * (rng.random(400) < 0.6).repeat(24), 1.5)
+    load = rng.normal(10 + 40 * (rng.random(440) < 0.6).repeat(24), 1.5)
     table = pd.DataFrame({"load": load}, pd.date_range("2020-01-01", periods=len(load), freq="h"))
-    paths = ssol.fit(table, 72, effort=effort, quiet=True).forecast(table, samples=1000).paths
-    shares = np.histogram(paths.reshape(-1, 24).mean(1), [-np.inf, 20, 40, np.inf])[0] / 3000
-    print("A load that is on for 60% of whole days; days drawn off, between and on:", shares.round(2))
+    model = ssol.fit(table[: 400 * 24], 72, effort=effort, quiet=True)
+    paths = np.stack([model.forecast(table[: day * 24], samples=400).paths for day in range(400, 440, 2)])
+    for name, values in (("days", paths.reshape(-1, 24).mean(1)), ("hours", paths)):
+        shares = np.histogram(values, [-np.inf, 20, 40, np.inf])[0] / values.size
+        print(f"A load that is on for 60% of whole days; {name} drawn off, between and on:", shares.round(2))
 
 
 if __name__ == "__main__":
@@ -110,7 +113,7 @@ if __name__ == "__main__":
     for part in arguments.parts or ([] if arguments.wide else parts):
         parts[part](arguments.effort) if part in parts else parser.error(f"choose from {', '.join(parts)}")
     for path in arguments.wide:
-        wide = ssol.read(path)
+        wide = read_panel(path, ReadOptions())
         rolling_total(
             Path(path).stem, wide.items[0].values, str(wide.grid.freq), wide.grid.steps("1d", "day"), arguments.effort
         )

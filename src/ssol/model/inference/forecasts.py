@@ -106,6 +106,7 @@ class _FuturePaths(ItemPaths):
 def _cases(
     schema: Schema,
     items: Sequence[Item],
+    ends: Mapping[str | None, Any],
     futures: Mapping[str | None, pd.DataFrame],
     horizon: int,
     seed: int,
@@ -116,7 +117,7 @@ def _cases(
     stamps: dict[Hashable, tuple[pd.Index, pd.Index]] = {}
     timelines: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}
     for item in items:
-        history, last = item.values[-layout.lookback :], item.timestamps[-1]
+        history, last = item.values[-layout.lookback :], ends[item.id]
         if last not in stamps:
             after = schema.grid.after(last, layout.horizon)
             stamps[last] = after, after[:horizon]
@@ -191,9 +192,9 @@ def forecast_panel(
         item_id, reason = next(iter(obstacles.items()))
         whose = "The history" if item_id is None else f"No item can be forecast: {quoted(item_id)}, for one,"
         raise DataError(f"{whose} {reason}; give a longer history.")
-    ends = [item.timestamps[-1] for item in usable]
-    latest = max(ends)
-    stopped = {item.id for item, end in zip(usable, ends, strict=True) if end < latest}
+    ends = {item.id: item.timestamps[-1] for item in usable}
+    latest = max(ends.values())
+    stopped = {item_id for item_id, end in ends.items() if end < latest}
     futures = {}
     if future is not None or panel.known:
         futures = future_known(replace(panel, items=usable), future, schema.reading, horizon, optional=stopped)
@@ -205,7 +206,7 @@ def forecast_panel(
     if behind := [item.id for item in usable if item.id in stopped]:
         message = "Some items end before the others, so their forecasts begin at times already past: %s."
         logging.getLogger("ssol").warning(message, listed(behind))
-    cases, stamps = zip(*_cases(schema, usable, futures, horizon, seed, bounds), strict=True)
+    cases, stamps = zip(*_cases(schema, usable, ends, futures, horizon, seed, bounds), strict=True)
     schema.encoder.warn_if_strange(futures.values())
     drawing = _Drawing(schema, network, list(cases), samples, bounds)
     items = {item.id: _FuturePaths(drawing, number, item, stamps[number]) for number, item in enumerate(usable)}
