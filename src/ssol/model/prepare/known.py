@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from functools import lru_cache
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 
 from ssol.errors import DataError, SettingError
 from ssol.messages import listed, quoted
-from ssol.panel.grid import DAY, wall_micros
+from ssol.model.prepare.special_days import day_flags, kinds_among, special_days
 from ssol.panel.items import TEXT
 
 MAX_CATEGORIES = 32  # the most frequent ones; the others share the all-zero code
@@ -86,39 +87,29 @@ def _labels(column: pd.Series) -> pd.Series:
     return text.str.removesuffix(".0") if column.dtype.kind == "f" else text
 
 
-@lru_cache(maxsize=64)
-def _holidays(place: str, first_year: int, last_year: int) -> np.ndarray:
-    import holidays
-
-    country, _, subdivision = place.partition("-")
-    years = range(first_year, last_year + 1)
-    try:
-        whole = holidays.country_holidays(country.upper())
-        names = {name.casefold(): name for name in (*whole.subdivisions_aliases, *whole.subdivisions)}
-        part = names.get(subdivision.casefold(), subdivision.upper() or None)
-        found = holidays.country_holidays(country.upper(), subdiv=part, years=years)
-    except NotImplementedError:
-        raise SettingError(
-            f"There is no holiday calendar for {quoted(place)}; give an ISO country code such as DE, or DE-BY."
-        ) from None
-    return np.array(list(found), dtype="M8[D]").astype(np.int64)
-
-
 @dataclass(frozen=True)
 class KnownEncoder:
     """Turns known columns and holidays into float32 features, by what the training rows held."""
 
     _columns: tuple[_Column, ...] = ()
     holidays: str | None = None
+    days: tuple[str, ...] = ()
+    """The kinds of special day that have a feature, beside the one for any holiday."""
 
     @classmethod
     def fit(cls, frames: Sequence[pd.DataFrame], holidays: str | None = None) -> "KnownEncoder":
         if holidays is not None:
-            _holidays(holidays, 2020, 2020)
+            special_days(holidays, 2020, 2020)
             if not all(isinstance(frame.index, pd.DatetimeIndex) for frame in frames):
                 raise SettingError("Holidays need dates, and the table has no time column; name one with --time.")
         names = frames[0].columns if len(frames) else ()
         return cls(tuple(_Column.fit(name, [frame[name] for frame in frames]) for name in names), holidays)
+
+    def telling_days_apart(self, stamps: pd.Index) -> "KnownEncoder":
+        """With a feature for each kind of special day among these times, unless they lie days apart."""
+        if self.holidays is None or len(stamps) < 2 or (stamps[1:] - stamps[:-1]).min() > pd.Timedelta(hours=25):
+            return self
+        return replace(self, days=kinds_among(self.holidays, stamps))
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -126,8 +117,16 @@ class KnownEncoder:
         return tuple(column.name for column in self._columns)
 
     @property
+    def groups(self) -> list[tuple[str, slice, bool]]:
+        """The name of each column and of the holidays, its features, and whether they stand for categories."""
+        sizes = [(column.name, len(column.categories) or 1, bool(column.categories)) for column in self._columns]
+        sizes += [("holidays", 1 + len(self.days), False)] * (self.holidays is not None)
+        stops = accumulate(size for _, size, _ in sizes)
+        return [(name, slice(stop - size, stop), kind) for (name, size, kind), stop in zip(sizes, stops, strict=True)]
+
+    @cached_property
     def width(self) -> int:
-        return sum(len(column.categories) or 1 for column in self._columns) + (self.holidays is not None)
+        return max((features.stop for _, features, _ in self.groups), default=0)
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """[time, width]. Holes in numbers are bridged by a line, and in categories by the one before."""
@@ -138,9 +137,7 @@ class KnownEncoder:
             return np.zeros((len(frame), self.width), np.float32)
         blocks = [column.encode(frame[column.name]) for column in self._columns]
         if self.holidays is not None:
-            years = frame.index.year
-            days = _holidays(self.holidays, int(years.min()), int(years.max()))
-            blocks.append(np.isin(wall_micros(frame.index) // DAY, days)[:, None])
+            blocks.append(day_flags(self.holidays, self.days, frame.index))
         return np.concatenate(blocks, axis=1, dtype=np.float32)
 
     def warn_if_strange(self, futures: Collection[pd.DataFrame]) -> None:
@@ -153,7 +150,7 @@ class KnownEncoder:
     def to_json(self) -> dict[str, Any]:
         lists = ("categories", "seen")
         columns = [asdict(column) | {name: list(getattr(column, name)) for name in lists} for column in self._columns]
-        return {"columns": columns, "holidays": self.holidays}
+        return {"columns": columns, "holidays": self.holidays} | ({"days": list(self.days)} if self.days else {})
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "KnownEncoder":
@@ -161,4 +158,4 @@ class KnownEncoder:
             _Column(**entry | {name: tuple(entry.get(name, ())) for name in ("categories", "seen")})
             for entry in content["columns"]
         )
-        return cls(tuple(columns), content["holidays"])
+        return cls(tuple(columns), content["holidays"], tuple(content.get("days", ())))

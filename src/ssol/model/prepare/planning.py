@@ -179,6 +179,8 @@ def plan(panel: Panel, request: Request, reading: ReadOptions, settings: Setting
     cycles = _cycles(panel, described, pretrained) if stated is None else tuple(dict.fromkeys(map(int, stated)))
     encoder = KnownEncoder.fit(_known_frames(panel, described), request.holidays)
     longest = int(np.argmax(described))
+    if pretrained:
+        encoder = encoder.telling_days_apart(panel.items[longest].timestamps[: ends[longest]])
     calendar = choose_calendar(panel.items[longest].timestamps[: described[longest]]) if trains else ()
     typical, pooled = typical_length(panel) - held, len(panel.items) > 1 or panel.has_ids
     most_for_gaps = min(_GAP_WINDOW, held, typical - _LEAST_WINDOWS)

@@ -1,0 +1,71 @@
+"""The error on holidays and the days round them, with `holidays=`.
+
+    python -m benchmarks.special_days [BIRTHS] [--effort FACTOR]
+
+BIRTHS is the suite's us_births_daily.parquet. Each model is fitted once, and forecasts the last year a horizon at a
+time. The special days are the public holidays, the days before them, bridge days, and 24 to 31 December.
+"""
+
+import argparse
+
+import holidays
+import numpy as np
+import pandas as pd
+
+import ssol
+
+
+def kinds(stamps: pd.DatetimeIndex, country: str) -> pd.DataFrame:
+    days, calendar = stamps.normalize(), holidays.country_holidays(country)
+
+    def off(shift: int) -> np.ndarray:
+        return np.array([day in calendar for day in days + pd.Timedelta(days=shift)])
+
+    working, december = (days.day_of_week < 5) & ~off(0), days.month == 12
+    bridge = working & ((off(-1) & (days.day_of_week == 4)) | (off(1) & (days.day_of_week == 0)))
+    flags = {"holiday": off(0), "eve": working & off(1), "bridge": bridge, "years": december & (days.day >= 24)}
+    return pd.DataFrame(flags, stamps)
+
+
+def simulated(freq: str, years: int) -> pd.Series:
+    """A German load: each holiday has its own depth, and the working days round them are quieter."""
+    stamps = pd.date_range(f"{2025 - years}-01-08", "2025-01-07 23:00", freq=freq)
+    rng, special, calendar = np.random.default_rng(0), kinds(stamps, "DE"), holidays.country_holidays("DE")
+    depths: dict[str | None, float] = {None: 0.0}
+    depth = np.array([depths.setdefault(calendar.get(day), rng.uniform(0.12, 0.35)) for day in stamps.normalize()])
+    eves = (stamps.month == 12) & np.isin(stamps.day, (24, 31))
+    lesser = np.select([eves, special["years"], special["bridge"], special["eve"]], [0.25, 0.15, 0.1, 0.04], 0)
+    share = 1 - np.maximum(np.maximum(depth, lesser), 0.2 * (stamps.day_of_week >= 5))
+    shape = (1 - 0.2 * np.cos(stamps.hour * np.pi / 12)) * (1 + 0.08 * np.cos(stamps.day_of_year * 2 * np.pi / 365.25))
+    drift = pd.Series(rng.normal(size=len(stamps))).ewm(alpha=0.2).mean().to_numpy()
+    return pd.Series(100 * share * shape * (1 + 0.03 * drift + 0.005 * rng.normal(size=len(stamps))), stamps)
+
+
+def report(name: str, series: pd.Series, country: str, horizon: int, effort: float) -> None:
+    table, first = series.to_frame("y"), int((series.index <= series.index[-1] - pd.Timedelta(days=364)).sum())
+    model = ssol.fit(table[:first], horizon, holidays=country, effort=effort, quiet=True)
+    bands = [model.forecast(table[:end]).quantiles()[..., 0] for end in range(first, len(table), horizon)]
+    truth = series[first:]
+    low, median, high = np.concatenate(bands, 1)[:, : len(truth)]
+    error, inside, special = (
+        (median / truth - 1).abs(),
+        truth.between(low, high),
+        kinds(truth.index, country).any(axis=1),
+    )
+    print(
+        f"{name}: the error is {error[special].mean():.2%} on special days, whose 90% band holds "
+        f"{inside[special].mean():.2f}, and {error[~special].mean():.2%} on the others",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("births", nargs="?", metavar="BIRTHS")
+    parser.add_argument("--effort", type=float, default=1)
+    arguments = parser.parse_args()
+    report("Simulated days, six years", simulated("D", 6), "DE", 14, arguments.effort)
+    if arguments.births:
+        row = pd.read_parquet(arguments.births).iloc[0]
+        report("US births", pd.Series(row["target"], pd.DatetimeIndex(row["timestamp"])), "US", 14, arguments.effort)
+    report("Simulated hours, four years", simulated("h", 4), "DE", 48, arguments.effort)
