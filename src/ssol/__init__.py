@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ssol.model.inference.forecasts import Forecast
     from ssol.model.model import Model, load
     from ssol.model.results.anomalies import Anomalies
+    from ssol.model.results.explanation import Explanation
     from ssol.report.demo import demo
     from ssol.report.html.page import write_report
     from ssol.report.plots import plot
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Anomalies": "ssol.model.results.anomalies",
     "Backtest": "ssol.model.backtest.result",
+    "Explanation": "ssol.model.results.explanation",
     "Forecast": "ssol.model.inference.forecasts",
     "Imputation": "ssol.model.inference.fills",
     "Model": "ssol.model.model",
@@ -40,6 +42,7 @@ __all__ = [
     "Anomalies",
     "Backtest",
     "DataError",
+    "Explanation",
     "Forecast",
     "Imputation",
     "InputError",

@@ -128,3 +128,13 @@ def test_totals_by_an_id_column_agree_with_the_items_and_with_the_questions(ssol
 def test_a_total_that_cannot_be_had_is_refused_before_training(ssol, no_training):
     assert "no id column 'shop'" in ssol("forecast sites.csv --id site --horizon 6 --sum-by shop", status=2).err
     assert "Only forecasts are summed" in ssol("ask data.csv --model filler --total --sum-by all", status=2).err
+
+
+def test_the_parts_add_up_to_the_median_and_can_be_drawn(ssol):
+    median = table(ssol("forecast my.csv --model model --explain parts.csv").out).set_index(["timestamp", "channel"])
+    sums = pd.read_csv("parts.csv").groupby(["timestamp", "channel"])["value"].sum()
+    np.testing.assert_allclose(sums[median.index], median["0.5"], 1e-4)
+    ssol("forecast my.csv --model model --explain parts.svg --plot-channels price")
+    picture = Path("parts.svg").read_text()
+    assert "daily cycle" in picture and "price" in picture and "temperature" not in picture
+    assert "parts.pdf" in ssol("forecast my.csv --model model --explain parts.pdf", status=2).err

@@ -1,6 +1,8 @@
 """The pages, as files and in a real browser. How good the models are does not matter here, so none is trained."""
 
+import base64
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -98,6 +100,13 @@ def test_the_verdict_comes_first_and_names_stay_text(backtest, tmp_path):
     places = [page.index(f"<h2>{title}") for title in (backtest.verdict.headline, *titles)]
     assert places == sorted(places)
     assert "<img src=x" not in page and "<b>bold" not in page and "note &lt;/script&gt;" in page
+
+
+def test_the_report_shows_what_the_last_forecast_is_made_of(backtest, tmp_path):
+    ssol.write_report(backtest, tmp_path / "report.html")
+    [picture] = re.findall(r'<img src="data:image/svg\+xml;base64,([^"]+)"', (tmp_path / "report.html").read_text())
+    assert "level and trend" in base64.b64decode(picture).decode()
+    assert backtest.explanation["timestamp"].max() == max(fan.timestamps[-1] for fan in backtest.fans)
 
 
 def test_a_wide_report_stays_under_ten_megabytes(wide, tmp_path):

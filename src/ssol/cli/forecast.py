@@ -27,6 +27,7 @@ def register(commands: Any) -> None:
     options.add_future_argument(parser)
     group = parser.add_argument_group("outputs")
     group.add_argument("--out", metavar="FILE", help="write the mean and quantiles (default: CSV on standard output)")
+    group.add_argument("--explain", metavar="FILE", help="write the median's parts, as a table or a .png or .svg")
     outputs.add_sum_argument(group)
     outputs.add_path_and_plot_arguments(group)
     options.add_fitting_arguments(parser)
@@ -36,19 +37,26 @@ def register(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ssol.tables import write_table
+    from ssol.report.plots import PICTURE_SUFFIXES, plot
+    from ssol.tables import TABLE_SUFFIXES, write_table
 
     options.check_flags(arguments)
-    outputs.check_result_outputs(arguments, "out")
+    outputs.check_result_outputs(arguments, "out", explain=(*TABLE_SUFFIXES, *PICTURE_SUFFIXES))
     model = None if arguments.model is None else options.open_model(arguments.model, arguments.device)
 
     def check(shaped: "Result") -> None:
-        outputs.check_result_fits(arguments, shaped, {"out": outputs.count_cells(shaped)})
+        cells, first = outputs.count_cells(shaped), next(shaped.each())[1]
+        parts = first.explain()["part"].nunique() if arguments.explain else 0
+        outputs.check_result_fits(arguments, shaped, {"out": cells, "explain": cells * parts})
 
     result = draw_forecast(arguments, model, check)
     # Files come before standard output, whose reader may leave early.
     if arguments.out is not None:
         write_table(result.to_frame(), arguments.out)
     outputs.write_paths_and_plot(arguments, result)
+    if (arguments.explain or "").lower().endswith(PICTURE_SUFFIXES):
+        plot(result.explain(), arguments.explain, channels=arguments.plot_channels, items=arguments.plot_items)
+    elif arguments.explain:
+        write_table(result.explain().to_frame(), arguments.explain)
     if arguments.out is None:
         write_table(result.to_frame(), None)

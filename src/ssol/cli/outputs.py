@@ -30,18 +30,19 @@ def add_path_and_plot_arguments(group: Any) -> None:
     group.add_argument("--plot-items", metavar="IDS", help="the items in the picture (default: the first few)")
 
 
-def check_result_outputs(arguments: argparse.Namespace, *tables: str) -> None:
-    """`tables` name the command's own outputs."""
+def check_result_outputs(arguments: argparse.Namespace, *tables: str, **others: tuple[str, ...]) -> None:
+    """`tables` name the command's own outputs, and so do `others`, with the suffixes that each may have."""
     from ssol.report.plots import PLOT_SUFFIXES
     from ssol.tables import TABLE_SUFFIXES
 
-    check_outputs(arguments, dict.fromkeys((*tables, "paths"), TABLE_SUFFIXES) | {"plot": PLOT_SUFFIXES})
+    check_outputs(arguments, dict.fromkeys((*tables, "paths"), TABLE_SUFFIXES) | {"plot": PLOT_SUFFIXES} | others)
     check_plot_choice(arguments)
 
 
 def check_plot_choice(arguments: argparse.Namespace) -> None:
     chooses = arguments.plot_channels is not None or arguments.plot_items is not None
-    if chooses and not (arguments.plot or "").lower().endswith((".png", ".svg")):
+    pictures = (vars(arguments).get(name) or "" for name in ("plot", "explain"))
+    if chooses and not any(path.lower().endswith((".png", ".svg")) for path in pictures):
         raise SettingError(
             "--plot-channels and --plot-items choose what a picture shows; add --plot with .png or .svg."
         )
@@ -70,4 +71,5 @@ def write_paths_and_plot(arguments: argparse.Namespace, result: "Result") -> Non
     if arguments.paths:
         write_table(result.path_frames(), arguments.paths)
     if arguments.plot:
-        plot(result, arguments.plot, channels=arguments.plot_channels, items=arguments.plot_items)
+        choices = {"channels": arguments.plot_channels, "items": arguments.plot_items}
+        plot(result, arguments.plot, **({} if arguments.plot.lower().endswith(".html") else choices))

@@ -23,7 +23,7 @@ Module = TypeVar("Module", bound=nn.Module)
 _MOST_CYCLES, _MOST_PERIODS = 8, 2
 # A network also makes a few constants that are not stored.
 _SPARE_TENSORS, _SPARE_CELLS = 64, 1_000_000
-_declared = cache(get_type_hints)
+_declared: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def parse(text: str) -> Any:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ssol.errors import SettingError
 from ssol.files import PathLike, check_output
 from ssol.model.results.anomalies import Anomalies
+from ssol.model.results.explanation import Explanation
 from ssol.model.results.result import Result
 from ssol.report.static.panels import choose_panels
 
@@ -17,7 +18,7 @@ PLOT_SUFFIXES = (*PICTURE_SUFFIXES, ".html")
 
 
 def plot(
-    result: Result | Anomalies,
+    result: Result | Anomalies | Explanation,
     path: PathLike | None = None,
     *,
     channels: Any = None,
@@ -26,7 +27,7 @@ def plot(
     end: Any = None,
     title: str | None = None,
 ) -> "Figure | None":
-    """Draw a forecast as a fan chart, an imputation around its gaps, or anomalies, and return the matplotlib figure.
+    """Draw a forecast, an imputation around its gaps, anomalies or an explanation, and return the matplotlib figure.
 
     `path` ends in .png or .svg, or in .html for a page that zooms and has its own chooser (no figure is returned).
     `channels` and `items` choose the panels; `start` and `end` the period, as for `result.total`.
@@ -37,6 +38,12 @@ def plot(
         if path is not None:
             check_output(path, suffixes=PICTURE_SUFFIXES)
         return plot_anomalies(result, path, channels, items, (start, end), title)
+    if isinstance(result, Explanation):
+        from ssol.report.static.explanation import plot_explanation
+
+        if path is not None:
+            check_output(path, suffixes=PICTURE_SUFFIXES)
+        return plot_explanation(result, path, channels, items, (start, end), title)
     if not isinstance(result, Result):
         raise SettingError(
             f"Cannot plot a {type(result).__name__}; give what model.forecast, model.impute or model.anomalies returns."

@@ -20,6 +20,7 @@ from ssol.model.backtest.verdict import (
     judge_rival,
     title_of,
 )
+from ssol.model.results.explanation import Explanation
 from ssol.model.results.fans import Fan
 
 FORMAT_VERSION = 2
@@ -110,6 +111,8 @@ class Backtest:
     forecasts: pd.DataFrame | None = field(default=None, compare=False)
     """Every forecast tested, beside what happened, if `forecasts=` asked for them. They are not part of the JSON."""
     format_version: int = FORMAT_VERSION
+    explanation: Explanation | None = field(default=None, compare=False)
+    """Of the first item's last forecast, for the report. It is not part of the JSON."""
 
     @property
     def channels(self) -> list[str]:
@@ -166,7 +169,7 @@ class Backtest:
 
     @classmethod
     def _stored(cls, version: int) -> list[str]:
-        left_out = ("fans", "forecasts", *(_SINCE_FORMAT_2 if version < 2 else ()))
+        left_out = ("fans", "forecasts", "explanation", *(_SINCE_FORMAT_2 if version < 2 else ()))
         return sorted((part.name for part in fields(cls) if part.name not in left_out), key="format_version".__ne__)
 
     def to_json(self) -> dict[str, Any]:

@@ -9,14 +9,17 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ssol.errors import DataError
-from ssol.messages import counted, listed
+from ssol.messages import counted, listed, silence
 from ssol.model.backtest.baselines import baseline_paths, choose_season, is_sparse, limits_of, usual_change
+from ssol.model.backtest.cases import Case
 from ssol.model.backtest.exhibits import Exhibits
 from ssol.model.backtest.forecasters import in_batches, model_paths
 from ssol.model.backtest.planning import Plan, plan_backtest
 from ssol.model.backtest.request import Request, source_name
 from ssol.model.backtest.result import Backtest, Scores, stamp_text
 from ssol.model.backtest.verdict import LEAST_SKILL, MOST_PERIODS, NAIVE_BASELINES, RIVAL, ZERO, Blocks, compare, judge
+from ssol.model.inference.forecasts import forecast_within
+from ssol.model.results.explanation import Explanation
 from ssol.model.results.totals import TOO_NARROW
 from ssol.model.trained import Trained
 from ssol.panel.items import Panel
@@ -84,6 +87,7 @@ def backtest_panel(model: Trained, panel: Panel, request: Request, plan: Plan | 
         totals=plan.totals,
         rival=plan.rival,
         forecasts=exhibits.table(),
+        explanation=None if plan.totals else _explain_last(model, trials.cases[0], request),
     )
     if isinstance(request.forecasts, str | os.PathLike):
         write_table(result.forecasts, request.forecasts)
@@ -118,6 +122,12 @@ def _score(
                     exhibits.take(windows, paths)
                 bar.update(len(paths))
     return found
+
+
+def _explain_last(model: Trained, case: Case, request: Request) -> Explanation:
+    [(item, origins)] = case.item_origins()
+    with silence():
+        return forecast_within(model.schema, model.network, item, origins[-1], request.samples, request.seed).explain()
 
 
 def _listed(values: np.ndarray, undefined: bool) -> list[float]:

@@ -16,9 +16,11 @@ from ssol.errors import DataError
 from ssol.messages import counted, listed, quoted
 from ssol.model.devices import in_threads
 from ssol.model.inference.cases import Case, Stacked, batch_size, noise_run, stack
+from ssol.model.inference.effects import effects_of
 from ssol.model.prepare.planning import enough_history
 from ssol.model.prepare.schema import Schema, item_rows
 from ssol.model.prepare.windows import least_history
+from ssol.model.results.explanation import Parts
 from ssol.model.results.ids import IdColumns
 from ssol.model.results.item_paths import ItemPaths
 from ssol.model.results.result import Result
@@ -54,6 +56,7 @@ class _Drawing:
         self.keeps = len(cases) * samples * schema.layout.horizon * len(schema.targets) <= _KEPT_CELLS
         self._drawn: dict[tuple[int, int], np.ndarray] = {}
         self._limits: dict[int, np.ndarray] = {}
+        self._effects: dict[int, Parts] = {}
 
     def _stacked(self, batch: int) -> Stacked:
         stacked = stack(self.schema, self.cases[batch * self.size : (batch + 1) * self.size], self.bounds)
@@ -68,6 +71,12 @@ class _Drawing:
         if batch not in self._limits:
             self._stacked(batch)
         return self._limits[batch][:, place, self.schema.chosen]
+
+    def effects(self, number: int) -> Parts:
+        batch, place = divmod(number, self.size)
+        if batch not in self._effects:
+            self._effects = {batch: effects_of(self._stacked(batch), self.network)}
+        return {name: part[place] for name, part in self._effects[batch].items()}
 
     def paths(self, number: int, rows: slice) -> np.ndarray:
         batch, place = divmod(number, self.size)
@@ -102,6 +111,10 @@ class _FuturePaths(ItemPaths):
     def draw(self, rows: slice) -> np.ndarray:
         return self.drawing.paths(self.number, rows)
 
+    def effects(self) -> Parts:
+        parts = self.drawing.effects(self.number)
+        return {name: part[: self.shape[1]] for name, part in parts.items()}
+
 
 def _cases(
     schema: Schema,
@@ -131,6 +144,15 @@ def _cases(
             timelines[last, len(history)] = timeline
         units = None if layout.pretrained else schema.units(item.values, bounds)
         yield Case(item.id, history, *timeline, derive_seed(seed, item.id), shared_seed, units), asked
+
+
+def forecast_within(schema: Schema, network: Network, item: Item, origin: int, samples: int, seed: int) -> Forecast:
+    """Of the rows of an item from `origin` on, with their true known columns."""
+    past, horizon = item_rows(item, slice(origin)), schema.layout.horizon
+    futures = {} if item.known is None else {item.id: item.known.iloc[origin : origin + horizon]}
+    [(case, stamps)] = _cases(schema, [past], {item.id: past.timestamps[-1]}, futures, horizon, seed, "auto")
+    paths = _FuturePaths(_Drawing(schema, network, [case], samples, "auto"), 0, past, stamps)
+    return Forecast({item.id: paths}, schema.targets, schema.grid, quiet=True)
 
 
 def _obstacle(schema: Schema, item: Item) -> str | None:

@@ -13,6 +13,7 @@ from ssol.errors import SettingError
 from ssol.files import PathLike
 from ssol.messages import listed, quoted
 from ssol.model.results.batches import batches, end_to_end
+from ssol.model.results.explanation import Explanation, Parts, completed
 from ssol.model.results.ids import IdColumns
 from ssol.model.results.item_paths import ItemPaths, column_names
 from ssol.model.results.questions import Questions
@@ -95,6 +96,26 @@ class Result(Questions):
         if self.skipped:
             log.warning("The totals lack the items that have no forecast: %s.", listed(self.skipped, 5))
         return self._but(_items=items, id_columns=id_columns, totals=describe_totals(len(groups), id_columns))
+
+    def explain(self) -> Explanation:
+        """The median as a sum: level and trend, each cycle, each known column, holidays, and what the networks add.
+
+        A row for each item, time, channel and part. `ssol.plot` draws it.
+        """
+        series: dict[str | None, tuple[pd.Index, Parts]] = {}
+        tables = []
+        for ids, items in batches(self._items, "Explaining", self.quiet):
+            joined = end_to_end(items)
+            steps = np.array([item.shape[1] for item in items])
+            medians = np.split(joined.summaries((0.5,))[1], steps.cumsum()[:-1])
+            every = [completed(item.effects(), median) for item, median in zip(items, medians, strict=True)]
+            series |= {one: (item.timestamps, parts) for one, item, parts in zip(ids, items, every, strict=True)}
+            values = np.concatenate([np.stack(list(parts.values()), -1) for parts in every])
+            columns = {"part": np.broadcast_to(np.array(list(every[0]), object), values.shape), "value": values}
+            tables.append(self._table(ids, steps, joined.timestamps, len(every[0]), columns))
+        table = Explanation(pd.concat(tables, ignore_index=True).astype({"part": "str"}))
+        table.series, table.channels, table.grid = series, self.channels, self.grid
+        return table
 
     def plot(self, path: PathLike | None = None, **choices: Any) -> "Figure | None":
         """Draw the result, as `ssol.plot` does, whose keywords this takes."""

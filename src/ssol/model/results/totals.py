@@ -11,6 +11,7 @@ from ssol.errors import DataError
 from ssol.limits import check_path_cells
 from ssol.messages import counted, listed, quoted
 from ssol.model.results.batches import batches, span_of, ticks
+from ssol.model.results.explanation import Parts
 from ssol.model.results.ids import IdColumns
 from ssol.model.results.item_paths import HeldPaths, ItemPaths
 
@@ -18,6 +19,17 @@ TOO_NARROW = (
     "This model draws each item independently, so the bands of its totals over items are too narrow "
     "wherever items rise and fall together."
 )
+
+
+class _Total(HeldPaths):
+    members: list[tuple[ItemPaths, int]]
+    """Each with its row at the total's first time."""
+
+    def effects(self) -> Parts:
+        total: Parts = {}
+        for item, first in self.members:
+            total = {name: total.get(name, 0) + part[first:][: self.shape[1]] for name, part in item.effects().items()}
+        return total
 
 
 def describe_totals(items: int, groups: IdColumns) -> str:
@@ -52,7 +64,8 @@ def sum_items(
                 total[:, max(0, rows.start - first) :][:, : part.shape[1]] += part
     totals: dict[str | None, ItemPaths] = {}
     for group, its in members.items():
-        totals[group] = held = HeldPaths(stamps[group], sums[group], _summed_history(its, firsts))
+        totals[group] = held = _Total(stamps[group], sums[group], _summed_history(its, firsts))
+        held.members = [(item, firsts[item_id]) for item_id, item in its.items()]
         limits = [item.limits for item in its.values() if item.limits is not None]
         held.limits = np.sum(limits, 0) if len(limits) == len(its) else None
     return totals

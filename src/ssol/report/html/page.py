@@ -1,5 +1,7 @@
 """One self-contained HTML page for a backtest, a forecast or an imputation."""
 
+import base64
+import io
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
@@ -14,6 +16,7 @@ from ssol.model.backtest.result import TITLES, Backtest, format_gain, format_sco
 from ssol.model.backtest.verdict import title_of
 from ssol.model.inference.fills import Imputation
 from ssol.model.inference.forecasts import Forecast
+from ssol.model.results.explanation import Explanation
 from ssol.model.results.fans import Fan
 from ssol.model.results.result import Result
 from ssol.report.html.fans import forecast_fans, imputation_fans, pack_fans, short_name
@@ -43,6 +46,19 @@ def _write(path: PathLike, kind: str, of: Backtest | Result, fans: Sequence[Fan]
     page = _PAGES.get_template("backtest.html" if scores else "result.html")
     facts |= {"kind": kind, "fans": fans, "cuts": cuts, "content": content}
     write_text(path, page.render(facts, style=style, script=script, plotly=get_plotlyjs()))
+
+
+def _picture(explanation: Explanation | None) -> str:
+    """As the address of an image."""
+    if explanation is None:
+        return ""
+    from ssol.report.static.explanation import plot_explanation
+    from ssol.report.static.figures import save_as
+
+    content = io.BytesIO()
+    # In an SVG whose text stays text, the browser's fonts draw any name.
+    save_as(plot_explanation(explanation), content, "svg")
+    return f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
 def _score_curves(backtest: Backtest) -> dict[str, Any]:
@@ -83,7 +99,8 @@ def write_report(backtest: Backtest, path: PathLike) -> None:
         _breakdown(backtest, "channel", backtest.channels[: fans[0].actual.shape[1] if fans else 0]),
         _breakdown(backtest, "item", (fan.item_id for fan in fans)),
     ]
-    _write(path, "Backtest", backtest, fans, title=title, backtest=backtest, breakdowns=breakdowns)
+    why = _picture(backtest.explanation)
+    _write(path, "Backtest", backtest, fans, title=title, backtest=backtest, breakdowns=breakdowns, why=why)
 
 
 def write_result_page(result: Result, path: PathLike) -> None:
@@ -91,10 +108,10 @@ def write_result_page(result: Result, path: PathLike) -> None:
     check_output(path, suffixes=PAGE_SUFFIXES)
     items = [one for _, one in result.each()]
     if isinstance(result, Imputation):
-        kind, fans = "Imputation", list(imputation_fans(result))
+        kind, fans, why = "Imputation", list(imputation_fans(result)), ""
         title = f"{counted(sum(int(one.gaps.sum()) for _, one in result.each()), 'missing value')} filled"
     elif isinstance(result, Forecast):
-        kind, fans = "Forecast", list(forecast_fans(result))
+        kind, fans, why = "Forecast", list(forecast_fans(result)), _picture(items[0].explain())
         title = f"The next {counted(len(items[0].timestamps), 'step')}"
         title += f": {short_name(result.totals)}" if result.totals else ""
     else:
@@ -103,4 +120,5 @@ def write_result_page(result: Result, path: PathLike) -> None:
     period = f"from {stamp_text(first)} to {stamp_text(last)} ({result.grid.describe()})"
     in_part = sum(len(fan.actual) for fan in fans) < sum(len(one.timestamps) for one in items)
     skipped = [f"{short_name(item_id)}: {reason}" for item_id, reason in result.skipped.items()]
-    _write(path, kind, result, fans, title=title, result=result, period=period, in_part=in_part, skipped=skipped)
+    facts = {"result": result, "period": period, "in_part": in_part, "skipped": skipped, "why": why}
+    _write(path, kind, result, fans, title=title, **facts)

@@ -64,7 +64,9 @@ def caption(figure: Figure, heading: str) -> None:
     legend = {
         text: handle for axes in figure.axes for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(legend.values(), legend, loc="outside lower center", ncols=len(legend), frameon=False, fontsize=9)
+    style: dict[str, Any] = {"loc": "outside lower center", "ncols": min(len(legend), 7), "frameon": False}
+    for text in figure.legend(legend.values(), [_shortened(one) for one in legend], fontsize=9, **style).get_texts():
+        text.update(_TEXT)
 
 
 def draw_figure(result: Result, views: list[View], title: str | None) -> Figure:
@@ -79,14 +81,21 @@ def draw_figure(result: Result, views: list[View], title: str | None) -> Figure:
     return figure
 
 
-def save_figure(figure: Figure, path: PathLike) -> None:
-    kind = Path(path).name.lower().rpartition(".")[2]
+def save_as(figure: Figure, target: Any, kind: str) -> bool:
+    """To a path or a stream. True if the font lacks some of the letters."""
     # An SVG keeps its text as text, for the viewer's fonts, and is the same from one run to the next.
     style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ssol"})
-    with atomic_path(path) as temporary, style, warnings.catch_warnings(record=True) as caught:
+    with style, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        figure.savefig(temporary, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None)
-    if kind == "png" and any("missing from font" in str(warning.message) for warning in caught):
+        figure.savefig(target, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None)
+    return any("missing from font" in str(warning.message) for warning in caught)
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    kind = Path(path).name.lower().rpartition(".")[2]
+    with atomic_path(path) as temporary:
+        lacks_letters = save_as(figure, temporary, kind)
+    if kind == "png" and lacks_letters:
         logging.getLogger("ssol").warning("The picture's font lacks some letters of the names; .svg shows them all.")
 
 
