@@ -127,6 +127,14 @@ def test_a_sum_that_lacks_days_is_pointed_out():
     assert "1 sum" in read_panel(ones.drop(ones.index[30:33]), ReadOptions(freq="W", aggregate="sum")).warnings[0]
 
 
+def test_a_sum_over_an_empty_cell_is_pointed_out():
+    log = pd.DataFrame({"day": DAYS.repeat(np.arange(len(DAYS)) % 4 + 1), "pieces": 2.0})
+    options = ReadOptions(aggregate="sum", id="none")
+    assert not read_panel(log, options).warnings
+    log.loc[2, "pieces"] = np.nan
+    assert "1 sum, which may be too low" in read_panel(log, options).warnings[0]
+
+
 def sensors(name):
     rng = np.random.default_rng(0)
     minutes = [np.sort(rng.choice(600, 40, replace=False)) + shift for shift in (0.1, 0.2, 0.3)]

@@ -18,7 +18,7 @@ def merged(values: np.ndarray, places: np.ndarray, placing: Placing, how: str | 
     differ = (groups.max() > lowest).to_numpy(bool)
     if how == "sum":
         result = groups.sum(min_count=1)
-        _point_out_thin_sums(groups.count().to_numpy(), notes)
+        _point_out_thin_sums(groups.count().to_numpy(), groups.size().to_numpy()[:, None], notes)
     else:  # a mean of equal values need not be exact
         result = groups.last() if how == "last" else groups.mean().where(differ, lowest)
     if placing.binned:
@@ -45,14 +45,12 @@ def merged_known(known: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
     )
 
 
-def _point_out_thin_sums(counts: np.ndarray, notes: Notes) -> None:
-    """Where nearly all sums are of equally many values, one of fewer lacks some."""
+def _point_out_thin_sums(counts: np.ndarray, rows: np.ndarray, notes: Notes) -> None:
+    """A sum lacks values if some of its rows are empty, or if nearly all the others are of equally many, and more."""
     usual = np.median(counts, axis=0)
     regular = (np.abs(counts - usual) <= 0.1 * usual).mean(axis=0) >= 0.8
-    if thin := int(((counts > 0) & (counts < 0.9 * usual) & regular).any(axis=1).sum()):
-        notes.warn(
-            f"Fewer values than usual went into {counted(thin, 'sum')}, which will be too low if any are missing."
-        )
+    if thin := int(((counts > 0) & ((counts < rows) | ((counts < 0.9 * usual) & regular))).any(axis=1).sum()):
+        notes.warn(f"Empty cells or fewer rows than usual went into {counted(thin, 'sum')}, which may be too low.")
 
 
 def tell_of_absent(absent: int, values: np.ndarray, options: ReadOptions, notes: Notes) -> None:
