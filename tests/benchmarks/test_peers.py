@@ -108,14 +108,17 @@ def result(bench, model, ncrps, seconds, **more):
     scores = dict.fromkeys(("mse", "mae", "ncrps", "ncrps_sum"), ncrps)
     scores |= dict.fromkeys(("coverage", "coverage_channel_sum", "coverage_time_sum"), 0.9)
     content = {"format": 1, "options": ROSTER[model].options, "origins": origins_of(TINY).tolist(), "scores": scores}
-    bench.store("etth1", model, content | {"single_seconds": seconds, "training_seconds": 1.0, **more})
+    content |= {"single_seconds": seconds, "training_seconds": 1.0, "hardware": "one processor"}
+    bench.store("etth1", model, content | more)
 
 
 def test_losses_are_named_and_only_times_of_one_run_are_divided(bench):
     result(bench, "ssol", 0.44, 0.01, timed_together="a")
     result(bench, "nhits", 0.40, 0.25, timed_together="a")
     result(bench, "deepar", 0.50, 0.001, timed_together="b")
+    result(bench, "chronos-2", 0.50, 0.001, hardware="another processor")
     assert "nCRPS is 10.0% above NHITS's" in page.losses(bench)
+    assert "Chronos-2 forecasts faster" not in page.losses(bench)
     assert "DeepAR forecasts faster" in page.losses(bench)
     assert "| ssol, own lookback | NHITS | 25 |" in page.ratios(bench)
     assert "| ssol, own lookback | DeepAR | not run |" in page.ratios(bench)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ssol.errors import SettingError
 from ssol.limits import check_path_cells
 from ssol.model.results.explanation import Parts
 from ssol.scoring.quantiles import band_quantiles, sorted_last
@@ -46,8 +45,8 @@ class ItemPaths(ABC):
         """[sample, time, channel] for one block of rows."""
 
     def effects(self) -> Parts:
-        """What each cycle and each known column adds to a forecast."""
-        raise SettingError("Only a forecast can be explained; give what model.forecast returns.")
+        """What each cycle and each known column adds to a forecast, where that is known."""
+        return {}
 
     def blocks(self, first: int = 0, stop: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
         """The blocks that hold the rows from `first` to before `stop`."""

@@ -82,12 +82,16 @@ class Result(Questions):
         vars(other).update(vars(self), **changes)
         return other
 
+    @property
+    def _fills_gaps(self) -> bool:
+        return any(item.observed is not None for item in self._items.values())
+
     def summed(self, by: Any = None) -> Self:
         """The total over all items, or with `by` a total for each value of one or more id columns.
 
         Items are added path by path, so the totals of every level agree. They cover the times that all their items do.
         """
-        if any(item.observed is not None for item in self._items.values()):
+        if self._fills_gaps:
             raise SettingError("Only forecasts are summed over items; for filled gaps, add up the filled table.")
         groups, id_columns = self.id_columns.groups(self._items, by)
         items, log = sum_items(self._items, groups, self.quiet), logging.getLogger("ssol")
@@ -102,6 +106,8 @@ class Result(Questions):
 
         A row for each item, time, channel and part. `ssol.plot` draws it.
         """
+        if self._fills_gaps:
+            raise SettingError("Only a forecast can be explained; give what model.forecast returns.")
         series: dict[str | None, tuple[pd.Index, Parts]] = {}
         tables = []
         for ids, items in batches(self._items, "Explaining", self.quiet):
