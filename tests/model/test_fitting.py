@@ -35,7 +35,7 @@ def paths_at(model, frame, origin):
 def test_the_result_has_the_promised_shape(model, frame):
     result = model.forecast(frame, samples=7)
     assert (result.paths.shape, result.paths.dtype, result.channels) == ((7, 6, 3), np.float64, ["c", "a", "b"])
-    assert result.timestamps.equals(pd.date_range("2024-01-21 20:00", periods=6, freq="h"))
+    assert list(result.timestamps) == list(pd.date_range("2024-01-21 20:00", periods=6, freq="h"))
     assert list(result.to_frame()) == ["timestamp", "channel", "mean", "0.05", "0.5", "0.95"]
     assert set(model.held_out.models) == {"ssol", "seasonal_naive"}
 
