@@ -85,7 +85,8 @@ def test_a_bare_dvc_repro_needs_no_server(clone):
 
 def test_failed_downloads_leave_a_report_of_the_rest(clone, server):
     output = call(clone, "dvc", "repro", "--keep-going", status=255)
-    assert "broke off after 500" in output and "what came has the SHA-256" in output
+    assert re.search(r"Cut\.txt\.gz .*Connection broken", output)
+    assert re.search(r"Wrong\.txt\.gz .*does not match", output)
     assert not {"train@Toy", "evaluate@Toy", "report", "split@Cut"} & stages_run(output)
     call(clone, "dvc", "repro", "--single-item", "report", "track")
     page, mse = (clone / "docs/results.md").read_text(), json.loads((clone / RESULT).read_text())["scores"]["mse"]

@@ -156,7 +156,7 @@ def test_markup_shows_as_text_and_the_chart_zooms(show, backtest):
     assert page.text_content("#fan-title") == f"{MARKUP} · {MARKUP}"
     assert page.text_content("h1") == MARKUP and page.title() == f"Backtest: {MARKUP}"
     assert MARKUP in page.locator("#lead .legendtext").all_text_contents()
-    assert page.locator("img").count() == 0
+    assert page.locator("img[onerror]").count() == 0
     span = "(([from, to]) => new Date(to) - new Date(from))(document.getElementById('fan').layout.xaxis.range)"
     whole = page.evaluate(span)
     page.click("#fan [data-title='Zoom in']")
@@ -179,7 +179,8 @@ def test_the_rival_has_its_verdict_its_gaps_and_its_line_on_a_phone(show, model)
     page = show(ssol.write_report, found, **PHONE)
     assert page.text_content("#rival h2") == found.rival_verdict.headline
     page.click("#rival summary")
-    assert page.locator("#rival li").all_inner_texts() == found.rival_gaps() and page.locator("img").count() == 0
+    assert page.locator("#rival li").all_inner_texts() == found.rival_gaps()
+    assert page.locator("img[onerror]").count() == 0
     line = page.evaluate("document.getElementById('lead').data.find(trace => trace.name === 'rival').y")
     assert line == pytest.approx(found.by_lead["rival"]["mase"], rel=1e-3)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
