@@ -1,5 +1,6 @@
 """Recording runs in MLflow: in the store that MLFLOW_TRACKING_URI names, or else the one a bare `mlflow ui` opens."""
 
+import json
 import math
 import os
 import re
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 DATABASE, ARTIFACTS = "mlflow.db", "mlruns"
 _LONGEST_KEY, _LONGEST_VALUE = 250, 6000
+_KIND = {"mlflow.experimentKind": "custom_model_development"}  # Or the page opens on language models' traces.
 
 
 def safe_key(name: str) -> str:
@@ -91,6 +93,12 @@ class TrackedRun:
         if folder is not None:
             self.client.log_artifacts(self.id, os.fspath(folder), "model")
 
+    def log_dataset(self, name: str, sha256: str) -> None:
+        from mlflow.entities import Dataset, DatasetInput
+
+        dataset = Dataset(name[:_LONGEST_KEY], sha256[:8], "code", json.dumps({"tags": {"sha256": sha256}}))
+        self.client.log_inputs(self.id, [DatasetInput(dataset)])
+
     def log_file(self, path: PathLike, folder: str | None = None) -> None:
         self.client.log_artifact(self.id, os.fspath(path), folder)
 
@@ -143,19 +151,22 @@ class Store:
             found = self.client.get_experiment_by_name(name)
             if found is None:
                 folder = self.root / ARTIFACTS / re.sub(r"[^\w\-]", "_", name)[:100]
-                return self.client.create_experiment(name, folder.as_uri() if self.uri == self.local else None)
+                return self.client.create_experiment(name, folder.as_uri() if self.uri == self.local else None, _KIND)
             if found.lifecycle_stage != "active":
                 self.client.restore_experiment(found.experiment_id)
             return found.experiment_id
 
     @contextmanager
-    def run(self, experiment: str, name: str, tags: Mapping[str, Any] | None = None) -> Iterator[TrackedRun]:
-        """A new run, which ends as FINISHED only if the block does."""
+    def run(
+        self, experiment: str, name: str, tags: Mapping[str, Any] | None = None, span: tuple[int, int] | None = None
+    ) -> Iterator[TrackedRun]:
+        """A new run, which ends as FINISHED only if the block does. `span` dates work done earlier, in milliseconds."""
+        start, end = span or (None, None)
         texts = {key: str(value)[:_LONGEST_VALUE] for key, value in flattened(tags or {}).items()}
-        run_id = self.client.create_run(self.experiment(experiment), tags=texts, run_name=name).info.run_id
+        run_id = self.client.create_run(self.experiment(experiment), start, texts, name).info.run_id
         status = "FAILED"
         try:
             yield TrackedRun(self.client, run_id)
             status = "FINISHED"
         finally:
-            self.client.set_terminated(run_id, status)
+            self.client.set_terminated(run_id, status, end)
