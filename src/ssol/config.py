@@ -1,4 +1,4 @@
-"""Frozen, validated settings, one section for each training step, and the two named recipes."""
+"""Frozen, validated settings, one section for each training step, and the named recipes."""
 
 import math
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
+from ssol import recipes
 from ssol.errors import SettingError
 
 TASKS = ("forecast", "impute")
@@ -131,6 +132,10 @@ class OperatorSettings(LoopSettings):
     """False is stage 2 as the paper prints it."""
     levels: int = 20
     pairs: int = 1500
+    crps_weight: float = 0.0
+    """That of the one-call draws' CRPS, which `scored` adds to the printed stage 2."""
+    composition_weight: float = 1.0
+    """That of the printed loss."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +155,11 @@ class Settings(_Section):
     refit: bool = True
     """Whether a pretrained forecaster ends by learning from the held-out rows too."""
     prior: PriorSettings = PriorSettings()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.operator.crps_weight and (self.conditioned or self.operator.anchored):
+            raise SettingError("crps_weight needs `conditioned` and `anchored` off; use the recipe scored.")
 
     def scaled(self, effort: float) -> "Settings":
         """The same settings with `effort` times the training steps."""
@@ -219,44 +229,15 @@ class Layout:
         return self.cycles if self.anchored else ()
 
 
-_PAPER_LOOP = {"steps": 2000, "learning_rate": 1e-3, "ema": 0.999, "patience": 20}
-_PAPER = {
-    "recipe": "paper",
-    "conditioned": False,
-    "pretrained": False,
-    "calibrated": False,
-    "antithetic": False,
-    "batch_rows": 1_000_000,
-    # EDM's N(−1.2, 1.2²) would put σ_max, the one level that sampling uses, 4.7 deviations from what stage 1 sees.
-    "denoiser": _PAPER_LOOP
-    | {"basis": "db1", "wavelet_level": 3, "width": 128, "layers": 4, "log_sigma_mean": 1.5, "log_sigma_std": 2.0},
-    "operator": {**_PAPER_LOOP, "anchored": False},
-}
-_IMPUTE = {
-    "pretrained": False,
-    "location": {
-        "steps": 3000,
-        "batch_size": 24,
-        "learning_rate": 3e-3,
-        "width": 96,
-        "dropout": 0.0,
-        "squared_weight": 1.0,
-        # Its validation loss can stand still for a third of the steps, and then fall with the learning rate.
-        "patience": 10,
-    },
-    "spread": {"steps": 600, "batch_size": 16, "width": 32, "patience": 5},
-    "denoiser": {"steps": 1200},
-    "operator": {"steps": 500, "pairs": 2500},
-}
-RECIPES = ("default", "paper")
+RECIPES = ("default", "paper", "scored")
 
 
 def preset(recipe: str = "default", task: str = "forecast") -> Settings:
     check_choice("recipe", recipe, RECIPES)
     check_choice("task", task, TASKS)
-    if recipe == "paper":
-        return Settings().changed(_PAPER)
-    return Settings().changed(_IMPUTE) if task == "impute" else Settings()
+    if recipe != "default":
+        return Settings().changed(recipes.PAPER if recipe == "paper" else recipes.SCORED)
+    return Settings().changed(recipes.IMPUTE) if task == "impute" else Settings()
 
 
 def with_changes(defaults: Settings, changes: Settings | Mapping[str, Any] | None) -> Settings:

@@ -46,7 +46,7 @@ def test_one_seed_gives_one_result_whatever_the_order_of_columns(model, frame):
     assert not np.allclose(model.forecast(frame, seed=1).paths, model.forecast(frame).paths)
 
 
-@pytest.mark.parametrize("recipe", ["default", "paper"])
+@pytest.mark.parametrize("recipe", ["default", "paper", "scored"])
 def test_rows_after_the_origin_change_nothing(frame, recipe):
     model, changed = ssol.fit(frame, **{**QUICK, "effort": 0.005}, recipe=recipe), frame.copy()
     changed[450:] = 1000.0
@@ -164,9 +164,12 @@ def test_bad_settings_are_refused_before_training(frame, options, cause):
 
 
 @needs_cuda
+@pytest.mark.parametrize("recipe", ["default", "paper", "scored"])
 @pytest.mark.parametrize("task", ["forecast", "impute"])
-def test_a_model_trained_on_cuda_draws_the_same_paths_on_a_cpu(frame, tmp_path, task):
-    options = QUICK | {"device": "auto", "task": task} | ({"horizon": None} if task == "impute" else {})
+def test_a_model_trained_on_cuda_draws_the_same_paths_on_a_cpu(frame, tmp_path, task, recipe):
+    options = (
+        QUICK | {"device": "auto", "task": task, "recipe": recipe} | ({"horizon": None} if task == "impute" else {})
+    )
     model, table = ssol.fit(frame, **options), frame.mask(frame > 2.9)
     assert model.network.device.type == "cuda"
     model.save(tmp_path / "m")

@@ -29,9 +29,11 @@ def table(truth):
 @pytest.fixture(scope="module")
 def model(table):
     steps = {"location": 300, "spread": 400, "denoiser": 100, "operator": 50}
-    return ssol.fit(
-        table, task="impute", settings={name: {"steps": count} for name, count in steps.items()}, quiet=True
-    )
+    settings = {name: {"steps": count} for name, count in steps.items()}
+    with pytest.MonkeyPatch.context() as patch:
+        # Or the checks outlast so short a training.
+        patch.setattr("ssol.training.marginals._VALIDATION_ROWS", 512)
+        return ssol.fit(table, task="impute", settings=settings, quiet=True)
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,12 @@ import pytest
 import ssol
 from ssol.model.fitting import Fitting
 from ssol.model.resuming import first_preset
+from ssol.nets.network import first_parts
 from ssol.training.checkpoints import load_checkpoint
 
 RELEASED = Path(__file__).parent / "fixtures" / "model-1"
 FIRST_PRESETS = json.loads((RELEASED.parent / "presets-1.json").read_text())
+RELEASED_PRESETS = json.loads((RELEASED.parent / "presets-0.1.0.json").read_text())
 
 
 @pytest.fixture
@@ -48,7 +51,9 @@ def test_the_first_releases_defaults_are_known_to_the_letter(name):
 
 def as_first_written(settings):
     assert not settings.pretrained
-    return {name: value for name, value in settings.to_json().items() if name in FIRST_PRESETS["default forecast"]}
+    written = {name: part for name, part in settings.to_json().items() if name in FIRST_PRESETS["default forecast"]}
+    assert (written["operator"].pop("crps_weight"), written["operator"].pop("composition_weight")) == (0, 1)
+    return written
 
 
 def first_releases_folder(fitting, settings, held):
@@ -63,6 +68,28 @@ def first_releases_folder(fitting, settings, held):
     for tensor in (*rows, *fitting.model.network.state_dict().values()):
         digest.update(np.ascontiguousarray(tensor.numpy()).tobytes())
     return digest.hexdigest()[:16]
+
+
+def as_released(table, **asked):
+    with mock.patch("ssol.nets.network.usual_parts", first_parts):
+        return Fitting(table, **asked)
+
+
+@pytest.mark.parametrize("name", RELEASED_PRESETS)
+def test_a_fit_that_release_0_1_0_began_goes_on_with_its_parts_and_defaults(name, tmp_path):
+    (recipe, task), table = name.split(), pd.DataFrame({"load": np.random.default_rng(0).normal(size=20_000)})
+    asked = {
+        "horizon": 4 if task == "forecast" else None,
+        "lookback": 8,
+        "recipe": recipe,
+        "task": task,
+        "device": "cpu",
+    }
+    begun = as_released(table, **asked, settings=RELEASED_PRESETS[name] | {"pretrained": False})
+    shutil.copytree(RELEASED.parent / "fit-1", tmp_path / first_releases_folder(begun, RELEASED_PRESETS[name], 3000))
+    model = Fitting(table, **asked, checkpoints=tmp_path).model
+    assert (model.network.parts, model.settings) == (begun.model.network.parts, begun.model.settings)
+    assert Fitting(table, **asked).model.network.parts != model.network.parts
 
 
 def test_a_fit_that_the_first_release_left_unfinished_resumes_with_its_settings(tmp_path):
@@ -86,7 +113,7 @@ def test_the_first_releases_lookback_and_paper_recipe_are_found_too_but_only_for
     load = np.random.default_rng(0).normal(np.sin(np.arange(4000) * np.pi / 48), 0.3)
     table = pd.DataFrame({"load": load}, pd.date_range("2024", periods=4000, freq="15min"))
     asked = {"horizon": 4, "recipe": "paper", "device": "cpu"}
-    first = Fitting(table, **asked, lookback=480, settings=FIRST_PRESETS["paper forecast"])
+    first = as_released(table, **asked, lookback=480, settings=FIRST_PRESETS["paper forecast"])
     name = first_releases_folder(first, as_first_written(first.model.settings), 600)
     shutil.copytree(RELEASED.parent / "fit-1", tmp_path / name)
 

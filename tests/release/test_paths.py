@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ssol.model.fitting import Fitting
-from tests.release import cases, format_2
+from tests.release import cases, format_2, format_3
 from tests.release.cases import STORED, TABLE, UNFINISHED
 
 TOLERANCE = 1e-4
@@ -31,6 +31,11 @@ def test_a_stored_model_draws_the_same_paths(name):
 @pytest.mark.parametrize("name", format_2.ANSWERS)
 def test_a_model_of_format_2_draws_the_same_paths(name):
     assert_as_released(name, format_2.ANSWERS[name](), format_2.FOLDER)
+
+
+@pytest.mark.parametrize("name", format_3.ANSWERS)
+def test_a_model_of_format_3_draws_the_same_paths(name):
+    assert_as_released(name, format_3.ANSWERS[name](), format_3.FOLDER)
 
 
 def released_folder_name():

@@ -59,7 +59,7 @@ def add_fitting_arguments(parser: argparse.ArgumentParser, *, horizon: bool = Tr
     add(
         "--recipe",
         choices=RECIPES,
-        help="'paper' is the method as printed, for research only: its bands are too narrow",
+        help="for research: 'paper' is the method as printed, and 'scored' adds a proper score to it",
     )
     add_effort_argument(group)
     add("--season", metavar="CYCLES", help="one or two cycles, such as 7,364 or 1d,1w, or none (default: chosen)")

@@ -39,6 +39,13 @@ def whole_range_error(denoise: Denoiser, noise: Tensor, solution: Tensor) -> Ten
     return (one_call(denoise, noise) - solution) ** 2
 
 
+def fair_crps(drawn: Tensor, clean: Tensor) -> Tensor:
+    """Of independent draws [window, draw, ...]: an unbiased estimate of each cell's CRPS, [window, 1, ...]."""
+    count = drawn.shape[1]
+    apart = sum((drawn[:, lag:] - drawn[:, :-lag]).abs().sum(1, keepdim=True) for lag in range(1, count))
+    return (drawn - clean).abs().mean(1, keepdim=True) - apart / (count * (count - 1))
+
+
 def variogram_error(first: Tensor, second: Tensor, clean: Tensor) -> Tensor:
     """Of two independent draws [window, 1, channel, row]: an unbiased estimate of the variogram score of order ½.
 

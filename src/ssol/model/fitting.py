@@ -25,10 +25,10 @@ from ssol.model.prepare.scaling import fence
 from ssol.model.prepare.ties import tie
 from ssol.model.prepare.windows import prior_sources, window_sources
 from ssol.model.record import Record
-from ssol.model.resuming import fingerprint, first_preset, with_first_lookback
+from ssol.model.resuming import fingerprint, first_preset, released_preset, with_first_lookback
 from ssol.nets.conditioners.blend import Blend
 from ssol.nets.conditioners.located import LocatedConditioner
-from ssol.nets.network import Network
+from ssol.nets.network import Network, first_parts
 from ssol.nets.shipped import load_prior
 from ssol.panel.items import log_notes
 from ssol.tables import ReadOptions, read_panel
@@ -86,12 +86,13 @@ class Fitting:
         if self.panel is not data:
             log_notes(self.panel)
 
-        def begin(plan: planning.Plan, defaults: Settings) -> bool:
+        def begin(plan: planning.Plan, defaults: Settings, of_format_1: bool = False) -> bool:
             """True if a fit that began so has left checkpoints."""
             layout, full = plan.schema.layout, with_changes(plan.sized(defaults, self.panel), settings)
             full = replace(full, pretrained=layout.pretrained)
             scaled = full if layout.pretrained and not self._trains else full.scaled(effort)
-            parts = ("prior",) if layout.pretrained and not plan.teaches_dependence(self.panel) else ()
+            alone = ("prior",) if layout.pretrained and not plan.teaches_dependence(self.panel) else ()
+            parts = first_parts(layout, full) if of_format_1 else alone
             network = Network(layout, scaled, derive_seed(self._seed, "weights"), parts)
             if isinstance(network.conditioner, Blend):
                 load_prior(network.conditioner.prior)
@@ -106,7 +107,8 @@ class Fitting:
                 without_prior = replace(with_changes(defaults, settings), pretrained=False)
                 released = planning.plan(self.panel, request, options, without_prior)
             first = with_first_lookback(released) if lookback is None else released
-            resumes = begin(released, defaults) or begin(first, first_preset(recipe, task))
+            earlier_fits = (released, released_preset(recipe, task)), (first, first_preset(recipe, task))
+            resumes = any(begin(*fit, of_format_1=True) for fit in earlier_fits)
         except InputError:  # No earlier release could have begun it.
             resumes = False
         if resumes:
@@ -145,7 +147,7 @@ class Fitting:
         if earlier.schema.to_json() != self.model.schema.to_json():
             raise ModelError("The earlier steps were trained on another table or window; train them again.")
         parts = ["conditioner"] if self._settings.conditioned else []
-        parts += ["denoiser", "operator"] * ("denoiser" in earlier.record.steps and "block" in earlier.network.parts)
+        parts += ["denoiser", "operator"] * ("denoiser" in earlier.record.steps and earlier.network.has_blocks)
         for part in parts:
             try:
                 getattr(self.model.network, part).load_state_dict(getattr(earlier.network, part).state_dict())
@@ -234,7 +236,7 @@ def fit(data: Any, horizon: Any = None, **options: Any) -> Model:
     lookback: rows of history that a forecast reads, or the imputation window. Chosen from the data if left out.
     validation: rows at the end that are kept for early stopping and calibration; about 15% if left out.
     task: `"forecast"` or `"impute"`.
-    recipe: `"default"`, or `"paper"` for the method as published.
+    recipe: `"default"`; `"paper"` for the method as published; or `"scored"`, which adds a proper score to that.
     settings: changes to the recipe, such as `{"denoiser": {"basis": "fourier"}}`.
     effort: a factor on the number of training steps. With 0 nothing is trained, and the shipped prior forecasts.
     season: the cycles in steps, such as `[7, 364]`, where the calendar and the data should not decide.

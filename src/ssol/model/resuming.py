@@ -7,11 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ssol.config import Settings, preset
+from ssol.config import OperatorSettings, Settings, preset
 from ssol.model.model import Model
 from ssol.model.prepare.planning import Plan, enough_history
 from ssol.training.rows import Rows
 
+_RELEASED_LOOP = {"steps": 2000, "learning_rate": 1e-3, "ema": 0.999, "patience": 20}
+_RELEASED_PAPER = {
+    "batch_rows": 1_000_000,
+    "denoiser": _RELEASED_LOOP | {"log_sigma_mean": 1.5, "log_sigma_std": 2.0},
+    "operator": _RELEASED_LOOP,
+}
 _FIRST_FORECAST = {
     "location": {"batch_size": 64, "patience": 5},
     "spread": {"batch_size": 48, "patience": 5},
@@ -25,10 +31,15 @@ _FIRST_PAPER = _FIRST_FORECAST | {
 }
 
 
+def released_preset(recipe: str, task: str) -> Settings:
+    """The defaults of release 0.1.0."""
+    return preset(recipe, task).changed(_RELEASED_PAPER if recipe == "paper" else {})
+
+
 def first_preset(recipe: str, task: str) -> Settings:
     """The first release's defaults."""
     changes = _FIRST_PAPER if recipe == "paper" else _FIRST_FORECAST if task == "forecast" else _FIRST_IMPUTE
-    return preset(recipe, task).changed({**changes, "pretrained": False})
+    return released_preset(recipe, task).changed({**changes, "pretrained": False})
 
 
 def with_first_lookback(plan: Plan) -> Plan:
@@ -43,6 +54,9 @@ def fingerprint(model: Model, rows: Rows, effort: float, held: int) -> str:
     schema, settings = model.schema.to_json(), model.settings.to_json()
     if not model.settings.pretrained:
         _drop_what_serves_the_prior(schema, settings)
+    for name in ("crps_weight", "composition_weight"):  # Earlier formats named their folders without these.
+        if settings["operator"][name] == getattr(OperatorSettings(), name):
+            del settings["operator"][name]
     facts = [schema, settings, effort, model.record.seed, held]
     digest = hashlib.sha256(json.dumps([*facts, model.network.device.type]).encode())
     for tensor in (*(part for part in vars(rows).values() if part is not None), *model.network.state_dict().values()):

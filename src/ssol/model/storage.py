@@ -16,9 +16,9 @@ from ssol.messages import listed
 from ssol.model import integrity
 from ssol.model.prepare.schema import Schema
 from ssol.model.record import Record
-from ssol.nets.network import ARCHITECTURES, Network
+from ssol.nets.network import ARCHITECTURES, Network, first_parts
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -100,6 +100,6 @@ def _assemble(content: dict[str, Any], weights: bytes) -> tuple[Schema, Network,
     integrity.check_types(record)
     settings = Settings(pretrained=False).changed(content["settings"])
     integrity.check_settings(settings)
-    parts = content["parts"] if content["format_version"] > 1 else ()  # In format 1 the settings decide them.
+    parts = content["parts"] if content["format_version"] > 1 else first_parts(schema.layout, settings)
     build = partial(Network, schema.layout, settings, parts=parts)
     return schema, integrity.with_weights(build, safetensors.torch.load(weights)), record

@@ -31,6 +31,8 @@ class Windows:
     """[window, channel, 1], for the prior: where the data's own zero lies."""
     grain: Tensor | None = None
     """[window, channel, 1], for the prior: the size of a count's step, or 0 for other data."""
+    echoes: Tensor | None = None
+    """[window, side, channel, row], for imputation: the values a cycle before and after, where those lie outside."""
 
     def to(self, device: torch.device) -> Self:
         return replace(self, **{name: part.to(device) for name, part in vars(self).items() if part is not None})
@@ -75,7 +77,7 @@ def knot_scores(device: torch.device | None = None) -> Tensor:
 def to_values(knots: Tensor | None, scores: Tensor) -> Tensor:
     """Normal scores [window, sample, ...] to values, by quantiles [window, knot, ...]; linear between and beyond.
 
-    Without a conditioner there are no quantiles, and the blocks draw the values themselves.
+    A `paper` model of format 1 has no quantiles, and its blocks draw the values themselves.
     """
     if knots is None:
         return scores

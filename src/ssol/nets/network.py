@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -12,18 +13,21 @@ from torch import Tensor, nn
 from ssol.config import Layout, Settings, check_choice
 from ssol.diffusion.levels import SIGMA_MAX
 from ssol.diffusion.samplers import heun, mirrored, one_call
+from ssol.nets import standardising
 from ssol.nets.conditioners.base import Conditioner
 from ssol.nets.conditioners.blend import Blend
 from ssol.nets.conditioners.forecasting import ForecastConditioner
 from ssol.nets.conditioners.imputing import GapConditioner
+from ssol.nets.conditioners.related import RelatedConditioner
 from ssol.nets.conditioning import CACHED_CELLS, Conditioning, Windows, to_values
-from ssol.nets.denoisers.block import FrequencyAwareBlock
+from ssol.nets.denoisers.bands import BandBlock
+from ssol.nets.denoisers.block import Block, FrequencyAwareBlock
 from ssol.nets.denoisers.colouring import DOUBTS, RESPONSES, colour
 from ssol.nets.denoisers.folded import FoldedOperator, weights_version
 from ssol.nets.denoisers.ties import ChannelTies, ItemTies
 
 SAMPLERS = ("operator", "denoiser", "heun", "copula")
-ARCHITECTURES = {"prior": 1, "table": 1, "gaps": 1, "block": 1}
+ARCHITECTURES = {"prior": 1, "table": 1, "gaps": 1, "related": 1, "block": 1, "bands": 1}
 """The parts that a network can have. A part's version rises with any change to what it computes from its weights."""
 _CUDA_CHUNK_CELLS = 32_000_000
 _GLOBAL_GENERATOR = threading.Lock()
@@ -57,12 +61,19 @@ ONE_CALL = Sampler()
 def usual_parts(layout: Layout, settings: Settings) -> tuple[str, ...]:
     if layout.pretrained:
         return ("prior", "table", "block") if layout.table_lookback else ("prior", "block")
+    if not settings.conditioned:
+        return ("bands",)
+    return ("table", "block") if layout.horizon else ("related", "gaps", "block")
+
+
+def first_parts(layout: Layout, settings: Settings) -> tuple[str, ...]:
+    """Those of format 1, which did not name them."""
     return ("table" if layout.horizon else "gaps", "block") if settings.conditioned else ("block",)
 
 
 def _conditioner(layout: Layout, settings: Settings, parts: Collection[str]) -> Conditioner | None:
     kinds: dict[str, Callable[[Layout, Settings], Conditioner]]
-    kinds = {"prior": Blend, "table": ForecastConditioner, "gaps": GapConditioner}
+    kinds = {"prior": Blend, "table": ForecastConditioner, "related": RelatedConditioner, "gaps": GapConditioner}
     return next((kind(layout, settings) for name, kind in kinds.items() if name in parts), None)
 
 
@@ -81,16 +92,25 @@ class Network(nn.Module):
         with seeded_weights(seed):
             self.conditioner = _conditioner(layout, settings, self.parts)
         self.length = layout.targets if self.conditioner else layout.window
-        if "block" in self.parts:
+        if self.has_blocks:
             with seeded_weights(seed + 1):
-                context, gaps = self.conditioner.context if self.conditioner else 1, "gaps" in self.parts
-                self.denoiser = FrequencyAwareBlock(settings.denoiser, layout.channels, self.length, context, gaps)
+                self.denoiser = self._block()
             self.operator = copy.deepcopy(self.denoiser)
             self.operator.transports = settings.conditioned and settings.operator.anchored
         self.channel_ties = ChannelTies(layout.channels) if "prior" in self.parts else None
         self.item_ties = ItemTies(layout.items) if layout.items else None
         self.register_buffer("widening", torch.ones(layout.channels, 1))
         self._folded: FoldedOperator | None = None
+
+    @property
+    def has_blocks(self) -> bool:
+        return "block" in self.parts or "bands" in self.parts
+
+    def _block(self) -> Block:
+        shape = self.settings.denoiser, self.layout.channels, self.length
+        if "bands" in self.parts:
+            return BandBlock(*shape, standardising.CONTEXT)
+        return FrequencyAwareBlock(*shape, self.conditioner.context if self.conditioner else 1, "gaps" in self.parts)
 
     def copied(self, layout: Layout) -> "Network":
         """For a layout that differs in its items alone, whose ties are then to be measured again."""
@@ -118,9 +138,11 @@ class Network(nn.Module):
         return colour(self.channel_ties(noise), conditioning.context[..., :RESPONSES], self.layout.periods)
 
     def condition(self, windows: Windows) -> tuple[Tensor | None, Conditioning]:
-        """Each target cell's quantiles, if there is a conditioner, and what the blocks are told."""
+        """Each target cell's quantiles, by which draws become values, and what the blocks are told."""
         if self.conditioner is not None:
             return self.conditioner(windows)
+        if "bands" in self.parts:
+            return standardising.standardise(windows, self.layout)
         seen = ~windows.values.isnan()
         return None, Conditioning(seen.float().mean(-1, keepdim=True), seen, windows.values.nan_to_num(0.0))
 
@@ -148,15 +170,16 @@ class Network(nn.Module):
     def scores(self, conditioning: Conditioning, noise: Tensor, samples: int, sampler: Sampler = ONE_CALL) -> Tensor:
         """The blocks' draws for the target rows: [window, sample, channel, row]."""
         noise = self.coloured(conditioning, noise)
-        if "block" not in self.parts or sampler.method == "copula":
+        if not self.has_blocks or sampler.method == "copula":
             noise = noise * self.widening if sampler.calibrated else noise
             return mirrored(noise)[:, :samples] if self.settings.antithetic else noise
         if not self.settings.antithetic:
             return self._unfolded(conditioning, noise, sampler)
         if self.conditioner is None or (sampler.method, sampler.sigma_max) != ("operator", SIGMA_MAX):
             return self._unfolded(conditioning, mirrored(noise)[:, :samples], sampler)
-        if self._folded is None or self._folded.version != weights_version(self.operator):
-            self._folded = FoldedOperator(self.operator)
+        operator = cast(FrequencyAwareBlock, self.operator)
+        if self._folded is None or self._folded.version != weights_version(operator):
+            self._folded = FoldedOperator(operator)
         scores = _in_chunks(self._folded, conditioning, noise, 2)[:, :samples]
         return scores.mul_(self.widening) if sampler.calibrated else scores
 

@@ -1,6 +1,7 @@
 """The diffusion's training set: windows that have been through the frozen conditioner once."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch.nn.functional import pad
 
 from ssol.nets.conditioning import Conditioning, to_scores
 from ssol.nets.network import Network
+from ssol.nets.standardising import standardised_truth
 from ssol.training.marginals import mean_where
 from ssol.training.rows import Examples, WindowSource
 
@@ -28,6 +30,13 @@ class Bank:
 
     def __len__(self) -> int:
         return len(self.clean)
+
+    @property
+    def device(self) -> torch.device:
+        return self.clean.device
+
+    def draw(self, count: int, generator: torch.Generator) -> tuple[Tensor, Conditioning]:
+        return self.take(self.pick(count, generator))
 
     def take(self, index: Tensor | slice) -> tuple[Tensor, Conditioning]:
         """Clean windows [window, 1, channel, row], and their conditioning."""
@@ -64,26 +73,41 @@ def build_bank(network: Network, source: WindowSource, count: int) -> Bank:
     return Bank(clean, Conditioning(context, fixed if fixed.any() else None, given), network)
 
 
-def _entry(network: Network, examples: Examples, generator: torch.Generator) -> tuple[Tensor, ...]:
+def whole_windows(network: Network, examples: Examples) -> tuple[Tensor, Conditioning]:
+    """For a network without a conditioner: the truth [window, channel, row] as its blocks draw it."""
+    windows, truth = examples
+    standardised = "bands" in network.parts
+    clean = standardised_truth(windows, truth, network.layout) if standardised else truth.clamp(-1000, 1000)
+    clean = pad(clean, (network.length - truth.shape[-1], 0), value=torch.nan)
+    return _without_unknowns(clean, network.condition(windows)[1])
+
+
+def _without_unknowns(clean: Tensor, conditioning: Conditioning) -> tuple[Tensor, Conditioning]:
+    """A cell with no truth is fixed like an observed one: it is neither drawn nor scored."""
+    fixed = clean.isnan() if conditioning.fixed is None else clean.isnan() | conditioning.fixed
+    return clean.masked_fill(fixed, 0), replace(conditioning, fixed=fixed)
+
+
+def _normal_scores(network: Network, examples: Examples, generator: torch.Generator) -> tuple[Tensor, Conditioning]:
     windows, truth = examples
     knots, conditioning = network.condition(windows)
-    if knots is None:
-        clean = pad(truth, (network.length - truth.shape[-1], 0), value=torch.nan).clamp(-1000, 1000)
-    else:
-        clean = to_scores(knots, truth.clamp(windows.floor, windows.ceiling)).clamp(-_SCORE_LIMIT, _SCORE_LIMIT)
-        # A value on a bound could have had any score beyond the bound's.
-        share = torch.rand(truth.shape, generator=generator, device=truth.device).clamp_min(1e-4)
-        for on_bound, sign in ((truth <= windows.floor, 1), (truth >= windows.ceiling, -1)):
-            if on_bound.any():
-                beyond = sign * torch.special.ndtri(share * torch.special.ndtr(sign * clean))
-                clean = torch.where(on_bound, beyond.clamp(-_TRAINING_LIMIT, _TRAINING_LIMIT), clean)
-        if windows.grain is not None and windows.grain.any():
-            clean = torch.where(windows.grain > 0, _scores_of_counts(knots, examples, share), clean)
-    # A cell with no truth is fixed like an observed one: it is neither drawn nor scored.
-    fixed = clean.isnan() if conditioning.fixed is None else clean.isnan() | conditioning.fixed
-    conditioning = replace(conditioning, fixed=fixed)
-    entry = (clean.masked_fill(fixed, 0).half(), conditioning.context, fixed)
-    return entry if conditioning.given is None else (*entry, conditioning.given)
+    assert knots is not None
+    clean = to_scores(knots, truth.clamp(windows.floor, windows.ceiling)).clamp(-_SCORE_LIMIT, _SCORE_LIMIT)
+    # A value on a bound could have had any score beyond the bound's.
+    share = torch.rand(truth.shape, generator=generator, device=truth.device).clamp_min(1e-4)
+    for on_bound, sign in ((truth <= windows.floor, 1), (truth >= windows.ceiling, -1)):
+        if on_bound.any():
+            beyond = sign * torch.special.ndtri(share * torch.special.ndtr(sign * clean))
+            clean = torch.where(on_bound, beyond.clamp(-_TRAINING_LIMIT, _TRAINING_LIMIT), clean)
+    if windows.grain is not None and windows.grain.any():
+        clean = torch.where(windows.grain > 0, _scores_of_counts(knots, examples, share), clean)
+    return _without_unknowns(clean, conditioning)
+
+
+def _entry(network: Network, examples: Examples, generator: torch.Generator) -> tuple[Any, ...]:
+    whole = network.conditioner is None
+    clean, told = whole_windows(network, examples) if whole else _normal_scores(network, examples, generator)
+    return clean.half(), told.context, told.fixed, told.given
 
 
 def _scores_of_counts(knots: Tensor, examples: Examples, share: Tensor) -> Tensor:

@@ -31,6 +31,18 @@ def markov_mask(
     return from_seen.gather(-1, last_set) ^ ((swaps - swaps.gather(-1, last_set)) % 2 == 1)
 
 
+def echoes_of(rows: Rows, starts: Tensor, layout: Layout, first: int, last: int) -> Tensor | None:
+    """`Windows.echoes`, from the rows of the same item between `first` and `last`."""
+    if not layout.clock_cycles:
+        return None
+    sides = torch.arange(-1, 2, 2, device=starts.device)[:, None] * min(layout.clock_cycles)
+    wanted = starts[:, None, None] + sides + torch.arange(layout.window, device=starts.device)
+    within = wanted.clamp(first, last)
+    inside = (wanted >= starts[:, None, None]) & (wanted < starts[:, None, None] + layout.window)
+    unknown = (wanted != within) | inside | (rows.item[within] != rows.item[starts, None, None])
+    return rows.values[:, within].masked_fill(unknown, torch.nan).permute(1, 2, 0, 3)
+
+
 class GapWindows(WindowSource):
     """Windows with more cells hidden: scattered runs, outages of all channels, long gaps, and the table's own gaps.
 
@@ -57,7 +69,11 @@ class GapWindows(WindowSource):
         windows = self.rows.cut(starts, self.layout.window)
         hidden = self._mask(windows.values.shape, generator)
         outside = torch.cat([self._outside(starts, hidden, side, generator) for side in (0, -1)], dim=-1)
-        masked = replace(windows, values=windows.values.masked_fill(hidden, torch.nan), outside=outside)
+        if (echoes := echoes_of(self.rows, starts, self.layout, self.first, self.last)) is not None:
+            # They get another window's gaps, and a side that knows nothing outside has no echo either.
+            alone = outside[..., ::2].isnan().all(1)[..., None, None]
+            echoes = echoes.masked_fill(alone | hidden.roll(1, 0)[:, None], torch.nan)
+        masked = replace(windows, values=windows.values.masked_fill(hidden, torch.nan), outside=outside, echoes=echoes)
         return Examples(masked, windows.values.masked_fill(~hidden, torch.nan))
 
     def _mask(self, shape: torch.Size, generator: torch.Generator) -> Tensor:

@@ -28,53 +28,86 @@ class Bindable(Protocol):
     def bind(self, conditioning: Conditioning) -> Denoiser: ...
 
 
+class Supply(Protocol):
+    """Where clean windows and their noise come from."""
+
+    @property
+    def device(self) -> torch.device: ...
+
+    def draw(self, count: int, generator: torch.Generator) -> tuple[Tensor, Conditioning]: ...
+
+    def noise(self, conditioning: Conditioning, generator: torch.Generator) -> Tensor: ...
+
+
 def train_denoiser(
-    block: Bindable, training: Bank, validation: Bank, settings: DenoiserSettings, batch_size: int, run: Run
+    block: Bindable, training: Supply, validation: Supply, settings: DenoiserSettings, batch_size: int, run: Run
 ) -> None:
     """Stage 1."""
 
-    def loss(bank: Bank, index: Tensor, generator: torch.Generator) -> Tensor:
-        clean, conditioning = bank.take(index)
+    def loss(supply: Supply, generator: torch.Generator) -> Tensor:
+        clean, conditioning = supply.draw(batch_size, generator)
         sigma = log_normal_levels(len(clean), settings.log_sigma_mean, settings.log_sigma_std, generator)
-        noise = bank.noise(conditioning, generator)
+        noise = supply.noise(conditioning, generator)
         errors = losses.denoising_error(block.bind(conditioning), clean, noise, per_example(sigma, clean))
         return mean_over_drawn(errors, conditioning)
 
     def validate() -> Tensor:
-        generator = torch.Generator(validation.clean.device).manual_seed(0)
-        return torch.stack(
-            [loss(validation, validation.pick(batch_size, generator), generator) for _ in range(8)]
-        ).mean()
+        generator = torch.Generator(validation.device).manual_seed(0)
+        return torch.stack([loss(validation, generator) for _ in range(8)]).mean()
 
-    module = cast(nn.Module, block)
-    train("denoiser", module, lambda g, _: loss(training, training.pick(batch_size, g), g), validate, settings, run)
+    train("denoiser", cast(nn.Module, block), lambda g, _: loss(training, g), validate, settings, run)
+
+
+def _hops(
+    supply: Supply, count: int, levels: int, generator: torch.Generator
+) -> tuple[Conditioning, tuple[Tensor, Tensor, Tensor]]:
+    """Noisy windows, each with its level τ and the next one down, γ."""
+    clean, conditioning = supply.draw(count, generator)
+    tau, gamma = (per_example(level, clean) for level in neighbouring_levels(count, levels, generator))
+    return conditioning, (clean + tau * supply.noise(conditioning, generator), tau, gamma)
+
+
+def train_printed_operator(
+    operator: Bindable,
+    supply: Supply,
+    settings: OperatorSettings,
+    batch_size: int,
+    run: Run,
+    added: Loss | None = None,
+    validate: Callable[[], Tensor] | None = None,
+) -> None:
+    """Stage 2 as printed, with a term `added` if there is one. Without `validate` the last weights are kept."""
+    module = cast(nn.Module, operator)
+    averaged = copy.deepcopy(module).requires_grad_(False)
+    count = batch_size if added is None else max(2, batch_size // 4)
+
+    def loss(generator: torch.Generator, progress: float) -> Tensor:
+        more = 0 if added is None else added(generator, progress)
+        if isinstance(more, Tensor) and not settings.composition_weight:
+            return more
+        conditioning, hop = _hops(supply, count, grid_size(progress, settings.levels), generator)
+        errors = losses.composition_error(
+            operator.bind(conditioning), *hop, cast(Bindable, averaged).bind(conditioning)
+        )
+        return settings.composition_weight * mean_over_drawn(errors, conditioning) + more
+
+    train("operator", module, loss, validate, settings, run, averaged)
 
 
 def train_operator(
     operator: Bindable, frozen: Bindable, bank: Bank, settings: OperatorSettings, batch_size: int, run: Run
 ) -> None:
     """Stage 2. `operator` starts as a copy of the stage-1 network `frozen`, or from an earlier operator."""
-    module = cast(nn.Module, operator)
-    averaged = None if settings.anchored else copy.deepcopy(module).requires_grad_(False)
-
-    def composition(generator: torch.Generator, progress: float) -> Tensor:
-        count = max(2, batch_size // 4) if settings.anchored else batch_size
-        clean, conditioning = bank.take(bank.pick(count, generator))
-        levels = neighbouring_levels(count, grid_size(progress, settings.levels), generator)
-        tau, gamma = (per_example(level, clean) for level in levels)
-        noisy, denoise = clean + tau * bank.noise(conditioning, generator), operator.bind(conditioning)
-        if settings.anchored:
-            errors = losses.anchored_composition_error(denoise, frozen.bind(conditioning), noisy, tau, gamma)
-        else:
-            errors = losses.composition_error(denoise, noisy, tau, gamma, cast(Bindable, averaged).bind(conditioning))
-        return mean_over_drawn(errors, conditioning)
-
     if not settings.anchored:
-        # The printed loss is least for a constant operator, so it cannot say when to stop.
-        train("operator", module, composition, None, settings, run, averaged)
-        return
+        return train_printed_operator(operator, bank, settings, batch_size, run)
     whole_range, validate = _whole_range_term(operator, frozen, bank, settings.pairs, batch_size, run)
-    train("operator", module, lambda g, done: composition(g, done) + whole_range(g, done), validate, settings, run)
+
+    def loss(generator: torch.Generator, progress: float) -> Tensor:
+        conditioning, hop = _hops(bank, max(2, batch_size // 4), grid_size(progress, settings.levels), generator)
+        errors = losses.anchored_composition_error(operator.bind(conditioning), frozen.bind(conditioning), *hop)
+        return mean_over_drawn(errors, conditioning) + whole_range(generator, progress)
+
+    train("operator", cast(nn.Module, operator), loss, validate, settings, run)
 
 
 def train_by_score(
@@ -85,7 +118,7 @@ def train_by_score(
     before = cast(Bindable, copy.deepcopy(module).requires_grad_(False))
 
     def loss(bank: Bank, generator: torch.Generator) -> Tensor:
-        clean, conditioning = bank.take(bank.pick(max(2, batch_size // 2), generator))
+        clean, conditioning = bank.draw(max(2, batch_size // 2), generator)
         if conditioning.fixed is not None:
             clean = clean.masked_fill(conditioning.fixed[:, None], torch.nan)
         noise = torch.cat([bank.noise(conditioning, generator) for _ in range(2)], 1)

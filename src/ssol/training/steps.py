@@ -21,6 +21,7 @@ from ssol.training.marginals import refit_location, train_location, train_spread
 from ssol.training.persistence import plain_spread
 from ssol.training.rows import ForecastWindows, WindowSource
 from ssol.training.stages import train_by_score, train_denoiser, train_operator
+from ssol.training.stream import Stream, train_whole_operator
 from ssol.training.tuning import Tuning
 
 STEPS = ("conditioner", "denoiser", "operator", "calibration")
@@ -95,17 +96,21 @@ class Trainer:
 
     def denoiser(self) -> None:
         network, section = self.network, self.network.settings.denoiser
-        if "block" not in network.parts:
+        if not network.has_blocks:
             return
         if not self.warm:
             network.denoiser.mixing.start_from(_leading_factors(self._bank, network.denoiser.mixing.rank))
-        train_denoiser(network.denoiser, self._bank, self._held_out_bank, section, self._batch_size(section), self.run)
+        training, held_out = self._streams if network.conditioner is None else (self._bank, self._held_out_bank)
+        train_denoiser(network.denoiser, training, held_out, section, self._batch_size(section), self.run)
         if not self.warm:
             network.operator.load_state_dict(network.denoiser.state_dict())
 
     def operator(self) -> None:
         network, section = self.network, self.network.settings.operator
-        if "block" not in network.parts:
+        if not network.has_blocks:
+            return
+        if network.conditioner is None and not section.anchored:
+            train_whole_operator(*self._streams, section, self._batch_size(section), self.run)
             return
         train_operator(network.operator, network.denoiser, self._bank, section, self._batch_size(section), self.run)
         if network.layout.pretrained:
@@ -144,7 +149,11 @@ class Trainer:
     def _bank(self) -> Bank:
         settings = self.network.settings
         drawn = settings.denoiser.steps * self._batch_size(settings.denoiser)
-        return build_bank(self.network, self.training, max(64, drawn // 12 if settings.conditioned else drawn))
+        return build_bank(self.network, self.training, max(64, drawn // 12))
+
+    @property
+    def _streams(self) -> tuple[Stream, Stream]:
+        return Stream(self.network, self.training), Stream(self.network, self.validation)
 
     @cached_property
     def _held_out_bank(self) -> Bank:

@@ -22,6 +22,7 @@ from ssol.nets.network import Network
 from ssol.panel.items import Item, Panel
 from ssol.tables import filled_frame, write_filled
 from ssol.training.loop import derive_seed
+from ssol.training.masks import echoes_of
 
 _BLOCK_CELLS = 4_000_000
 _CHUNK_CELLS = 400_000
@@ -83,7 +84,8 @@ class _FilledPaths(ItemPaths):
         ramp = torch.arange(window, device=noise.device) + 0.5
         fade = torch.minimum(ramp, window - ramp)
         for batch in chosen.split(max(1, _CHUNK_CELLS // (noise[..., 0].numel() * window))):
-            windows = replace(self.rows.cut(self.starts[batch], window), outside=self.outside[batch])
+            echoes = echoes_of(self.rows, self.starts[batch], network.layout, 0, len(self.rows.clock) - 1)
+            windows = replace(self.rows.cut(self.starts[batch], window), outside=self.outside[batch], echoes=echoes)
             places = [slice(start - low, start - low + window) for start in self.starts[batch].tolist()]
             drawn = network.sample(
                 windows.to(network.device), [torch.stack([noise[..., at] for at in places])], samples

@@ -19,14 +19,14 @@ _FROM_TRUNK = 3
 
 
 @dataclass(frozen=True)
-class _Filling(Located):
+class Filling(Located):
     bridged: Bridge
     hidden: Tensor
     """[window, row, feature]"""
     missing: Tensor
 
 
-class _DilatedLayer(nn.Module):
+class DilatedLayer(nn.Module):
     """A residual convolution over [window, row, feature], as one matrix product, which a CPU does faster."""
 
     def __init__(self, width: int, dilation: int) -> None:
@@ -55,7 +55,7 @@ class GapLocation(nn.Module):
         self.register_buffer("profile", torch.zeros(max(self.cycles, default=1), channels))
         self.register_buffer("step", torch.ones(channels, 1))
         self.enter = nn.Linear(4 * channels + 2 * len(self.cycles) + layout.known, width)
-        self.layers = nn.ModuleList(_DilatedLayer(width, dilation) for dilation in _DILATIONS)
+        self.layers = nn.ModuleList(DilatedLayer(width, dilation) for dilation in _DILATIONS)
         self.leave = zero_linear(width, 3 * channels)
         self.register_buffer("reaches", torch.tensor([8.0, 40.0, 200.0]), persistent=False)
         self.reversion = nn.Parameter(torch.zeros(channels, 1, 3))
@@ -64,7 +64,7 @@ class GapLocation(nn.Module):
         """The profile at clock [window, channel, row]."""
         return self.profile.T.expand(len(clock), -1, -1).gather(-1, clock % len(self.profile))
 
-    def forward(self, values: Tensor, windows: Windows, generator: torch.Generator | None) -> _Filling:
+    def forward(self, values: Tensor, windows: Windows, generator: torch.Generator | None) -> Filling:
         clock = windows.clock[:, None].expand_as(values)
         shape, outside = self._shape(clock), windows.outside
         if outside is not None:
@@ -85,7 +85,7 @@ class GapLocation(nn.Module):
         remoteness = 1 - torch.exp(-nearest[..., None] / self.reaches)
         reversion = (3 * self.reversion * remoteness).sum(-1)
         correction = shift * self.step + shrink * deviation + lean * (bridged.after - bridged.before) - reversion * line
-        return _Filling(line + shape + correction, self.step.expand(len(line), -1, 1), bridged, hidden, missing)
+        return Filling(line + shape + correction, self.step.expand(len(line), -1, 1), bridged, hidden, missing)
 
 
 class GapSpread(nn.Module):
@@ -97,7 +97,7 @@ class GapSpread(nn.Module):
         self.channel = nn.Parameter(torch.zeros(layout.channels, settings.width))
         self.head = QuantileHead(9 + _FROM_TRUNK, settings.width)
 
-    def forward(self, filling: _Filling, wanted: Tensor) -> Tensor:
+    def forward(self, filling: Filling, wanted: Tensor) -> Tensor:
         """Offsets [window, channel, row, knot]; zero but for the wanted cells."""
         bridged, unit, seen = filling.bridged, filling.unit, (~filling.missing).float()
         since, until = (distance.clamp(1, _FAR) for distance in (bridged.since, bridged.until))
@@ -127,6 +127,7 @@ class GapSpread(nn.Module):
 
 class GapConditioner(LocatedConditioner):
     context = 1
+    location_kind = GapLocation
     location: GapLocation
     spread: GapSpread
     resting: Tensor
@@ -134,7 +135,7 @@ class GapConditioner(LocatedConditioner):
 
     def __init__(self, layout: Layout, settings: Settings) -> None:
         super().__init__(layout)
-        self.location = GapLocation(layout, settings.location)
+        self.location = self.location_kind(layout, settings.location)
         self.spread = GapSpread(layout, settings.spread, settings.location.width)
         period = min(layout.clock_cycles, default=1)
         self.register_buffer("resting", torch.zeros(period, layout.channels, dtype=torch.bool))
@@ -154,7 +155,7 @@ class GapConditioner(LocatedConditioner):
         expected = by_phase(seen, clock, period) * raised.sum(-1) / seen.sum(-1).clamp_min(1)
         self.resting.copy_((by_phase(raised, clock, period) == 0) & (expected > 6))
 
-    def locate(self, windows: Windows, generator: torch.Generator | None = None) -> _Filling:
+    def locate(self, windows: Windows, generator: torch.Generator | None = None) -> Filling:
         return self.location(self.without_outliers(windows.values), windows, generator)
 
     def quantiles(self, windows: Windows, rows: Tensor | None = None) -> Tensor:

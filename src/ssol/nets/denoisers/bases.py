@@ -22,6 +22,10 @@ class Basis(nn.Module):
         return coefficients
 
 
+def _level_lengths(level: int, length: int) -> list[int]:
+    return [length >> depth for depth in range(level) if length >> depth >= 2]
+
+
 class WaveletBasis(Basis):
     """PyWavelets' periodised transform, coarsest band first.
 
@@ -37,7 +41,7 @@ class WaveletBasis(Basis):
             raise SettingError(f"basis is {name!r}; give an orthogonal wavelet such as db1 or sym4, fourier or none.")
         wavelet = pywt.Wavelet(name)
         self.register_buffer("filters", torch.tensor([wavelet.dec_lo, wavelet.dec_hi]).T, persistent=False)
-        self.lengths = [length >> depth for depth in range(level) if length >> depth >= 2]
+        self.lengths = _level_lengths(level, length)
 
     def _taps(self, half: int) -> Tensor:
         """Which input each filter tap reads for each output: [half, tap]."""
@@ -101,6 +105,18 @@ class DenseBasis(Basis):
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
         return coefficients @ self.matrix.T
+
+
+def bands_of(name: str, level: int, length: int) -> Tensor:
+    """The number of each coefficient's band. Coefficients that follow one another in a band are neighbours."""
+    if name == "none":
+        sizes = [length]
+    elif name == "fourier":
+        sizes = [length // 2 + 1, (length - 1) // 2]
+    else:
+        lengths = _level_lengths(level, length)[::-1]
+        sizes = [lengths[0] // 2 if lengths else length, *(size for one in lengths for size in (one // 2, one % 2))]
+    return torch.tensor([band for band, size in enumerate(sizes) for _ in range(size)])
 
 
 def make_basis(name: str, level: int, length: int) -> Basis:
