@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo site test test-system test-pandas2 retrain schedule
+.PHONY: demo gpu site test test-system test-pandas2 retrain schedule
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
@@ -14,6 +14,9 @@ $(READY): pyproject.toml constraints.txt
 
 demo: $(READY)
 	$(VENV)/bin/python -m pipeline.demo
+
+gpu: $(READY)
+	$(VENV)/bin/python -m pipeline.gpu
 
 site: $(READY)
 	$(VENV)/bin/mkdocs build --strict

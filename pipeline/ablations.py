@@ -1,33 +1,40 @@
-"""Scoring an ablation's variants, before calibration, on the same windows and from the same noise."""
+"""One variant of `scored`, trained with each seed and scored on the same windows, from the same noise."""
 
 from pipeline.cost import Meter
+from pipeline.flow import training_stage
 from pipeline.parts import Parts
 from pipeline.protocol import origins_of_test, scored, standardised_forecasts, summary, window_facts
 from pipeline.publishing import publish
-from pipeline.results import load_trained
+from pipeline.results import Result, load_trained
 from pipeline.stage import budgeted, model_folder, param, run_stage
+from pipeline.train import fit_run, forecasting
 from ssol.nets.network import Sampler
 
 
-def ablations(data: str, recipe: str) -> None:
-    parts, sampling = Parts.load(data), param("scoring")
-    # By the variant's name: whose weights it takes, and which of their networks makes the one call.
-    variants = {name: (name, "operator") for name in param("ablation.variants")}
-    variants["no-composition"] = ("complete", "denoiser")
-    for name, (weights, network) in variants.items():
-        for folder in sorted(model_folder(data, f"ablation-{recipe}/{weights}").glob("seed*")):
-            model, trained = load_trained(folder)
-            if network == "denoiser":
-                trained["losses"] = [check for check in trained["losses"] if check["loop"] != "operator"]
-            origins = origins_of_test(parts, model.horizon, budgeted("windows.compared"))
-            with Meter().running() as meter:
-                sampler = Sampler(network, calibrated=False)
-                scorer = scored(parts, standardised_forecasts(parts, model, origins, **sampling, sampler=sampler))
-            facts = {"study": "ablations", "variant": name, **window_facts(parts, model.horizon, origins)}
-            content = {**facts, "samples": sampling["samples"], **trained, **summary(scorer)}
-            run = f"ablation-{recipe}/{name}-{folder.name}"
-            publish(parts, run, content, meter.reading("scoring", model.network.device))
+def _score(parts: Parts, variant: str, seed: int, work: Result) -> None:
+    sampling = param("scoring")
+    model, trained = load_trained(model_folder(parts.name, f"ablations/{variant}/seed{seed}"), work)
+    origins = origins_of_test(parts, model.horizon, budgeted("windows.compared"))
+    networks = {variant: "operator"} | ({"no-composition": "denoiser"} if variant == "complete" else {})
+    for name, network in networks.items():
+        with Meter().running() as meter:
+            scorer = scored(parts, standardised_forecasts(parts, model, origins, **sampling, sampler=Sampler(network)))
+        facts = {"study": "ablations", "variant": name, **window_facts(parts, model.horizon, origins)}
+        content = {**facts, "samples": sampling["samples"], **trained, **summary(scorer)}
+        content["losses"] = [check for check in trained["losses"] if check["loop"] in ("denoiser", network)]
+        publish(
+            parts, f"ablations/{variant}/{name}-seed{seed}", content, meter.reading("scoring", model.network.device)
+        )
+
+
+def ablation(data: str, variant: str) -> None:
+    parts, run = Parts.load(data), f"ablations/{variant}"
+    options = forecasting(data, "scored", param("ablation.horizon"), "ablation", param(f"ablation.variants.{variant}"))
+    with training_stage(data, run, "ablations") as checkpoints:
+        for seed in param("ablation.seeds"):
+            work = fit_run(data, f"{run}/seed{seed}", checkpoints / str(seed), seed=seed, **options)
+            _score(parts, variant, seed, work)
 
 
 if __name__ == "__main__":
-    run_stage(ablations)
+    run_stage(ablation)

@@ -12,7 +12,7 @@ from pipeline.parts import Parts
 from pipeline.protocol import PlainWindows, origins_of_test, scored, summary, window_facts
 from pipeline.publishing import publish
 from pipeline.results import losses
-from pipeline.stage import budgeted, param, run_stage
+from pipeline.stage import budgeted, device_name, param, run_stage
 from ssol.model.devices import choose_device
 from ssol.model.inference.rolling import Batch
 from ssol.reference.dlinear import LOOP, DLinear
@@ -21,7 +21,7 @@ from ssol.training.loop import Run
 
 
 def baselines(data: str, horizon: str) -> None:
-    parts, device, steps, lookback = Parts.load(data), choose_device(param("device")), int(horizon), param("lookback")
+    parts, device, steps, lookback = Parts.load(data), choose_device(device_name()), int(horizon), param("lookback")
     windows, samples, seed = PlainWindows(parts, lookback, steps, device), param("scoring.samples"), param("seed")
     origins = origins_of_test(parts, steps, budgeted("windows.compared"))
 
@@ -36,7 +36,7 @@ def baselines(data: str, horizon: str) -> None:
     naive = (windows.batch(row, naive_paths(windows.filled[:row], steps, period, samples, rng)) for row in origins)
     score("seasonal-naive", naive)
 
-    model, run, effort = DLinear(windows.layout, seed).to(device), Run(seed), budgeted("effort.baseline")
+    model, run, effort = DLinear(windows.layout, seed).to(device), Run(seed), budgeted("baseline")
     with Meter().running() as meter:
         model.fit(windows.training, windows.validation, run, effort)
     work = meter.reading("training", device) | {"effort": effort, "settings": {"lookback": lookback, **asdict(LOOP)}}

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,7 @@ class Meter:
             "work": work,
             "wall_seconds": round(self.wall, 2),
             "cpu_seconds": round(self.cpu, 2),
+            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "threads": torch.get_num_threads(),
             "peak_mib": round(peak_mib()),
             "hardware": hardware(device),

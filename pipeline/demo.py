@@ -1,55 +1,49 @@
 """`make demo`: the pipeline on the embedded data, with the three ablations and the baselines."""
 
-import os
-import shutil
-import sys
-
 from pipeline.repro import dvc
 from pipeline.results import read_result
 from pipeline.stage import run_stage
-from pipeline.workspace import ROOT, lay_out
+from pipeline.track import link, run_name
+from pipeline.workspace import ROOT, only, run_copy
 from ssol.errors import SsolError
-from ssol.ops.runtime.server import prefect_server
+from ssol.ops.tracking import Store
 
-DATA, RESULTS = "Greensboro", "metrics/results/demo"
-STAGES = ["evaluate", "baselines", "evaluate_ablation"]
-_STUDIES = ("not_forecast", "imputation", "horizons", "checks", "paper_ablations", "references")
+DATA, RESULTS = "Greensboro", ".demo/metrics/results/demo"
+STAGES = [
+    "evaluate",
+    "baselines",
+    *(f"ablation@{DATA}-{name}" for name in ("complete", "fourier", "no-frequency-block")),
+]
 CHANGES = {
-    "enabled": {"datasets": [DATA], "ablations": [DATA], **{study: [] for study in _STUDIES}},
+    "enabled": only([DATA], ablations=[DATA], recipes=["default"]),
     "budget": "demo",
     "budgets": {
         "demo": {
-            "effort": {"forecast": 0.25, "ablation": 0.2, "baseline": 0.3},
-            "paper_steps": {"forecast": 100},
-            "windows": {"default": 200, "paper": 200, "compared": 200},
+            "forecast": {"effort": 0.25},
+            "ablation": {"effort": 0.15},
+            "baseline": 0.3,
+            "windows": {"headline": 200, "compared": 200},
         }
     },
     "horizon": 48,
-    "ablation": {"horizon": 48, "seeds": {DATA: [0]}},
+    "ablation": {"horizon": 48, "seeds": [0]},
     "tracking": {"store": "..", "experiment": "demo"},
 }
 _COLUMNS = {"mse": "MSE", "mae": "MAE", "ncrps": "nCRPS", "coverage": "90% band covers"}
 
 
 def demo() -> None:
-    folder = ROOT / ".demo"
-    lay_out(folder, CHANGES)
-    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "WARNING")
-    print("Starting Prefect, which takes half a minute the first time.", file=sys.stderr)
-    with prefect_server():
-        failed = dvc(["repro", *STAGES], folder)
+    run_copy(ROOT / ".demo", CHANGES, STAGES)
     # Forced, since the store may have been removed since the last time.
-    if failed or dvc(["repro", "--single-item", "--force", "--quiet", "track"], folder):
-        raise SsolError("A stage of the demo failed; mend what it says above and run it again, which resumes.")
-    shutil.rmtree(ROOT / RESULTS, ignore_errors=True)
-    shutil.copytree(folder / RESULTS, ROOT / RESULTS)
+    if dvc(["repro", "--single-item", "--force", "--quiet", "track"], ROOT / ".demo"):
+        raise SsolError("The demo's runs did not reach MLflow; mend what it says above and run this again.")
     results = sorted(map(read_result, (ROOT / RESULTS).rglob("*.json")), key=lambda result: result["scores"]["ncrps"])
     print(f"\n{f'{DATA}, two days ahead':<44}" + "".join(f"{title:>{len(title) + 5}}" for title in _COLUMNS.values()))
     for result in results:
         scores = (f"{result['scores'][name]:>{len(title) + 5}.3f}" for name, title in _COLUMNS.items())
-        print(f"{result['run']:<44}" + "".join(scores))
-    print(f"\nThe results are in {RESULTS}/. To compare the runs, start this and open the experiment 'demo':")
-    print("    .venv/bin/mlflow ui")
+        print(f"{run_name(result).removesuffix(f' on {DATA}'):<44}" + "".join(scores))
+    print(f"\nThe results are in {RESULTS}/. To compare the runs, start `.venv/bin/mlflow ui` and open")
+    print(f"    {link(Store(ROOT), 'demo')}")
 
 
 if __name__ == "__main__":

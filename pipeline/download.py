@@ -9,7 +9,7 @@ from urllib.request import url2pathname
 
 import pooch
 
-from pipeline.stage import DOWNLOADS, param, run_stage
+from pipeline.stage import DOWNLOADS, param
 from ssol.errors import DataError
 
 MIRROR = "SSOL_DATA_MIRROR"
@@ -56,11 +56,7 @@ def _explained(failure: Exception, address: str, source: str, sha256: str, mirro
     return f"{cause}; try again, or set {MIRROR} (now unset) to a folder or URL that holds {file_name(address)}."
 
 
-def download(data: str) -> None:
+def download(data: str) -> Path:
     patience = {"attempts": param("download.attempts"), "timeout": param("download.timeout_seconds")}
     address, sha256 = (str(param(f"datasets.{data}.source.{name}")) for name in ("address", "sha256"))
-    print(f"Checked {fetch(address, sha256, DOWNLOADS / data, **patience)}")
-
-
-if __name__ == "__main__":
-    run_stage(download)
+    return fetch(address, sha256, DOWNLOADS / data, **patience)

@@ -1,5 +1,6 @@
 """Scoring a forecasting model on the test part."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from pipeline.cost import Meter
 from pipeline.parts import Parts
 from pipeline.protocol import origins_of_test, scored, standardised_forecasts, summary, window_facts
 from pipeline.publishing import publish
-from pipeline.results import load_trained, plain
+from pipeline.results import HEADLINE, Result, load_trained, plain
 from pipeline.stage import budgeted, model_folder, param, run_stage
+from ssol.files import write_json
 from ssol.model.model import Model
 from ssol.scoring.quantiles import band_quantiles, sorted_last
 
@@ -28,10 +30,10 @@ def example(parts: Parts, model: Model, samples: int, seed: int) -> list[dict[st
     return [{"channel": model.channels[n], **plain({"truth": truth[:, n], "bands": bands[:, n].T}, 3)} for n in chosen]
 
 
-def evaluate(data: str, recipe: str, horizon: str, prefix: str = "") -> None:
-    parts, run, sampling = Parts.load(data), f"{prefix}{recipe}-{horizon}", param("scoring")
-    model, trained = load_trained(model_folder(data, run))
-    origins = origins_of_test(parts, model.horizon, budgeted(f"windows.{recipe}"))
+def score_run(data: str, run: str, work: Result | None = None) -> dict[str, float]:
+    parts, sampling = Parts.load(data), param("scoring")
+    model, trained = load_trained(model_folder(data, run), work)
+    origins = origins_of_test(parts, model.horizon, budgeted("windows.headline"))
     compared = origins_of_test(parts, model.horizon, budgeted("windows.compared"))
     with Meter().running() as meter:
         batches = standardised_forecasts(parts, model, origins, **sampling)
@@ -51,6 +53,13 @@ def evaluate(data: str, recipe: str, horizon: str, prefix: str = "") -> None:
         "example": example(parts, model, **sampling),
     }
     publish(parts, run, content, meter.reading("scoring", model.network.device))
+    return scorer.scores()
+
+
+def evaluate(data: str, recipe: str, horizon: str) -> None:
+    scores, path = score_run(data, f"{recipe}-{horizon}"), Path("metrics", param("budget"), f"{data}-{recipe}.json")
+    path.parent.mkdir(exist_ok=True)
+    write_json(path, {name: round(scores[name], 4) for name in HEADLINE})
 
 
 if __name__ == "__main__":

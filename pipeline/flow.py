@@ -12,11 +12,11 @@ Step = Callable[[], object]
 
 
 @contextmanager
-def training_stage(data: str, run: str) -> Iterator[Path]:
-    """Have a Prefect server, and yield the checkpoint folder, which outlives a failure but not a change of source."""
+def training_stage(data: str, run: str, code: str) -> Iterator[Path]:
+    """Have a Prefect server, and yield the checkpoint folder, which outlives a failure but not a change of `code`."""
     folder = Path("models/checkpoints", param("budget"), data, run)
     with prefect_server():
-        yield folder / (sha256_of(CODE / "training")[:16] if (CODE / "training").exists() else "by-hand")
+        yield folder / (sha256_of(CODE / code)[:16] if (CODE / code).exists() else "by-hand")
     shutil.rmtree(folder, ignore_errors=True)
 
 

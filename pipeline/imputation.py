@@ -8,10 +8,12 @@ import numpy as np
 import torch
 
 from pipeline.cost import Meter
+from pipeline.flow import training_stage
 from pipeline.parts import Parts
 from pipeline.publishing import publish
 from pipeline.results import load_trained, plain
-from pipeline.stage import model_folder, param, run_stage
+from pipeline.stage import budgeted, model_folder, param, run_stage
+from pipeline.train import fit_run
 from ssol.errors import DataError
 from ssol.model.inference.rolling import isolated_fills
 from ssol.model.model import Model
@@ -60,11 +62,14 @@ def score_mask(
 
 
 def imputation(data: str) -> None:
-    parts, sampling = Parts.load(data), param("scoring")
-    model, trained = load_trained(model_folder(data, "imputation"))
-    starts = np.arange(parts.ends[1], parts.ends[2] - model.lookback + 1, model.lookback)
+    parts, sampling, window = Parts.load(data), param("scoring"), param("imputation.window")
+    starts = np.arange(parts.ends[1], parts.ends[2] - window + 1, window)
     if not len(starts):
-        raise DataError(f"The test part of {data} is shorter than a window of {model.lookback}; move its `ends`.")
+        raise DataError(f"The test part of {data} is shorter than a window of {window}; move its `ends`.")
+    options = {"lookback": window, "settings": param("imputation.settings"), "effort": budgeted("imputation")}
+    with training_stage(data, "imputation", "imputation") as checkpoints:
+        work = fit_run(data, "imputation", checkpoints, task="impute", seed=param("seed"), **options)
+    model, trained = load_trained(model_folder(data, "imputation"), work)
     draws = math.ceil(param("imputation.least_fills") / len(starts))
     with Meter().running() as meter:
         every = np.tile(starts, draws)

@@ -28,7 +28,7 @@ class Parts:
         """Training reads no further than `validation`, so no test row can reach a model."""
         paths = [PARTS / name / f"{part}.parquet" for part in NAMES[: NAMES.index(through) + 1]]
         if not all(path.is_file() for path in paths):
-            raise DataError(f"{name} has not been split; add it to `enabled` in params.yaml and run dvc repro.")
+            raise DataError(f"{name} has not been split; add it to `enabled.tables` in params.yaml and run dvc repro.")
         frames = [pd.read_parquet(path) for path in paths]
         first, values = frames[0], np.concatenate([frame.to_numpy() for frame in frames])
         panel = Panel.from_array(values, first.columns, first.index[0], first.attrs["step"])

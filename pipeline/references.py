@@ -1,7 +1,6 @@
 """The paper's Tables 3b and 8, with our compact versions of D3U and NsDiff."""
 
 from functools import partial
-from pathlib import Path
 
 import torch
 
@@ -11,7 +10,7 @@ from pipeline.parts import Parts
 from pipeline.protocol import PlainWindows, origins_of_test, scored, summary, window_facts
 from pipeline.publishing import publish
 from pipeline.results import losses
-from pipeline.stage import budgeted, param, run_stage, sha256_of
+from pipeline.stage import budgeted, device_name, param, run_stage
 from ssol.model.devices import choose_device
 from ssol.reference import comparison
 from ssol.reference.multistep import CALLS
@@ -20,12 +19,11 @@ from ssol.training.loop import Run, derive_seed
 
 def accuracy(data: str, name: str, horizon: str) -> None:
     """With its own sampler, and in one call after the library's stage 2."""
-    parts, device, steps, seed = Parts.load(data), choose_device(param("device")), int(horizon), param("seed")
-    windows, effort = PlainWindows(parts, param("lookback"), steps, device), budgeted("effort.reference")
+    parts, device, steps, seed = Parts.load(data), choose_device(device_name()), int(horizon), param("seed")
+    windows, effort = PlainWindows(parts, param("lookback"), steps, device), budgeted("reference")
     model, meters = comparison.build(name, windows.layout, seed).to(device), (Meter(), Meter())
-    sources = [sha256_of(file) for file in sorted(Path(comparison.__file__).parent.glob("*.py"))]
-    with training_stage(data, f"{name}-{steps}") as checkpoints:
-        key = derive_seed(parts.sha256, parts.ends, windows.layout, effort, seed, device.type, sources)
+    with training_stage(data, f"{name}-{steps}", "references") as checkpoints:
+        key = derive_seed(parts.sha256, parts.ends, windows.layout, effort, seed, device.type)
         run = Run(seed, checkpoints / f"{key:x}")
         resumed = any(checkpoints.glob(f"{key:x}/*.npz"))
 
@@ -65,7 +63,7 @@ def accuracy(data: str, name: str, horizon: str) -> None:
 
 def runtime(data: str) -> None:
     """Time and memory, which depend on the window's shape and not on what was learned."""
-    parts, device, samples = Parts.load(data), choose_device(param("device")), param("scoring.samples")
+    parts, device, samples = Parts.load(data), choose_device(device_name()), param("scoring.samples")
     for horizon in param("references.timed_horizons"):
         windows = PlainWindows(parts, param("lookback"), horizon, device)
         for name in ("ssol", *param("references.models")):

@@ -1,7 +1,4 @@
-"""A result: one JSON file in git that is enough for the results page and for MLflow.
-
-`dvc metrics show` prints all that is not in a list, so the bulk (work done, curves, examples) is kept in lists.
-"""
+"""A result: one JSON file in git that is enough for the results page and for MLflow."""
 
 import json
 import math
@@ -9,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.stage import param, results_folder, sha256_of
+from pipeline.stage import device_name, results_folder, sha256_of
 from ssol.errors import DataError
 from ssol.files import write_text
 
@@ -17,6 +14,7 @@ if TYPE_CHECKING:
     from ssol.model.model import Model
 
 FORMAT_VERSION = 1
+HEADLINE = ("mse", "mae", "ncrps", "coverage")
 Result = dict[str, Any]
 
 
@@ -50,19 +48,23 @@ def losses(curves: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [{"loop": loop, **vars(check)} for loop, curve in curves.items() for check in curve]
 
 
-def load_trained(folder: Path) -> tuple["Model", Result]:
-    """A training stage's model, and what a result says of it."""
+def record_of(folder: Path) -> Path:
+    """The file in git that stands for a model: what its training took, and its weights' checksum."""
+    return folder.with_name(f"{folder.name}.json")
+
+
+def load_trained(folder: Path, work: Result | None = None) -> tuple["Model", Result]:
+    """A trained model, and what a result says of it. Without `work`, that of its training is read from its record."""
     from ssol.model.model import load
     from ssol.model.storage import WEIGHTS
 
-    model = load(folder / "model", param("device"))
-    work = json.loads((folder / "work.json").read_text(encoding="utf-8"))
-    work[-1] |= {
-        "model": (folder / "model").as_posix(),
-        "weights_sha256": sha256_of(folder / "model" / WEIGHTS),
-        "settings": {"lookback": model.lookback, "channels": len(model.channels), **model.settings.to_json()},
-    }
-    described = {"recipe": model.settings.recipe, "seed": model.record.seed, "work": work}
+    model = load(folder / "model", device_name())
+    work = work or json.loads(record_of(folder).read_text(encoding="utf-8"))
+    if sha256_of(folder / "model" / WEIGHTS) != work["weights_sha256"]:
+        raise DataError(f"{folder} holds another model than {record_of(folder)} names; run its stage `train` again.")
+    settings = {"lookback": model.lookback, "channels": len(model.channels), **model.settings.to_json()}
+    work = work | {"model": (folder / "model").as_posix(), "settings": settings}
+    described = {"recipe": model.settings.recipe, "seed": model.record.seed, "work": [work]}
     return model, described | {"losses": losses(model.record.curves)}
 
 
@@ -77,6 +79,6 @@ def read_result(path: Path) -> Result:
     return result
 
 
-def result_paths() -> list[Path]:
-    """Those of the chosen budget. Hidden files are writes that a kill cut short."""
-    return sorted(results_folder().rglob("[!.]*.json"))
+def result_paths(budget: str | None = None) -> list[Path]:
+    """Those of a budget, or of the chosen one. Hidden files are writes that a kill cut short."""
+    return sorted(results_folder(budget).rglob("[!.]*.json"))

@@ -1,5 +1,7 @@
-"""A downloaded file as Parquet: train, validation and test, and the rest where the protocol leaves some rows out."""
+"""A data set, downloaded and saved as Parquet: train, validation, test, and the rows that the protocol leaves out."""
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -7,11 +9,12 @@ from typing import Any
 
 import pandas as pd
 
+from pipeline.download import download
 from pipeline.parts import NAMES
-from pipeline.stage import DOWNLOADS, PARTS, param, run_stage, sha256_of
+from pipeline.stage import DATA, PARTS, param, run_stage, sha256_of
 from ssol.config import check_choice
 from ssol.errors import DataError, SettingError
-from ssol.files import atomic_path
+from ssol.files import atomic_path, write_json
 from ssol.panel.items import Panel, log_notes
 from ssol.tables import ReadOptions, read_panel
 
@@ -50,20 +53,20 @@ def part_ends(ends: Sequence[float], rows: int) -> list[int]:
 
 
 def split(data: str) -> None:
-    source = DOWNLOADS / data
-    files = [file for file in source.glob("*") if not file.name.startswith(".")]
-    if len(files) != 1:
-        raise DataError(f"{source} does not hold one file; run the stage download@{data} again.")
-    how = param(f"datasets.{data}.split")
-    panel = read_source(files[0], how)
+    source, how = download(data), param(f"datasets.{data}.split")
+    panel = read_source(source, how)
     item = panel.items[0]
     frame = pd.DataFrame(item.values, item.timestamps.rename(None), list(panel.channels))[list(panel.targets)]
-    frame.attrs = {"format_version": 1, "step": panel.grid.freq, "sha256": sha256_of(files[0])}
+    frame.attrs = {"format_version": 1, "step": panel.grid.freq, "sha256": sha256_of(source)}
     edges = [0, *part_ends(how.get("ends"), len(frame)), len(frame)]
     (PARTS / data).mkdir(parents=True, exist_ok=True)
     for name, (first, stop) in zip(NAMES, pairwise(edges), strict=True):
         with atomic_path(PARTS / data / f"{name}.parquet") as temporary:
             frame.iloc[first:stop].to_parquet(temporary)
+    # Later stages depend on this, so a change to the reader that changes no value retrains nothing.
+    values = hashlib.sha256(json.dumps([*map(str, frame.columns)]).encode() + frame.to_numpy(float).tobytes())
+    shape = {"rows": len(frame), "channels": frame.shape[1], "start": str(frame.index[0]), "ends": edges[1:4]}
+    write_json(DATA / f"{data}.json", frame.attrs | shape | {"values_sha256": values.hexdigest()})
     print(f"{data}: {len(frame):,} rows by {frame.shape[1]} channels, with parts ending at {edges[1:4]}")
 
 

@@ -6,7 +6,7 @@ import gc
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,8 @@ from ruamel.yaml import YAML  # DVC's own parser; PyYAML would take 1e-3 for tex
 
 from ssol.errors import InputError, SettingError, SsolError
 
-DOWNLOADS, PARTS, CODE = Path("data/downloads"), Path("data/parts"), Path("data/code")
+DATA = Path("data")
+DOWNLOADS, PARTS, CODE = DATA / "downloads", DATA / "parts", DATA / "code"
 
 
 @lru_cache(maxsize=1)
@@ -33,16 +34,30 @@ def param(name: str) -> Any:
     return copy.deepcopy(value)
 
 
+def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for name, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(name), Mapping)
+        merged[name] = overlaid(base[name], value) if nested else value
+    return merged
+
+
 def budgeted(name: str) -> Any:
     return param(f"budgets.{param('budget')}.{name}")
+
+
+def device_name() -> str:
+    if (name := param("device")) == "auto":
+        raise SettingError("device is auto, so DVC could not tell when it changes; give cpu or cuda in params.yaml.")
+    return name
 
 
 def model_folder(data: str, run: str) -> Path:
     return Path("models", param("budget"), data, run)
 
 
-def results_folder() -> Path:
-    return Path("metrics/results", param("budget"))
+def results_folder(budget: str | None = None) -> Path:
+    return Path("metrics/results", budget or param("budget"))
 
 
 def sha256_of(path: Path) -> str:

@@ -1,12 +1,15 @@
 """Logging results in MLflow. A result is known by its file's digest, so none is ever logged twice."""
 
+import json
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pipeline.results import Result, read_result, result_paths
+from pipeline.results import HEADLINE, Result, read_result, result_paths
 from pipeline.stage import param, run_stage, sha256_of
 from ssol.errors import SsolError
 from ssol.files import write_text
@@ -16,6 +19,48 @@ LISTING = Path("mlruns/tracked.txt")
 _TAGS = ("data", "study", "recipe", "variant", "budget", "hardware")
 _SETTINGS = ("horizon", "seed", "windows", "stride", "samples")
 _COSTS = ("wall_seconds", "cpu_seconds")
+_VIEW = "scores"
+# A shared view cannot open the groups, so it leaves them out.
+_SIDE_BY_SIDE = {
+    "searchFilter": "tags.study LIKE '%'",
+    "orderByKey": "metrics.`mse`",
+    "orderByAsc": True,
+    "selectedColumns": ["attributes.`Dataset`", *(f"metrics.`{score}`" for score in HEADLINE)],
+}
+
+
+def run_name(result: Result) -> str:
+    """What differs comes first, since MLflow cuts a name short."""
+    if result["study"] == "ablations":
+        return f"{result['variant']}, seed {result['seed']} on {result['data']}"
+    folder, _, name = result["run"].rpartition("/")
+    return f"{folder + ' ' if result['study'] == 'references' else ''}{name} on {result['data']}"
+
+
+def span(result: Result) -> tuple[int, int]:
+    """In milliseconds: it ends when its last work did, and lasts as long as all its work."""
+    finished = result["work"][-1].get("finished")  # The first results did not say.
+    end = datetime.fromisoformat(finished).timestamp() if finished else time.time()
+    return round(1000 * (end - sum(work["wall_seconds"] for work in result["work"]))), round(1000 * end)
+
+
+def link(store: Store, experiment: str) -> str:
+    """To the scores side by side, in `mlflow ui` as it starts by default."""
+    server = store.uri if store.uri.startswith("http") else "http://127.0.0.1:5000"
+    page = f"{server.rstrip('/')}/#/experiments/{store.experiment(experiment)}/runs"
+    return f"{page}?viewStateShareKey={_VIEW}&workflowType=machine_learning"
+
+
+def _group(store: Store, experiment: str, result: Result) -> str:
+    """The run that holds one study's runs on one data set."""
+    client, place = store.client, store.experiment(experiment)
+    groups = {run.info.run_name: run.info.run_id for run in client.search_runs([place], "tags.group = 'True'")}
+    words = result["data"], result["study"]
+    if (name := " ".join(words if experiment == result["study"] else words[::-1])) in groups:
+        return groups[name]
+    client.set_experiment_tag(place, f"mlflow.sharedViewState.{_VIEW}", json.dumps(_SIDE_BY_SIDE))
+    with store.run(experiment, name, {"group": True}, (span(result)[0],) * 2) as run:
+        return run.id
 
 
 def _is_logged(store: Store, experiment: str, digest: str) -> bool:
@@ -68,7 +113,9 @@ def _log_if_new(store: Store, path: Path) -> bool:
     with store.locked():
         if _is_logged(store, experiment, digest):
             return False
-        with store.run(experiment, f"{result['data']} {result['run'].replace('/', ' ')}", tags) as run:
+        tags["mlflow.parentRunId"] = _group(store, experiment, result)
+        with store.run(experiment, run_name(result), tags, span(result)) as run:
+            run.log_dataset(result["data"], last["data_sha256"])
             _log_numbers(run, result)
             _log_files(run, result, path)
     return True
@@ -92,7 +139,10 @@ def log_results(paths: Sequence[Path], *, required: bool = True) -> int:
 
 def track() -> None:
     paths = result_paths()
-    print(f"Logged {log_results(paths)} of {len(paths)} results; MLflow had the others. See them with: mlflow ui")
+    print(f"Logged {log_results(paths)} of {len(paths)} results; MLflow had the others. Start `mlflow ui` and open")
+    store, studies = Store(param("tracking.store")), {read_result(path)["study"] for path in paths}
+    for experiment in sorted({param("tracking.experiment") or study for study in studies}):
+        print(f"    {experiment + ':':<13}{link(store, experiment)}")
     LISTING.parent.mkdir(exist_ok=True)
     write_text(LISTING, "".join(f"{sha256_of(path)}  {path.as_posix()}\n" for path in paths))
 

@@ -1,8 +1,8 @@
-"""The stages that train ssol. Each leaves `model/` and `work.json`, the record of what that took, in a folder."""
+"""Training ssol for a stage. A run's folder gets `model/`."""
 
-import json
+import csv
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ from typing import Any
 from pipeline.cost import Meter
 from pipeline.flow import run_flow, training_stage
 from pipeline.parts import Parts
-from pipeline.stage import budgeted, model_folder, param, run_stage, sha256_of
+from pipeline.results import Result, record_of
+from pipeline.stage import budgeted, device_name, model_folder, overlaid, param, run_stage, sha256_of
 from ssol.config import RECIPES, check_choice, preset
 from ssol.files import write_json
 from ssol.model.fitting import Fitting
@@ -18,94 +19,70 @@ from ssol.model.storage import WEIGHTS
 from ssol.training.steps import STEPS
 
 TASK_NAMES = {"denoiser": "stage 1: denoiser", "operator": "stage 2: operator"}
-_KEEP_THE_SPLIT = {"refit": False}
+TABLE_5 = Path("metrics/published/settings.csv")
+_PUBLISHED_RATE = 1e-3
 
 
-def _fit(
-    parts: Parts, run: str, steps: Sequence[str], checkpoints: Path, earlier: Path | None = None, **options: Any
-) -> None:
-    """`earlier` holds the steps that this fit shares with others."""
-    folder, meter, work = model_folder(parts.name, run), Meter(), []
-    if earlier is not None:
-        checkpoints = checkpoints / sha256_of(earlier / "model" / WEIGHTS)[:16]
-        work = json.loads((earlier / "work.json").read_text(encoding="utf-8"))
-    resumed = any(checkpoints.rglob("*.npz"))
+def fit_run(data: str, run: str, checkpoints: Path, **options: Any) -> Result:
+    """Train and save a model, and say what that took."""
+    parts, folder, meter = Parts.load(data, through="validation"), model_folder(data, run), Meter()
+    resumed, held = any(checkpoints.rglob("*.npz")), parts.ends[1] - parts.ends[0]
     with meter.running():
-        held = parts.ends[1] - parts.ends[0]
         fitting = Fitting(
-            parts.panel, validation=held, bounds=None, device=param("device"), checkpoints=checkpoints, **options
+            parts.panel, validation=held, bounds=None, device=device_name(), checkpoints=checkpoints, **options
         )
-        if earlier is not None:
-            fitting.adopt(earlier / "model")
 
     def take(step: str) -> None:
         with meter.running():
             fitting.run(step)
 
-    steps = [step for step in steps if step != "conditioner" or fitting.model.settings.conditioned]
-    run_flow(f"{parts.name} {run}", {TASK_NAMES.get(step, step): partial(take, step) for step in steps})
+    steps = [step for step in STEPS if step != "conditioner" or fitting.model.settings.conditioned]
+    run_flow(f"{data} {run}", {TASK_NAMES.get(step, step): partial(take, step) for step in steps})
     folder.mkdir(parents=True, exist_ok=True)
     fitting.model.save(folder / "model")
-    reading = meter.reading("training", fitting.model.network.device)
-    write_json(folder / "work.json", [*work, reading | {"effort": options.get("effort", 1), "resumed": resumed}])
+    facts = {"effort": options["effort"], "resumed": resumed, "weights_sha256": sha256_of(folder / "model" / WEIGHTS)}
+    return meter.reading("training", fitting.model.network.device) | facts
 
 
-def _recipe(parts: Parts, recipe: str, horizon: int, study: str, change: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of a forecasting fit. `change` is to the denoiser's settings."""
+def as_published(data: str, window: int, epochs: int) -> dict[str, Any]:
+    """Table 5's settings, where it has the data set, and `epochs` for each of the two stages."""
+    with TABLE_5.open(encoding="utf-8", newline="") as file:
+        row = next((row for row in csv.DictReader(file) if row["data"] == data), None)
+    block = {"basis": row["basis"], **{name: int(row[name]) for name in ("layers", "wavelet_level")}} if row else {}
+    batch_size = int(row["batch_size"]) if row else preset("paper").denoiser.batch_size
+    parts = Parts.load(data, through="train")
+    steps = epochs * math.ceil((parts.ends[0] - window + 1) / batch_size)
+    loop = {"steps": steps, "batch_size": batch_size, "learning_rate": _PUBLISHED_RATE}
+    return {"batch_rows": batch_size * len(parts.panel.channels), "denoiser": loop | block, "operator": loop}
+
+
+def forecasting(data: str, recipe: str, horizon: int, study: str, change: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of a forecasting fit, at the budget of a study."""
     check_choice("recipe", recipe, RECIPES)
-    shape = {"recipe": recipe, "horizon": horizon, "lookback": param("lookback")}
-    if recipe == "default":
-        settings = param("default") | _KEEP_THE_SPLIT
-        settings["denoiser"] = {**settings["denoiser"], **change}
-        return {**shape, "settings": settings, "effort": budgeted(f"effort.{study}")}
-    block = param(f"datasets.{parts.name}.paper")
-    batch_size, steps = block.pop("batch_size", preset("paper").denoiser.batch_size), budgeted(f"paper_steps.{study}")
-    if steps == "epochs":
-        windows = parts.ends[0] - shape["lookback"] - horizon + 1
-        steps = param("paper.epochs") * math.ceil(windows / batch_size)
-    loop = {"steps": steps, "batch_size": batch_size, "learning_rate": param("paper.learning_rate")}
-    return {**shape, "settings": {"denoiser": {**loop, **block, **change}, "operator": loop}}
-
-
-def forecast(data: str, recipe: str, horizon: str, prefix: str = "") -> None:
-    parts, run = Parts.load(data, through="validation"), f"{prefix}{recipe}-{horizon}"
-    options = _recipe(parts, recipe, int(horizon), "forecast", {})
-    with training_stage(data, run) as checkpoints:
-        _fit(parts, run, STEPS, checkpoints, seed=param("seed"), **options)
-
-
-def imputation(data: str) -> None:
-    parts = Parts.load(data, through="validation")
-    options = {"lookback": param("imputation.window"), "settings": param("imputation.settings"), "seed": param("seed")}
-    with training_stage(data, "imputation") as checkpoints:
-        _fit(parts, "imputation", STEPS, checkpoints, task="impute", effort=budgeted("effort.imputation"), **options)
-
-
-def conditioners(data: str) -> None:
-    """What the ablation's variants have in common, for each seed."""
-    parts, run = Parts.load(data, through="validation"), "ablation-conditioners"
-    options = {
-        "horizon": param("ablation.horizon"),
-        "lookback": param("lookback"),
-        "settings": {section: param(f"default.{section}") for section in ("prior", "location", "spread")}
-        | _KEEP_THE_SPLIT,
-        "effort": budgeted("effort.ablation"),
+    budget, lookback = budgeted(study), param("lookback")
+    settings: dict[str, Any] = {"refit": False} if recipe == "default" else {}  # The protocol keeps its split.
+    if recipe != "default" and "epochs" in budget:
+        settings = as_published(data, lookback + horizon, budget["epochs"])
+    settings = overlaid(overlaid(settings, param(f"recipes.{recipe}")), change)
+    return {
+        "recipe": recipe,
+        "horizon": horizon,
+        "lookback": lookback,
+        "settings": settings,
+        "effort": budget["effort"],
     }
-    with training_stage(data, run) as checkpoints:
-        for seed in param(f"ablation.seeds.{data}"):
-            _fit(parts, f"{run}/seed{seed}", ["conditioner"], checkpoints / str(seed), seed=seed, **options)
 
 
-def variant(data: str, recipe: str, name: str) -> None:
-    """Both stages for each seed, and no calibration, which would hide the differences between variants."""
-    parts, run = Parts.load(data, through="validation"), f"ablation-{recipe}/{name}"
-    options = _recipe(parts, recipe, param("ablation.horizon"), "ablation", param(f"ablation.variants.{name}"))
-    with training_stage(data, run) as checkpoints:
-        for seed in param(f"ablation.seeds.{data}"):
-            shared = model_folder(data, f"ablation-conditioners/seed{seed}") if recipe == "default" else None
-            stages = ["denoiser", "operator"]
-            _fit(parts, f"{run}/seed{seed}", stages, checkpoints / str(seed), shared, seed=seed, **options)
+def train_forecaster(data: str, recipe: str, horizon: int, run: str) -> Result:
+    options = forecasting(data, recipe, horizon, "forecast", {})
+    with training_stage(data, run, f"train-{recipe}") as checkpoints:
+        return fit_run(data, run, checkpoints, seed=param("seed"), **options)
+
+
+def train(data: str, recipe: str, horizon: str) -> None:
+    run = f"{recipe}-{horizon}"
+    write_json(record_of(model_folder(data, run)), train_forecaster(data, recipe, int(horizon), run))
 
 
 if __name__ == "__main__":
-    run_stage(forecast, imputation, conditioners, variant)
+    run_stage(train)

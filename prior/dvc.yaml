@@ -8,26 +8,22 @@ stages:
            src/ssol/training/optimiser.py]
     params: [{prior/params.yaml: [pretrain]}]
     # `persist`, so that a run that fails leaves the package its weights.
-    outs: [{src/ssol/data/prior.npz: {cache: false, persist: true}}]
-    metrics: [{metrics/pretraining.json: {cache: false}}]
+    outs: [{src/ssol/data/prior.npz: {cache: false, persist: true}}, {metrics/pretraining.json: {cache: false}}]
 
-  suite_ets:
+  suite_peer:
+    matrix: {model: [autoets, chronos-2]}
     wdir: ..
-    cmd: python -m benchmarks.suite --again --models autoets
+    cmd: python -m benchmarks.suite --again --models ${item.model}
     deps: [benchmarks/suite/entrants.py, benchmarks/suite/running.py, benchmarks/suite/tasks.yaml]
-    outs: [{benchmarks/suite/results/autoets: {cache: false}}]
-  # Times are compared only within a run, so these take turns on each task.
-  suite_untrained:
+    outs: [{"benchmarks/suite/results/${item.model}": {cache: false}}]
+  suite_ssol:
+    matrix: {model: [ssol-0-100, ssol-0, ssol]}
     wdir: ..
-    cmd: python -m benchmarks.suite --again --models chronos-2 ssol-0-100 ssol-0
-    deps: [benchmarks/suite/entrants.py, benchmarks/suite/running.py, benchmarks/suite/tasks.yaml, data/code/scoring]
-    outs: [{benchmarks/suite/results/chronos-2: {cache: false}}, {benchmarks/suite/results/ssol-0-100: {cache: false}},
-           {benchmarks/suite/results/ssol-0: {cache: false}}]
+    cmd: python -m benchmarks.suite --again --models ${item.model}
+    deps: [benchmarks/suite/entrants.py, benchmarks/suite/running.py, benchmarks/suite/tasks.yaml, data/code/suite]
+    outs: [{"benchmarks/suite/results/${item.model}": {cache: false}}]
   suite:
     wdir: ..
-    cmd: python -m benchmarks.suite --again --models ssol
-    deps: [benchmarks/suite/entrants.py, benchmarks/suite/running.py, benchmarks/suite/tasks.yaml, data/code/scoring,
-           benchmarks/suite/page.py, benchmarks/suite/results/autoets, benchmarks/suite/results/chronos-2,
-           benchmarks/suite/results/ssol-0-100, benchmarks/suite/results/ssol-0]
-    outs: [{benchmarks/suite/results/ssol: {cache: false}}, {docs/suite.md: {cache: false}},
-           {docs/images/suite.png: {cache: false}}]
+    cmd: python -m benchmarks.suite --models
+    deps: [benchmarks/suite/page.py, benchmarks/suite/chronos-2.csv, benchmarks/suite/results]
+    outs: [{docs/suite.md: {cache: false}}, {docs/images/suite.png: {cache: false}}]

@@ -12,7 +12,6 @@ from pipeline.stage import param
 LEAST_SEEDS = 3
 LEAST_EFFECT = 0.01
 NOMINAL_COVERAGE = 0.9
-_FAR_FROM_PUBLISHED = 1.5
 _NAMES = dict(
     zip(
         COMPARED,
@@ -21,7 +20,8 @@ _NAMES = dict(
     )
 )
 _CLAIMS = {
-    "no-composition": "Stage 2 (composition) lowers MSE and MAE",
+    "no-composition": "Stage 2 lowers MSE and MAE",
+    "score-only": "The composition loss lowers MSE and MAE",
     "no-frequency-block": "The frequency-aware block lowers MSE and MAE",
     "fourier": "Wavelets give lower MSE and MAE than Fourier",
 }
@@ -71,36 +71,29 @@ def _spread(runs: Sequence[Result], metric: str) -> str:
 
 
 def section(results: Results) -> Iterator[str]:
-    rows, findings, doubts = [], [], []
-    for recipe, enabled in (("default", "enabled.ablations"), ("paper", "enabled.paper_ablations")):
-        for data in results.datasets(param(enabled), study="ablations", recipe=recipe):
-            variants: dict[str, Seeds] = {}
-            for run in results.all(study="ablations", recipe=recipe, data=data):
-                variants.setdefault(run["variant"], {})[run["seed"]] = run
-            where = [text(data), f"`{recipe}`"]
-            rows += [] if variants else [[*where, "all", NOT_RUN]]
-            for name, seeds in sorted(variants.items()):
-                runs = list(seeds.values())
-                theirs = printed("ablations", ("mse", "mae"), variant=name, data=data, horizon=runs[0]["horizon"])
-                scores = [_spread(runs, metric) for metric in COMPARED]
-                rows.append([*where, text(name), *scores, str(len(runs)), runs[0]["horizon"], windows(runs[0]), theirs])
-                excess = np.mean([run["scores"]["mse"] for run in runs]) / float(theirs.partition(" ")[0] or "inf")
-                if name == "complete" and excess > _FAR_FROM_PUBLISHED:
-                    doubts.append(
-                        f"**Under `{recipe}` on {text(data)}, `complete` has {excess:.1f} times the published MSE.** "
-                        "Its verdicts describe this poor fit, and are no evidence about the authors' model."
-                    )
-                if name != "complete" and "complete" in variants:
-                    pair = variants["complete"], seeds
-                    claim = [_CLAIMS[name], verdict(*pair)] if name in _CLAIMS else ["", ""]
-                    findings.append([text(name), *where, finding(*pair), *claim])
+    rows, findings = [], []
+    for data in results.datasets(param("enabled.ablations"), study="ablations"):
+        variants: dict[str, Seeds] = {}
+        for run in results.all(study="ablations", data=data):
+            variants.setdefault(run["variant"], {})[run["seed"]] = run
+        rows += [] if variants else [[text(data), "all", NOT_RUN]]
+        for name, seeds in sorted(variants.items()):
+            runs = list(seeds.values())
+            theirs = printed("ablations", ("mse", "mae"), variant=name, data=data, horizon=runs[0]["horizon"])
+            scores = [_spread(runs, metric) for metric in COMPARED]
+            rows.append([text(data), text(name), *scores, str(len(runs)), runs[0]["horizon"], windows(runs[0]), theirs])
+            if name != "complete" and "complete" in variants:
+                pair = variants["complete"], seeds
+                claim = [_CLAIMS[name], verdict(*pair)] if name in _CLAIMS else ["", ""]
+                findings.append([text(name), text(data), finding(*pair), *claim])
     yield "## Ablations"
     yield (
-        "Each variant differs from `complete` in one thing, and is scored before calibration, on the same windows and "
-        "from the same noise. Under `default` the variants of one seed share their conditioner. Over several seeds a "
-        "cell gives the mean and the standard deviation."
+        "Each variant differs from the recipe `scored` in one thing, and is scored on the same windows and from the "
+        "same noise. `no-composition` is the paper's: it has no stage 2, and so lacks the score too. `score-only` "
+        "keeps the score and drops the composition loss, which tells the two apart. A cell gives the mean and the "
+        "standard deviation over the seeds."
     )
-    head = ["Data set", "Recipe", "Variant", *titles(COMPARED), "Seeds", "Horizon", "Windows (stride)"]
+    head = ["Data set", "Variant", *titles(COMPARED), "Seeds", "Horizon", "Windows (stride)"]
     yield table([*head, "Published MSE / MAE"], rows)
     yield "### What they do and do not support"
     yield (
@@ -108,12 +101,9 @@ def section(results: Results) -> Iterator[str]:
         f"from {NOMINAL_COVERAGE}. With {LEAST_SEEDS} or more seeds it must also pass a paired t-test at the 5% level. "
         "With fewer it may be noise, and no verdict is given."
     )
-    head = ["Variant", "Data set", "Recipe", "Against `complete` it is", "The paper's claim", "Verdict"]
-    yield table(head, sorted(findings, key=lambda row: (row[0] != "no-composition", row[0])))
-    yield from doubts
+    head = ["Variant", "Data set", "Against `complete` it is", "The paper's claim", "Verdict"]
+    yield table(head, sorted(findings, key=lambda row: [*_CLAIMS, row[0]].index(row[0])))
     yield (
-        "Under `default` the conditioner sets each cell's distribution and the diffusion sets how cells move together. "
-        "So MSE and MAE can hardly answer to any of these changes; the sums are where a change would show. Under "
-        "`paper` the verdicts hold for the steps given under [Cost](#cost), and a longer run may differ. The t-test "
+        "The verdicts hold for our block and the steps given under [Cost](#cost); a longer run may differ. The t-test "
         "sees the noise of training, not that of the choice of windows."
     )

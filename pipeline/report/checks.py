@@ -9,7 +9,6 @@ from pipeline.pictures import cases_of, column
 from pipeline.report.page import NOT_RUN, Results, joined, picture, table, text, titles, windows
 from pipeline.results import Result
 from pipeline.stage import param
-from ssol.config import RECIPES
 
 _SEEDED = ("rmse", "mse", "mae", "ncrps", "ncrps_sum")
 
@@ -39,7 +38,7 @@ def _fine_power(result: Result) -> str:
 def section(results: Results) -> Iterator[str]:
     found = results.all(study="checks", horizon=param("horizon"))
     names = [[text(result["data"]), f"`{result['recipe']}`"] for result in found]
-    asked = [[text(data), f"`{recipe}`"] for data in param("enabled.checks") for recipe in RECIPES]
+    asked = [[text(data), f"`{recipe}`"] for data in param("enabled.checks") for recipe in param("enabled.recipes")]
     absent = [[*name, NOT_RUN] for name in asked if name not in names]
     yield "## Checks"
     yield "### One call against Heun"

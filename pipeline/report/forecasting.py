@@ -1,6 +1,7 @@
 """The paper's Tables 1, 2 and 8, and the baselines."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 from pipeline import pictures
@@ -20,7 +21,7 @@ from pipeline.report.page import (
     titles,
     windows,
 )
-from pipeline.results import Result
+from pipeline.results import Result, read_result, result_paths
 from pipeline.stage import param
 
 _ALL_SCORES = ("mse", "mae", "rmse", "crps", "ncrps", "ncrps_sum", *COVERAGES)
@@ -29,9 +30,11 @@ _PAPERS_TITLE = "Published SSOL: MSE / MAE / nCRPS / nCRPS-sum"
 _RIVALS = {
     "ssol `default`": {"recipe": "default"},
     "ssol `paper`": {"recipe": "paper"},
+    "ssol `scored`": {"recipe": "scored"},
     "DLinear": {"variant": "dlinear"},
     "Seasonal naive": {"variant": "seasonal-naive"},
 }
+_PEERS = {"patchtst": "PatchTST", "itransformer": "iTransformer", "timesnet": "TimesNet", "csdi": "CSDI, 8 paths"}
 
 
 def on_shared_windows(result: Result | None) -> dict[str, Any] | None:
@@ -79,6 +82,33 @@ def _headline(found: dict[str, Result | None], horizon: int) -> Iterator[str]:
         yield f"The window in the middle of the test part of {text(done[0]['data'])}."
 
 
+def _beside_the_paper(result: Result) -> list[str]:
+    scores = result["scores"]
+    theirs = published("forecasting", model="SSOL", data=result["data"], horizon=result["horizon"])
+    errors = [
+        f"{scores[name]:.3f}" + "".join(f" ({scores[name] / float(row[name]) - 1:+.1%})" for row in theirs[:1])
+        for name in _PAPERS[:3]
+    ]
+    return [*errors, *cells(scores, COVERAGES), windows(result)]
+
+
+def _reproduction(results: Results, datasets: list[str], horizon: int) -> Iterator[str]:
+    budgets = {param("budget"): results, "full": Results([*map(read_result, result_paths("full"))])}
+    yield "### Reproducing the paper"
+    yield (
+        "`paper` is the method as printed, and `scored` adds a proper score to its stage 2; neither has a conditioner "
+        "or calibration ([the method](method.md)). In brackets is the distance from the published figure. The budget "
+        "`full` has Table 5's settings and epochs, and needs a GPU: `make gpu`."
+    )
+    rows = []
+    for (budget, its), recipe in product(budgets.items(), ("paper", "scored")):
+        found = {data: its.one(study="forecasting", recipe=recipe, data=data, horizon=horizon) for data in datasets}
+        absent = [text(data) for data, result in found.items() if not result]
+        rows += [[f"`{recipe}`", budget, text(data), *_beside_the_paper(one)] for data, one in found.items() if one]
+        rows += [[f"`{recipe}`", budget, joined(absent) if any(found.values()) else "all", NOT_RUN] for _ in absent[:1]]
+    yield table(["Recipe", "Budget", "Data set", *titles((*_PAPERS[:3], *COVERAGES)), "Windows (stride)"], rows)
+
+
 def _published(found: dict[str, Result | None], horizon: int) -> Iterator[str]:
     rows = published("forecasting", horizon=horizon)
     sources = {row["model"]: row["source"] for row in reversed(rows) if " + " not in row["model"]}
@@ -98,7 +128,7 @@ def _published(found: dict[str, Result | None], horizon: int) -> Iterator[str]:
 
 
 def _rivals(results: Results, datasets: list[str], horizon: int) -> Iterator[str]:
-    rows, lines, failed = [], {}, []
+    rows, lines = [], {}
     for data in datasets:
         found = {
             name: results.one(study="forecasting", data=data, horizon=horizon, **how) for name, how in _RIVALS.items()
@@ -107,23 +137,18 @@ def _rivals(results: Results, datasets: list[str], horizon: int) -> Iterator[str
             rows.append([text(data), "all", NOT_RUN])
             continue
         lines[data] = {name.replace("`", ""): result for name, result in found.items() if result}
-        paper, naive = (on_shared_windows(found[name]) for name in ("ssol `paper`", "Seasonal naive"))
-        failed += [text(data)] if paper and naive and paper["scores"]["mse"] > naive["scores"]["mse"] else []
+        for model in param("peers") * (data in param("enabled.peers")):
+            found[_PEERS[model]] = results.one(recipe="peer", variant=model, data=data, horizon=horizon)
         for name, result in found.items():
             shared = on_shared_windows(result)
             rows.append([text(data), name, *cells(shared and shared["scores"], COMPARED), windows(shared)])
-    yield "### The `paper` recipe and the baselines, on shared windows"
+    yield "### Baselines, on shared windows"
     yield (
-        "`paper` is the method as printed, with Table 5's settings and the steps given under [Cost](#cost). DLinear "
-        "and the seasonal naive are point forecasts; their paths add whole past errors, drawn at random."
+        "DLinear and the seasonal naive are point forecasts; their paths add whole past errors, drawn at random. "
+        "PatchTST, iTransformer and TimesNet are neuralforecast's, and CSDI is pypots's. All four are "
+        "[cut down for a processor](pipeline.md#protocol), CSDI most, so the published rows above show their best."
     )
     yield table(["Data set", "Model", *titles(COMPARED), "Windows (stride)"], rows)
-    if failed:
-        yield (
-            f"**`paper` does not reproduce the published figures here**: on {joined(failed)} its MSE is above the "
-            "seasonal naive's. These results do not say whether the budget, our reading of what the paper leaves "
-            "open, or the method is the cause."
-        )
     if lines:
         shown = dict(list(lines.items())[:4])
         yield picture(pictures.reliability(shown), "reliability", "Reliability diagrams")
@@ -143,10 +168,12 @@ def _horizons(results: Results, usual: int) -> Iterator[str]:
 
 def section(results: Results) -> Iterator[str]:
     horizon = param("horizon")
-    datasets = results.datasets(param("enabled.datasets"), study="forecasting", horizon=horizon)
+    in_the_paper = [row["data"] for row in published("forecasting", model="SSOL", horizon=horizon)]
+    datasets = results.datasets([*param("enabled.datasets"), *in_the_paper], study="forecasting", horizon=horizon)
     found = {data: default_at(results, data, horizon) for data in datasets}
     yield "## Forecasting"
     yield from _headline(found, horizon)
+    yield from _reproduction(results, datasets, horizon)
     yield from _published(found, horizon)
     yield from _rivals(results, datasets, horizon)
     yield from _horizons(results, horizon)

@@ -5,7 +5,7 @@ from typing import Any
 
 from pipeline import pictures
 from pipeline.pictures import mask_label
-from pipeline.report.page import NOT_RUN, Results, picture, printed, published, table, text
+from pipeline.report.page import NOT_RUN, Results, benchmark, picture, printed, published, table, text
 from pipeline.stage import param
 
 _PUBLISHED_RUN = 3
@@ -50,3 +50,11 @@ def section(results: Results) -> Iterator[str]:
         yield picture(pictures.error_by_ratio(done, curves), "imputation", "Error against the share of hidden cells")
         yield picture(pictures.fills(done[0]), "fills", "One window, filled under each mask")
         yield f"The window in the middle of the test part of {text(done[0]['data'])}."
+    yield "### Where a related sensor was running"
+    yield (
+        "From `python -m benchmarks.sensors AirQualityUCI.csv` (De Vito et al. 2008, UCI, CC BY 4.0). A tenth of the "
+        "days are hidden in both channels. Gradient boosting is scikit-learn's, trained for each of the two on the "
+        "same row's other channels, the hour, the weekday and the date."
+    )
+    errors = (benchmark("sensors") or {}).items()
+    yield table(["Model", "MAE of NOx, ppb", "MAE of NO₂, µg/m³"], ([name, *its.values()] for name, its in errors))

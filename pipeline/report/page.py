@@ -1,6 +1,7 @@
 """What the page's sections share: the results, the published figures, and Markdown."""
 
 import csv
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from pipeline.pictures import save
 from pipeline.results import Result
 
 PAGE, PICTURES = Path("docs/results.md"), Path("docs/results")
+BENCHMARKS = Path("metrics/benchmarks")
 NOT_RUN = "not run"
 TITLES = {
     "mse": "MSE",
@@ -51,6 +53,12 @@ class Results:
 def published(name: str, **wanted: Any) -> list[dict[str, str]]:
     with Path("metrics/published", f"{name}.csv").open(encoding="utf-8", newline="") as file:
         return _matching(csv.DictReader(file), wanted)
+
+
+def benchmark(name: str) -> Any:
+    """What a benchmark wrote, or None."""
+    path = BENCHMARKS / f"{name}.json"
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
 
 
 def printed(name: str, columns: Sequence[str], **wanted: Any) -> str:

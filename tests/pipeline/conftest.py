@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.workspace import lay_out
+from pipeline.workspace import STUDIES, lay_out, only
 
-STUDIES = ("imputation", "horizons", "checks", "ablations", "paper_ablations", "references")
 SMALL = {"width": 16, "layers": 1}
 
 
@@ -27,25 +26,25 @@ def bare_file():
 
 @pytest.fixture(scope="session")
 def toy_params(bare_file):
-    """Makes the changes to params.yaml by which every study runs, briefly, on the table at `address`."""
+    """Makes the changes to params.yaml by which every study but the peers runs, briefly, on a table."""
 
     def changes(address):
         return {
-            "enabled": {"datasets": ["Toy"], "not_forecast": [], **{study: ["Toy"] for study in STUDIES}},
+            "enabled": only(["Toy"], **{study: ["Toy"] for study in STUDIES if study != "peers"}),
             "budget": "tiny",
             "budgets": {
                 "tiny": {
-                    "effort": dict.fromkeys(("forecast", "imputation", "ablation", "baseline", "reference"), 0.01),
-                    "paper_steps": {"forecast": 5, "ablation": 5},
-                    "windows": {"default": "all", "paper": 12, "compared": 12},
+                    **{study: {"effort": 0.01} for study in ("forecast", "ablation")},
+                    **dict.fromkeys(("imputation", "baseline", "reference", "peer"), 0.01),
+                    "windows": {"headline": "all", "compared": 12},
                 }
             },
             "lookback": 48,
             "horizon": 24,
             "other_horizons": [32],
             "scoring": {"samples": 20},
-            "default": {"denoiser": SMALL},
-            "ablation": {"horizon": 24, "seeds": {"Toy": [0, 1]}},
+            "recipes": {recipe: {"denoiser": SMALL} for recipe in ("default", "paper", "scored")},
+            "ablation": {"horizon": 24, "seeds": [0, 1]},
             "checks": {"samples": [1, 20], "sigma_max": [80, 2], "seeds": [0, 1]},
             "references": {"models": ["nsdiff"], "horizons": [24], "timed_horizons": [24]},
             "imputation": {"window": 24, "least_fills": 20},
@@ -53,7 +52,6 @@ def toy_params(bare_file):
                 "Toy": {
                     "source": {"address": str(address), "sha256": hashlib.sha256(bare_file).hexdigest()},
                     "split": {"format": "bare", "start": "2020-01-06", "step": "h", "ends": [600, 720, 860]},
-                    "paper": SMALL,
                 }
             },
             "device": "cpu",

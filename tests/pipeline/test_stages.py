@@ -19,7 +19,7 @@ from ssol.ops.tracking import Store
 pytestmark = [pytest.mark.system, pytest.mark.filterwarnings("ignore:.*found in sys.modules")]
 
 # The first is in every path that a stage names; the others change no result.
-UNTRACKED = ("budget", "device", "download", "tracking")
+UNTRACKED = ("budget", "download", "tracking")
 
 
 def run_here(command):
@@ -61,17 +61,13 @@ def result(run):
 def test_every_stage_makes_its_outputs(built):
     assert len(built) > 20
     assert not [out.def_path for stage in built for out in stage.outs if not out.exists]
-    assert "not run" not in Path("docs/results.md").read_text().lower().partition("## wide tables")[0]
+    rows = [line for line in Path("docs/results.md").read_text().splitlines() if "| Toy |" in line]
+    assert len(rows) > 40 and not [row for row in rows if "not run" in row]
 
 
 def test_every_parameter_that_a_stage_reads_can_make_it_stale(built):
-    def declared(stage):
-        own = {name for dep in stage.params for name in dep.params}
-        upstream = (other for other in built for out in other.outs for dep in stage.deps if dep.fs_path == out.fs_path)
-        return own.union(*map(declared, upstream))
-
     for stage, read in built.items():
-        known = [f"{name}." for name in (*declared(stage), *UNTRACKED)]
+        known = [f"{name}." for name in (*(name for dep in stage.params for name in dep.params), *UNTRACKED)]
         for name in read:
             # A section that is read whole must have each of its parts declared.
             whole = shared.param(name)
@@ -82,26 +78,18 @@ def test_every_parameter_that_a_stage_reads_can_make_it_stale(built):
 def test_compared_rows_share_their_windows_and_headlines_have_all(built):
     headline = result("default-24")
     assert (headline["windows"], headline["stride"]) == (860 - 720 - 24 + 1, 1)
-    others = ("paper-24", "baselines-24/dlinear", "baselines-24/seasonal-naive", "nsdiff-24/one-call")
+    others = ("baselines-24/dlinear", "baselines-24/seasonal-naive", "nsdiff-24/one-call")
     assert {result(run)["windows"] for run in others} == {headline["cases"][0]["windows"]} == {12}
     assert headline["scores"]["mse"] < 0.5, "a clean daily cycle with unit variance is easy"
 
 
-def test_variants_differ_in_one_thing_and_share_their_conditioner(built):
-    folder = Path("models/tiny/Toy/ablation-default")
-    complete, fourier, other_seed = (
-        ssol.load(folder / run / "model") for run in ("complete/seed0", "fourier/seed0", "complete/seed1")
-    )
+def test_variants_differ_in_one_thing(built):
+    folder = Path("models/tiny/Toy/ablations")
+    complete, fourier = (ssol.load(folder / name / "seed0/model") for name in ("complete", "fourier"))
     assert fourier.settings == complete.settings.changed({"denoiser": {"basis": "fourier"}}) != complete.settings
-
-    def same_conditioner(model):
-        ours, theirs = complete.network.conditioner.state_dict(), model.network.conditioner.state_dict()
-        return all(ours[name].equal(theirs[name]) for name in ours)
-
-    assert same_conditioner(fourier) and not same_conditioner(other_seed)
-    assert "calibration" not in complete.record.steps
-    scores = [result(f"ablation-default/{name}-seed0")["scores"] for name in ("complete", "no-composition")]
-    assert scores[0] != scores[1]
+    assert complete.settings.recipe == "scored"
+    runs = ("complete/complete-seed0", "complete/complete-seed1", "complete/no-composition-seed0")
+    assert len({result(f"ablations/{run}")["scores"]["ncrps"] for run in (*runs, "score-only/score-only-seed0")}) == 4
 
 
 def test_the_papers_ninety_percent_hides_three_quarters(built):
@@ -130,8 +118,14 @@ def test_the_two_stages_are_tasks_of_a_flow(built):
 def test_mlflow_has_each_result_once_with_its_model_and_plots(built):
     client = Store().client
     runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
-    assert len({run.info.run_name for run in runs}) == len(runs) == len(result_paths())
-    run = next(run for run in runs if run.info.run_name == "Toy default-24")
+    groups = {run.info.run_id: run.info.run_name for run in runs if "group" in run.data.tags}
+    assert len({run.info.run_name for run in runs}) == len(runs) == len(result_paths()) + len(groups)
+    run = next(run for run in runs if run.info.run_name == "default-24 on Toy")
+    assert groups[run.data.tags["mlflow.parentRunId"]] == "Toy forecasting"
+    assert [given.dataset.name for given in client.get_run(run.info.run_id).inputs.dataset_inputs] == ["Toy"]
+    took = sum(work["wall_seconds"] for work in result("default-24")["work"])
+    assert run.info.end_time - run.info.start_time == pytest.approx(1000 * took, abs=2)
+    assert client.get_experiment(run.info.experiment_id).tags["mlflow.experimentKind"] == "custom_model_development"
     assert run.data.metrics["ncrps"] == result("default-24")["scores"]["ncrps"]
     assert run.data.params["denoiser.width"] == "16"
     assert {"data": "Toy", "recipe": "default", "variant": "complete"}.items() <= run.data.tags.items()

@@ -16,7 +16,7 @@ from benchmarks.peers.job import LEVELS
 # neuralforecast copies every window of a batch's series at each step: 4 GB on Weather. Cut into overlapping pieces,
 # the series hold the same windows, and a step copies few of them.
 _WINDOWS_A_PIECE = 128
-_PIECES_A_BATCH = 24
+PIECES_A_BATCH = 24
 
 
 class Forecaster(Entrant):
@@ -30,21 +30,24 @@ class Forecaster(Entrant):
         ids = np.arange(len(rows) * job.channels).repeat(rows.shape[1])
         return pd.DataFrame({"unique_id": ids, "ds": stamps, "y": series.ravel()})
 
-    def train(self) -> None:
+    def network(self) -> Any:
         job, options = self.job, self.options
-        network = NHITS(
+        return NHITS(
             h=job.length,
             input_size=options["lookback"],
             loss=MQLoss(quantiles=LEVELS),
             scaler_type=options["scaler"],
             max_steps=options["steps"],
-            batch_size=_PIECES_A_BATCH,
+            batch_size=PIECES_A_BATCH,
             windows_batch_size=256,
             training_data_availability_threshold=1.0,
             enable_checkpointing=False,
             **trainer_options(job.device, self.folder),
         )
-        model = NeuralForecast([network], freq=job.freq)
+
+    def train(self) -> None:
+        job, options = self.job, self.options
+        model = NeuralForecast([self.network()], freq=job.freq)
         rows = options["lookback"] + job.length + _WINDOWS_A_PIECE - 1
         firsts = np.arange(0, job.training_end - rows + _WINDOWS_A_PIECE, _WINDOWS_A_PIECE)
         model.fit(self.long_table(firsts.clip(max=job.training_end - rows)[:, None] + np.arange(rows)))
