@@ -1,18 +1,18 @@
 """False alarms of `model.anomalies` on clean simulated tables, the share of planted values found, and the time.
 
-    python benchmarks/anomalies.py [--effort 1] [--rows 8760] [--seed 0]
+    python -m benchmarks.anomalies [--effort 1] [--rows 8760] [--seed 0]
 
 Each model is fitted on the table that it then checks, as the command does. A planted value lies eight deviations of the
 noise from where it was, and a neighbour is one of the three rows on either side of it.
 """
 
-import argparse
 import time
 
 import numpy as np
 import pandas as pd
 
 import ssol
+from benchmarks.figures import parser_of, publish
 
 SERIES, PLANTED, MONTH = 4, 10, 720
 
@@ -23,12 +23,12 @@ def laws(rows: int, rng: np.random.Generator) -> dict[str, tuple[np.ndarray, np.
     persistent = pd.DataFrame(rng.normal(size=noise.shape)).ewm(alpha=0.2, adjust=False).mean().to_numpy() / 0.2
     mean, sun = np.broadcast_to(6 + 4 * day, noise.shape), 500 * day.clip(0).round(9)
     return {
-        "daily cycle": (50 + 10 * day + noise, 1.0),
-        "cycle and memory": (50 + 10 * day + persistent, 1.0),
-        "random walk": (rng.normal(size=noise.shape).cumsum(0), 1.0),
-        "heavy tails": (50 + 10 * day + rng.standard_t(5, noise.shape), 1.3),
-        "counts": (rng.poisson(mean).astype(float), np.sqrt(mean)),
-        "zero at night": (sun * (1 + 0.1 * rng.normal(size=noise.shape)), 0.1 * sun + 1),
+        "A daily cycle": (50 + 10 * day + noise, 1.0),
+        "A cycle with memory": (50 + 10 * day + persistent, 1.0),
+        "A random walk": (rng.normal(size=noise.shape).cumsum(0), 1.0),
+        "Heavy tails, where such values also come by chance": (50 + 10 * day + rng.standard_t(5, noise.shape), 1.3),
+        "Counts": (rng.poisson(mean).astype(float), np.sqrt(mean)),
+        "Zero at night": (sun * (1 + 0.1 * rng.normal(size=noise.shape)), 0.1 * sun + 1),
     }
 
 
@@ -45,14 +45,13 @@ def flagged(model: "ssol.Model", values: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_of(__doc__)
     parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--rows", type=int, default=8760)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     rng, rows = np.random.default_rng(arguments.seed), arguments.rows
-    print("| Law | Shape | False alarms in 1,000 | Planted found | Neighbours flagged | A month, CPU s |")
-    print("| --- | --- | ---: | ---: | ---: | ---: |")
+    found, times, keep = [], [], arguments == parser.parse_args([])
     for number, (name, (values, deviation)) in enumerate(laws(rows, rng).items()):
         as_items = bool(number % 2)
         ids = {"id": "item_id"} if as_items else {}
@@ -63,10 +62,12 @@ def main() -> None:
         started = time.process_time()
         odd, _ = flagged(model, planted)
         seconds, near = time.process_time() - started, (places[:, None] + [-3, -2, -1, 1, 2, 3]).ravel()
-        print(
-            f"| {name} | {SERIES} {'items' if as_items else 'channels'} | {1000 * clean.sum() / judged:.2f} "
-            f"| {odd[places].sum()} of {odd[places].size} | {odd[near].sum()} of {odd[near].size} | {seconds:.1f} |"
-        )
+        found.append((name, f"{1000 * clean.sum() / judged:.2f}", odd[places].sum(), odd[near].sum()))
+        times.append(seconds)
+    counted = f"Planted values found, of {odd[places].size}", f"Neighbours flagged, of {odd[near].size}"
+    publish("anomalies.md", "anomalies", ["Series", "False alarms in 1,000", *counted], found, keep)
+    checked = [(f"A month of hours in {SERIES} series", f"{min(times):.1f} to {max(times):.1f}")]
+    publish("speed.md", "anomalies", ["Checked", "Seconds"], checked, keep)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
 """The backtest's memory against its origins, its verdict on random walks, and its page at 862 channels.
 
-    python benchmarks/backtest.py [memory] [walk] [page]
+    python -m benchmarks.backtest [memory] [walk] [page]
 
 Memory and the page do not depend on the weights, so their models are not trained. `page` needs Chromium.
 """
 
-import argparse
 import multiprocessing
 import shutil
 import tempfile
@@ -15,17 +14,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from memory import peak_mib
 
 import ssol
+from benchmarks.figures import publish, run_parts
+from benchmarks.memory import peak_mib
 from ssol.model.fitting import Fitting
 
+_CHANGES = 10
 _CHANGE_CHANNEL = """async () => {
-  const chooser = document.getElementById("channel"), start = performance.now();
+  const chooser = document.getElementById("channel");
   chooser.selectedIndex += 80;
   chooser.dispatchEvent(new Event("change"));
   await new Promise(done => requestAnimationFrame(() => setTimeout(done)));
-  return performance.now() - start;
 }"""
 
 
@@ -48,22 +48,24 @@ def measure_memory(origins: int) -> tuple[float, float]:
 
 
 def memory() -> None:
-    print(f"7 channels, 24 steps, 100 paths\n{'origins':>8} {'CPU s':>7} {'peak MiB':>8}")
+    rows = []
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
         for origins in (100, 1000, 5000):
-            print("{:8} {:7.1f} {:8.0f}".format(origins, *fresh.submit(measure_memory, origins).result()), flush=True)
+            seconds, peak = fresh.submit(measure_memory, origins).result()
+            rows.append((f"{origins:,}", f"{seconds:.1f}", f"{peak:.0f}"))
+    publish("speed.md", "origins", ["Origins", "Seconds", "Peak MiB"], rows)
 
 
 def walk() -> None:
-    print(
-        f"Random walks, 24 steps\n{'seed':>4} {'rows':>6} {'channels':>8} {'MAE/naive':>9} {'CRPS/naive':>10} coverage"
-    )
+    lines = []
     for seed, (rows, channels) in enumerate([(1500, 1), (3000, 3), (6000, 1), (1000, 2)]):
         table = hourly(100 + np.random.default_rng(seed).normal(size=(rows, channels)).cumsum(0))
         found = ssol.backtest(table, 24, quiet=True)
         ours, naive = found.models["ssol"], found.models["naive"]
-        ratios = f"{ours['mae'] / naive['mae']:9.3f} {ours['crps'] / naive['crps']:10.3f} {ours['coverage']:8.2f}"
-        print(f"{seed:4} {rows:6} {channels:8} {ratios}  {found.verdict.headline}", flush=True)
+        ratios = (f"{ours[name] / naive[name]:.2f}" for name in ("mae", "crps"))
+        lines.append((f"{rows:,} × {channels}", *ratios, f"{ours['coverage']:.0%}", f"`{found.verdict.outcome}`"))
+    header = ["Rows × channels", "MAE over naive's", "CRPS over naive's", "90% band holds", "Verdict"]
+    publish("backtest.md", "walks", header, lines)
 
 
 def page() -> None:
@@ -73,7 +75,7 @@ def page() -> None:
     model = Fitting(table[:1000], horizon=192, lookback=96, quiet=True).model
     start = time.process_time()
     found = model.backtest(table, origins=2, quiet=True)
-    print(f"862 channels, 192 steps, 2 origins: {time.process_time() - start:.0f} CPU s, peak {peak_mib():.0f} MiB")
+    rows = [("The backtest, with its charts", f"{time.process_time() - start:.0f} s, {peak_mib():,.0f} MiB")]
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         path = Path(folder, "report.html")
         ssol.write_report(found, path)
@@ -88,16 +90,15 @@ def page() -> None:
         tab.goto(path.as_uri(), timeout=0)
         tab.wait_for_selector("#reliability .trace")
         opened = busy()
-        waits = [tab.evaluate(_CHANGE_CHANNEL) for _ in range(10)]
-        print(
-            f"{path.stat().st_size / 1e6:.1f} MiB; opens in {opened:.1f} CPU s of the browser's main thread; "
-            f"another channel takes {100 * (busy() - opened):.0f} ms of it, and {np.median(waits):.0f} ms on the clock"
-        )
+        for _ in range(_CHANGES):
+            tab.evaluate(_CHANGE_CHANNEL)
+        rows += [
+            ("Its report", f"{path.stat().st_size / 2**20:.1f} MiB"),
+            ("Chromium opens it", f"{opened:.1f} s"),
+            ("It draws another channel", f"{1000 * (busy() - opened) / _CHANGES:.0f} ms"),
+        ]
+    publish("speed.md", "report", ["862 channels, 192 steps, two origins", "Takes"], rows)
 
 
 if __name__ == "__main__":
-    parts = {"memory": memory, "walk": walk, "page": page}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    for name in parser.parse_args().parts:
-        parts[name]() if name in parts else parser.error(f"choose from {', '.join(parts)}")
+    run_parts(__doc__, memory, walk, page)

@@ -1,6 +1,6 @@
 """The gate of retraining on real feeds, replayed day by day as they are, and with planted faults.
 
-    python benchmarks/gate.py FOLDER [FOLDER ...] [--days 150] [--effort 1] [--seed 0] [--tuning]
+    python -m benchmarks.gate FOLDER [FOLDER ...] [--days 150] [--effort 1] [--seed 0] [--tuning]
 
 The feeds' files are looked for in the folders, and an absent one is left out. A champion is trained on each feed's
 first rows and never replaced. Every day of the feed as published counts as sound, and a hold goes on into the next days
@@ -8,7 +8,6 @@ as it would in use. Beside each day that passed, one fault is planted in a rando
 something of it that it did not say of the sound rows. The gate's settings were chosen on the feeds of --tuning.
 """
 
-import argparse
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -20,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 import ssol
+from benchmarks.figures import markdown, parser_of, publish
 from ssol.model.prepare.schema import item_rows
 from ssol.ops.retraining.feeds import Feed
 from ssol.ops.retraining.gate.outline import Outline
@@ -193,16 +193,12 @@ def replay(whole: Panel, champion: "ssol.Model", first: int, days: int, seed: in
         yield name, replace(verdict, warnings=warnings, reasons=reasons)
 
 
-def table(title: str, counts: dict[str, Counter[str]]) -> str:
-    lines = [f"| {title} | Runs | Held | Warned | Passed |", "| --- | ---: | ---: | ---: | ---: |"]
-    for name, count in [*counts.items(), ("All", sum(counts.values(), Counter()))]:
-        cells = [f"{count[word]} ({count[word] / count.total():.1%})" for word in ("held", "warned", "passed")]
-        lines.append(f"| {name} | {count.total()} | {' | '.join(cells)} |")
-    return "\n".join(lines) + "\n"
+def shares(name: str, count: Counter[str]) -> tuple[str, ...]:
+    return name, f"{count.total():,}", *(f"{count[word] / count.total():.1%}" for word in ("held", "warned", "passed"))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_of(__doc__)
     parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER")
     parser.add_argument("--days", type=int, default=150)
     parser.add_argument("--effort", type=float, default=1.0)
@@ -226,9 +222,14 @@ def main() -> None:
             (feeds[source.file] if name == "sound" else faults[name])[verdict.word] += 1
             if arguments.verbose and name == "sound" and verdict.word != "passed":
                 print(source.file, verdict.word, *verdict.reasons, *verdict.warnings)
-    print(table("Sound feed", feeds))
-    for title, kinds in (("Fault", FAULTS), ("Subtle fault", SUBTLE)):
-        print(table(title, {name: faults[name] for name in kinds if name in faults}))
+    header = ["", "Runs", "Held", "Warned", "Passed"]
+    print(markdown(header, (shares(*counted) for counted in faults.items())), end="\n\n")
+    rows = [shares(f"Sound days of `{name}`", count) for name, count in feeds.items()]
+    rows.append(shares("**All sound days**", sum(feeds.values(), Counter())))
+    for title, kinds in (("**Gross faults**", FAULTS), ("**Subtle faults**", SUBTLE)):
+        rows.append(shares(title, sum((faults[name] for name in kinds), Counter())))
+    as_documented = arguments == parser.parse_args([*map(str, arguments.folders)]) and len(feeds) == len(REPORTED)
+    publish("operations.md", "gate", header, rows, as_documented)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
 """The speed of forecasts for many items.
 
-    python -m benchmarks.items [batch] [sales] [threads]
+    python -m benchmarks.items [batch] [sales]
 
-`batch` runs NHITS and AutoETS too, in the peers' environment. All but `threads` take CPU time on one thread.
+`batch` runs NHITS and AutoETS too, in the peers' environment. Times are CPU time on one thread.
 """
 
-import argparse
+import json
 import subprocess
 import sys
 import tempfile
@@ -18,6 +18,7 @@ import pandas as pd
 import torch
 
 import ssol
+from benchmarks.figures import publish, run_parts
 from benchmarks.peers.environment import ROOT, peers_python, worker_variables
 
 _COMMAND = """
@@ -25,7 +26,7 @@ import sys, time
 from benchmarks.memory import peak_mib
 from ssol.cli.main import main
 assert main(sys.argv[1:]) == 0
-print(f"{time.process_time():.1f} s, {peak_mib():,.0f} MiB")
+print(f"{time.process_time():.1f} {peak_mib():,.0f}")
 """
 
 
@@ -41,11 +42,11 @@ def monthly(items: int = 3000, rows: int = 84) -> pd.DataFrame:
     return pd.DataFrame({"unique_id": ids, "ds": months, "y": sold(items, rows, 12, 50).ravel()})
 
 
-def seconds(call: Callable[[], object], rounds: int = 5, clock: Callable[[], float] = time.process_time) -> float:
+def seconds(call: Callable[[], object], rounds: int = 5) -> float:
     def once() -> float:
-        started = clock()
+        started = time.process_time()
         call()
-        return clock() - started
+        return time.process_time() - started
 
     return float(np.median([once() for _ in range(rounds)]))
 
@@ -55,48 +56,38 @@ def _forecasting(table: pd.DataFrame) -> Callable[[pd.DataFrame], object]:
     return lambda history: [one.paths for _, one in model.forecast(history, quiet=True).each()]
 
 
+def last_line(*command: object) -> str:
+    done = subprocess.run(command, cwd=ROOT, env=worker_variables(1), check=True, stdout=subprocess.PIPE, text=True)
+    return done.stdout.splitlines()[-1]
+
+
 def batch() -> None:
     table = monthly()
     forecast = _forecasting(table)
-    alone, together = 1000 * seconds(lambda: forecast(table[:84]), 50), seconds(lambda: forecast(table)) / 3
-    print(
-        f"3,000 monthly items, ms an item. ssol: {alone:.2f} alone, {together:.3f} together, 1/{alone / together:.0f}"
-    )
+    taken = {
+        "ssol, a call for each item": 1000 * seconds(lambda: forecast(table[:84]), 50),
+        "ssol, one call": seconds(lambda: forecast(table)) / 3,
+    }
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(Path(folder, "items.csv"), index=False)
-        command = [peers_python(), "-m", "benchmarks.peers.monthly", Path(folder, "items.csv")]
-        subprocess.run(command, cwd=ROOT, env=worker_variables(1), check=True)
+        taken |= json.loads(last_line(peers_python(), "-m", "benchmarks.peers.monthly", Path(folder, "items.csv")))
+    header = ["3,000 monthly items, horizon 12, from a long table", "ms an item"]
+    publish("speed.md", "batch", header, [(name, f"{one:.3g}") for name, one in taken.items()])
 
 
 def sales() -> None:
-    days = pd.date_range("2021-01-01", periods=1095).strftime("%Y-%m-%d")
+    days, rows = pd.date_range("2021-01-01", periods=1095).strftime("%Y-%m-%d"), []
     table = pd.DataFrame(sold(30_000, len(days), 7, 1), columns=days).rename("item {}".format).rename_axis("item")
     with tempfile.TemporaryDirectory() as folder:
         for items in (3000, 30_000):
             data, model, out = (Path(folder, name) for name in ("sales.csv", "model", "forecast.csv"))
             table[:items].to_csv(data)
             ssol.fit(data, 28, effort=0.1, quiet=True).save(model)
-            print(f"{items:,} daily items of three years, from CSV to CSV: ", end="", flush=True)
             words = ["forecast", data, "--model", model, "--out", out, "--quiet"]
-            subprocess.run([sys.executable, "-c", _COMMAND, *words], cwd=ROOT, env=worker_variables(1), check=True)
-
-
-def threads() -> None:
-    days = np.tile(pd.date_range("2021-01-01", periods=1095), 3000)
-    table = pd.DataFrame({"item": np.arange(3000).repeat(1095).astype(str), "day": days})
-    panel = ssol.read(table.assign(sold=sold(3000, 1095, 7, 1).ravel()), id="item")
-    model, taken = ssol.fit(panel, 28, effort=0.1, quiet=True), []
-    for count in (1, 2):
-        torch.set_num_threads(count)
-        taken.append(seconds(lambda: model.forecast(panel, quiet=True).to_frame(), clock=time.perf_counter))
-    torch.set_num_threads(1)
-    print(f"3,000 daily items: {taken[0]:.2f} s on the clock, and two threads give {taken[0] / taken[1]:.2f} times one")
+            rows.append((f"{items:,}", *last_line(sys.executable, "-c", _COMMAND, *words).split()))
+    publish("speed.md", "sales", ["Items", "Seconds", "Peak MiB"], rows)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (batch, sales, threads)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=list(parts))
     torch.set_num_threads(1)
-    for part in parser.parse_args().parts:
-        parts[part]() if part in parts else parser.error(f"choose from {', '.join(parts)}")
+    run_parts(__doc__, batch, sales)

@@ -1,10 +1,9 @@
 """The diffusion beside a Gaussian copula on the same marginals, with the pipeline's models.
 
-dvc repro train@ETTh1 train@ETTm1 train@ETTm2 train@Weather
+dvc repro --glob 'train@*-default'
 python -m benchmarks.joint [DATA ...]
 """
 
-import argparse
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 import torch
 
 import ssol
+from benchmarks.figures import parser_of, publish
 from pipeline.checks import network_windows, power_spectrum
 from pipeline.parts import Parts
 from pipeline.protocol import origins_of_test
@@ -22,6 +22,7 @@ from ssol.reference.copula import GaussianCopula
 from ssol.scoring.joint import joint_scores
 from ssol.training.bank import build_bank
 
+_DATA = ["ETTh1", "ETTm1", "ETTm2", "Weather"]
 _PAIRS, _WINDOWS, _LEARNT_WINDOWS = 50, 200, 2000
 
 
@@ -53,10 +54,25 @@ def compare(parts: Parts, model: ssol.Model, origins: np.ndarray) -> pd.DataFram
     return means.assign(roughness=means["roughness"] / means["real"]).drop(columns="real")
 
 
+def publish_scores(found: dict[str, pd.DataFrame], keep: bool) -> None:
+    errors = {"variogram": "Variogram score", "energy": "Energy score"}
+    errors |= {f"crps_{name}": f"CRPS of {name}" for name in ("sums", "ramps", "peaks")}
+    rows = [
+        [data, *("{:.4f} / {:.4f}".format(*scores.loc[["ssol", "Gaussian copula"], name]) for name in errors)]
+        for data, scores in found.items()
+    ]
+    publish("totals.md", "copula", ["", *errors.values()], rows, keep)
+    shares = {"covers_cells": "The 90% band holds: cells", "covers_sums": "Daily sums", "covers_peaks": "Daily peaks"}
+    shares["roughness"] = "Power in the upper half of the frequencies, over the real one"
+    rows = [[data, *(f"{scores.at['ssol', name]:.2f}" for name in shares)] for data, scores in found.items()]
+    publish("totals.md", "shape", ["", *shares.values()], rows, keep)
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", nargs="*", default=["ETTh1", "ETTm1", "ETTm2", "Weather"])
+    parser, found = parser_of(__doc__), {}
+    parser.add_argument("data", nargs="*", default=_DATA)
     for data in parser.parse_args().data:
         parts, model = Parts.load(data), ssol.load(model_folder(data, f"default-{param('horizon')}") / "model", "cpu")
-        scores = compare(parts, model, origins_of_test(parts, model.horizon, _WINDOWS))
-        print(data, scores.round(4).to_string(), sep="\n", flush=True)
+        found[data] = compare(parts, model, origins_of_test(parts, model.horizon, _WINDOWS))
+        print(data, found[data].round(4).to_string(), sep="\n", flush=True)
+    publish_scores(found, list(found) == _DATA)

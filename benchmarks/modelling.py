@@ -1,11 +1,10 @@
 """What known columns and a warm start gain, on rows that no fit saw.
 
-    python benchmarks/modelling.py [driver] [noise] [warm]
+    python -m benchmarks.modelling [known] [warm]
 
-Both `noise` and `warm` use the embedded weather. Times are CPU time on one thread.
+Both use the embedded weather. Times are CPU time on one thread.
 """
 
-import argparse
 import time
 from typing import Any
 
@@ -14,6 +13,7 @@ import pandas as pd
 import torch
 
 import ssol
+from benchmarks.figures import publish, run_parts
 from ssol.tables import demo_path
 
 TRUE_NOISE = 0.3
@@ -28,17 +28,21 @@ def scored(table: pd.DataFrame, rows: int, **options: Any) -> tuple[ssol.Model, 
     return model, model.backtest(table, origins=300, quiet=True).models["ssol"], seconds
 
 
-def driver() -> None:
+def driver() -> tuple[str, str, str]:
     rng, hours = np.random.default_rng(0), np.arange(5000)
     price, sale = rng.normal(size=len(hours)), rng.random(len(hours)) < 0.2
     demand = rng.normal(20 + 3 * np.sin(hours * np.pi / 12) - 2 * price + 4 * sale, TRUE_NOISE)
     stamps = pd.date_range("2020-01-01", periods=len(hours), freq="h")
     table = pd.DataFrame({"demand": demand, "price": price, "sale": sale}, stamps)
     rmse = scored(table, 4000, known=["price", "sale"])[1]["rmse"]
-    print(f"Demand driven by known columns: RMSE {rmse:.3f}, {rmse / TRUE_NOISE:.2f} times the true noise")
+    return (
+        "Made-up demand",
+        "Its price and offers",
+        f"RMSE {rmse / TRUE_NOISE:.2f} times the true noise",
+    )
 
 
-def noise() -> None:
+def known() -> None:
     weather = ssol.read(demo_path())
     found: dict[str, list[float]] = {"nothing": [], "noise": [], "temperature": []}
     # One fit's score moves by a few percent with its seed, which is as much as these columns move it.
@@ -47,22 +51,23 @@ def noise() -> None:
         for name, scores in found.items():
             known = [name] if name in weather else []
             scores.append(scored(weather[["timestamp", "humidity", *known]], 7000, known=known, seed=seed)[1]["crps"])
+    rows = [driver()]
     for name, scores in found.items():
-        print(f"Humidity, knowing {name}: CRPS {np.mean(scores):.3f}, from {min(scores):.2f} to {max(scores):.2f}")
+        change = f", {np.mean(scores) / np.mean(found['nothing']) - 1:+.1%}" if name in weather else ""
+        result = f"CRPS {np.mean(scores):.2f} ({min(scores):.2f} to {max(scores):.2f}){change}"
+        rows.append(("Humidity in the embedded weather", name.capitalize(), result))
+    publish("covariates.md", "known", ["Target", "Known", "Result"], rows)
 
 
 def warm() -> None:
-    weather = ssol.read(demo_path())
+    weather, rows = ssol.read(demo_path()), []
     champion = scored(weather, 6300)[0]
-    for name, options in (("cold", {}), ("warm", {"start_from": champion})):
+    for name, options in (("Cold", {}), ("Warm", {"start_from": champion})):
         _, scores, seconds = scored(weather, 7000, **options)
-        print(f"A {name} start with 700 more rows: CRPS {scores['crps']:.4f} after {seconds:.0f} s", flush=True)
+        rows.append((name, f"{seconds:.0f}", f"{scores['crps']:.2f}"))
+    publish("speed.md", "warm", ["Start", "Seconds", "CRPS on later rows"], rows)
 
 
 if __name__ == "__main__":
-    parts = {"driver": driver, "noise": noise, "warm": warm}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=list(parts))
     torch.set_num_threads(1)
-    for part in parser.parse_args().parts:
-        parts[part]() if part in parts else parser.error(f"choose from {', '.join(parts)}")
+    run_parts(__doc__, known, warm)

@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 import ssol
+from benchmarks.figures import publish
 
 STRIDE = 23  # so that the origins go round the clock
 
@@ -19,16 +20,20 @@ def main() -> None:
             table[model.channels][origin : origin + model.horizon].to_numpy(),
         )
         for name, values, edges in (
-            ("whole path in the path band", truth, result.path_band()[["lower", "upper"]]),
-            ("whole path in the 5-95% band", truth, result.to_frame()[["0.05", "0.95"]]),
-            ("peak in its 5-95% range", truth.max(0, keepdims=True), result.peak()[["0.05", "0.95"]]),
+            ("The 90% path band, at every step", truth, result.path_band()[["lower", "upper"]]),
+            ("The 5–95% band of single values, at every step", truth, result.to_frame()[["0.05", "0.95"]]),
+            ("The 5–95% range of the peak", truth.max(0, keepdims=True), result.peak()[["0.05", "0.95"]]),
         ):
             lower, upper = edges.to_numpy().T.reshape(2, *values.shape)
             held[name].append(((values >= lower) & (values <= upper)).all(0))
-    print(f"{len(origins)} origins, {len(model.channels)} channels, {model.horizon} steps")
-    for name, hits in held.items():
-        shares = np.mean(hits, 0)
-        print(f"{name:<30}{shares.mean():.0%} (by channel {shares.min():.0%} to {shares.max():.0%})")
+    shares = {name: np.mean(hits, 0) for name, hits in held.items()}
+    rows = [(name, f"{one.mean():.0%}", f"{one.min():.0%} to {one.max():.0%}") for name, one in shares.items()]
+    publish(
+        "questions.md",
+        "held",
+        [f"In {len(origins)} forecasts, what happened stayed within", "Share", "By channel"],
+        rows,
+    )
 
 
 if __name__ == "__main__":

@@ -1,27 +1,28 @@
-"""Time and peak memory of reading a clean CSV file, beside pandas.read_csv, and of writing it.
+"""Time and peak memory of reading a clean CSV file, beside pandas.read_csv, and of reading many items.
 
-    python benchmarks/reading.py [--cells 1000000 10000000] [--channels 10]
-    python benchmarks/reading.py --items 30000
+    python -m benchmarks.reading [plain] [sales]
 
-Each figure is the best of several runs in a fresh process, without its imports. With --items, the tables are daily
-sales of that many items: three years in long form, and 2,000 days across the columns, each read once.
+Each figure is taken in a fresh process, without its imports. `plain` is the best of three runs, and `sales` one run.
 """
 
-import argparse
 import multiprocessing
 import tempfile
 import time
+import timeit
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-from memory import peak_mib
 
-from ssol.panel.items import Expected
+from benchmarks.figures import publish, run_parts
+from benchmarks.memory import peak_mib
 from ssol.tables import read_panel, write_table
 
 
@@ -32,24 +33,17 @@ def table(rows: int, channels: int) -> pd.DataFrame:
     return frame
 
 
-def best(task, repeats: int) -> tuple[float, float]:
-    """Seconds of CPU and of wall time."""
-    times = []
-    for _ in range(repeats):
-        cpu, wall = time.process_time(), time.perf_counter()
-        task()
-        times.append((time.process_time() - cpu, time.perf_counter() - wall))
-    return min(cpu for cpu, _ in times), min(wall for _, wall in times)
+def best(task: Callable[[], object], repeats: int) -> tuple[float, float]:
+    """CPU seconds, and the process's peak memory."""
+    return min(timeit.repeat(task, timer=time.process_time, repeat=repeats, number=1)), peak_mib()
 
 
-def measure(name: str, path: Path, rows: int, channels: int, repeats: int) -> tuple[float, float, float]:
-    frame = table(rows, channels) if name == "write_table" else None
-    tasks = {
-        "write_table": lambda: write_table(frame, path),
-        "pandas.read_csv": lambda: pd.read_csv(path),
-        "read_panel": lambda: read_panel(path),
-    }
-    return *best(tasks[name], repeats), peak_mib()
+def write_plain(path: Path, rows: int, channels: int) -> None:
+    write_table(table(rows, channels), path)
+
+
+def read_plain(path: Path, with_pandas: bool) -> tuple[float, float]:
+    return best(lambda: (pd.read_csv if with_pandas else read_panel)(path), 3)
 
 
 def write_sales(path: Path, items: int) -> int:
@@ -72,45 +66,44 @@ def write_sales(path: Path, items: int) -> int:
     return units.size
 
 
-def read_sales(path: Path, values: int) -> tuple[float, float, float]:
+def read_sales(path: Path, values: int) -> tuple[float, float]:
     def task() -> None:
         if sum(item.values.size for item in read_panel(path).items) != values:
             raise SystemExit(f"{path.name} was misread.")
 
-    return *best(task, 1), peak_mib()
+    return best(task, 1)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cells", type=int, nargs="+", default=[1_000_000, 10_000_000])
-    parser.add_argument("--channels", type=int, default=10)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--items", type=int)
-    arguments = parser.parse_args()
-    channels = arguments.channels
-    fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
-    print(f"{'cells':>12} {'':16} {'CPU s':>7} {'wall s':>7} {'peak MiB':>8}")
-    with tempfile.TemporaryDirectory() as folder, fresh:
-        if arguments.items:
-            for name in ("long.csv", "long.parquet", "across.csv"):
-                cells = fresh.submit(write_sales, Path(folder, name), arguments.items).result()
-                figures = fresh.submit(read_sales, Path(folder, name), cells).result()
-                print("{:12,} {:16} {:7.2f} {:7.2f} {:8.0f}".format(cells, name, *figures), flush=True)
-            return
-        for cells in arguments.cells:
-            for name in ("write_table", "pandas.read_csv", "read_panel"):
-                job = fresh.submit(
-                    measure, name, Path(folder, "table.csv"), cells // channels, channels, arguments.repeats
-                )
-                print("{:12,} {:16} {:7.2f} {:7.2f} {:8.0f}".format(cells, name, *job.result()), flush=True)
+def afresh(task: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(task, *arguments).result()
 
-    history = table(336, 7)
-    panel = read_panel(history)
-    expect = Expected(panel.channels, panel.grid)
-    for where, frame in (("index", history.set_index("time")), ("column", history)):
-        cpu, _ = best(lambda frame=frame: [read_panel(frame, expect=expect) for _ in range(100)], 10)
-        print(f"A tidy history of 336 rows × 7, time in its {where}: {cpu * 10:.2f} ms of CPU")
+
+def plain() -> None:
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+        for channels, cells in product((10, 862), (1_000_000, 10_000_000)):
+            afresh(write_plain, path, cells // channels, channels)
+            (ours, our_peak), (theirs, their_peak) = (afresh(read_plain, path, plainly) for plainly in (False, True))
+            rows.append((f"{cells:,}", channels, f"{ours:.2f}", f"{theirs:.2f}", f"{our_peak:.0f}, {their_peak:.0f}"))
+    header = ["Cells", "Channels", "ssol, s", "`pandas.read_csv`, s", "Peak MiB: ssol, pandas"]
+    publish("speed.md", "reading", header, rows)
+
+
+def sales() -> None:
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name, label in (
+            ("across.csv", "2,000 dates across the columns, CSV"),
+            ("long.csv", "Three years in long form, CSV"),
+            ("long.parquet", "The same, Parquet"),
+        ):
+            cells = afresh(write_sales, Path(folder, name), 30_000)
+            seconds, peak = afresh(read_sales, Path(folder, name), cells)
+            rows.append((label, f"{cells:,}", f"{seconds:.1f}", f"{peak:,.0f}"))
+    publish("speed.md", "reading-sales", ["Daily sales of 30,000 items", "Cells", "Seconds", "Peak MiB"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, plain, sales)

@@ -1,12 +1,11 @@
 """Eight clients against `mlflow models serve`: errors, memory, equal answers for equal seeds, and time.
 
-    python benchmarks/serving.py [--requests 2400] [--clients 8]
+    python -m benchmarks.serving [--requests 2400] [--clients 8]
 
 It trains a champion on the embedded table in a scratch folder, and serves it on loopback. The exit status is 1 if a
 request fails, one seed gets two answers, or the server's memory grows.
 """
 
-import argparse
 import hashlib
 import json
 import os
@@ -24,13 +23,14 @@ import numpy as np
 import psutil
 
 import ssol
+from benchmarks.figures import parser_of, publish
 from ssol.ops.retraining.feeds import Feed
 from ssol.ops.retraining.registry import load_registered
 from ssol.ops.retraining.steps import retrain
 from ssol.ops.runtime.processes import LOOPBACK, free_port, guarded, wait_until_serving
 from ssol.tables import demo_path
 
-ROUNDS, SEEDS, HORIZON = 8, 5, 24
+REQUESTS, CLIENTS, ROUNDS, SEEDS, HORIZON = 2400, 8, 8, 5, 24
 MOST_GROWTH = 0.01
 """Of the memory after the first two rounds, which fill the caches and the allocator's pools."""
 
@@ -58,31 +58,34 @@ def post(url: str, body: bytes) -> tuple[str | None, float]:
 def load_server(url: str, server: psutil.Process, bodies: list[bytes], requests: int, clients: int) -> bool:
     answers, waits, memory = defaultdict(list), [], []
     seeds = [number % SEEDS for number in range(max(SEEDS, requests // ROUNDS))]
-    started, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
+    cpu = sum(server.cpu_times()[:2])
     with ThreadPoolExecutor(clients) as pool:
         for _ in range(ROUNDS):
             for seed, (answer, wait) in zip(seeds, pool.map(lambda seed: post(url, bodies[seed]), seeds), strict=True):
                 answers[seed].append(answer)
                 waits.append(wait)
             memory.append(server.memory_info().rss / 2**20)
-    seconds, cpu = time.perf_counter() - started, sum(server.cpu_times()[:2]) - cpu
+    cpu = sum(server.cpu_times()[:2]) - cpu
     errors = sum(found.count(None) for found in answers.values())
     distinct = [len(set(found) - {None}) for found in answers.values()]
     differ = len({found[0] for found in answers.values()}) == SEEDS
     growth = memory[-1] / memory[1] - 1
     median, slow = 1000 * np.quantile(waits, [0.5, 0.99])
-    print(f"{len(waits):,} requests from {clients} clients, {errors} errors")
-    print(f"Distinct answers for each of {SEEDS} seeds: {distinct}; other seeds give other answers: {differ}")
-    print(f"Memory after each round, MiB: {' '.join(f'{size:.1f}' for size in memory)}; growth {growth:+.2%}")
-    print(f"Server CPU time: {1000 * cpu / len(waits):.1f} ms a request")
-    print(f"Wall clock: {len(waits) / seconds:.1f} a second; median {median:.0f} ms, 99th percentile {slow:.0f} ms")
+    rows = [
+        ("Requests; clients; errors", f"{len(waits):,}; {clients}; {errors}"),
+        (f"Distinct answers for each of {SEEDS} seeds", ", ".join(map(str, distinct))),
+        ("Memory after a quarter of the requests, and after the last", f"{memory[1]:.1f} and {memory[-1]:.1f} MiB"),
+        ("The server's CPU time", f"{1000 * cpu / len(waits):.0f} ms a request"),
+        ("A client's wait: median, 99th percentile", f"{median:,.0f} and {slow:,.0f} ms"),
+    ]
+    publish("speed.md", "serving", ["", "Measured"], rows, (requests, clients) == (REQUESTS, CLIENTS))
     return not errors and set(distinct) == {1} and differ and growth <= MOST_GROWTH
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--requests", type=int, default=2400)
-    parser.add_argument("--clients", type=int, default=8)
+    parser = parser_of(__doc__)
+    parser.add_argument("--requests", type=int, default=REQUESTS)
+    parser.add_argument("--clients", type=int, default=CLIENTS)
     arguments, port = parser.parse_args(), free_port()
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

@@ -6,13 +6,12 @@ BIRTHS is the suite's us_births_daily.parquet. Each model is fitted once, and fo
 time. The special days are the public holidays, the days before them, bridge days, and 24 to 31 December.
 """
 
-import argparse
-
 import holidays
 import numpy as np
 import pandas as pd
 
 import ssol
+from benchmarks.figures import parser_of, publish
 
 
 def kinds(stamps: pd.DatetimeIndex, country: str) -> pd.DataFrame:
@@ -41,7 +40,7 @@ def simulated(freq: str, years: int) -> pd.Series:
     return pd.Series(100 * share * shape * (1 + 0.03 * drift + 0.005 * rng.normal(size=len(stamps))), stamps)
 
 
-def report(name: str, series: pd.Series, country: str, horizon: int, effort: float) -> None:
+def scores(name: str, series: pd.Series, country: str, horizon: int, effort: float) -> tuple[object, ...]:
     table, first = series.to_frame("y"), int((series.index <= series.index[-1] - pd.Timedelta(days=364)).sum())
     model = ssol.fit(table[:first], horizon, holidays=country, effort=effort, quiet=True)
     bands = [model.forecast(table[:end]).quantiles()[..., 0] for end in range(first, len(table), horizon)]
@@ -52,20 +51,22 @@ def report(name: str, series: pd.Series, country: str, horizon: int, effort: flo
         truth.between(low, high),
         kinds(truth.index, country).any(axis=1),
     )
-    print(
-        f"{name}: the error is {error[special].mean():.2%} on special days, whose 90% band holds "
-        f"{inside[special].mean():.2f}, and {error[~special].mean():.2%} on the others",
-        flush=True,
-    )
+    on_special_days = f"{error[special].mean():.1%}", f"{inside[special].mean():.2f}"
+    return name, horizon, *on_special_days, f"{error[~special].mean():.1%}"
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_of(__doc__)
     parser.add_argument("births", nargs="?", metavar="BIRTHS")
     parser.add_argument("--effort", type=float, default=1)
     arguments = parser.parse_args()
-    report("Simulated days, six years", simulated("D", 6), "DE", 14, arguments.effort)
+    tables = [
+        ("Simulated German load, six years of days", simulated("D", 6), "DE", 14),
+        ("Simulated German load, four years of hours", simulated("h", 4), "DE", 48),
+    ]
     if arguments.births:
         row = pd.read_parquet(arguments.births).iloc[0]
-        report("US births", pd.Series(row["target"], pd.DatetimeIndex(row["timestamp"])), "US", 14, arguments.effort)
-    report("Simulated hours, four years", simulated("h", 4), "DE", 48, arguments.effort)
+        tables.append(("US births, daily", pd.Series(row["target"], pd.DatetimeIndex(row["timestamp"])), "US", 14))
+    header = ["Table", "Horizon", "Special days", "Their 90% band holds", "Other days"]
+    rows = [scores(*table, arguments.effort) for table in tables]
+    publish("covariates.md", "special-days", header, rows, bool(arguments.births) and arguments.effort == 1)

@@ -1,11 +1,10 @@
 """The time of a forecast against that of its noise, and how time and memory grow.
 
-    python benchmarks/speed.py [forecast] [growth] [threads] [fill]
+    python -m benchmarks.speed [forecast] [growth] [threads] [fill]
 
-Speed does not depend on the weights, so the models are not trained. All but `threads` take CPU time on one thread.
+Speed does not depend on the weights, so the models are hardly trained. All but `threads` take CPU time on one thread.
 """
 
-import argparse
 import multiprocessing
 import time
 from collections.abc import Callable
@@ -14,8 +13,11 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 import torch
-from memory import peak_mib
 
+import ssol
+from benchmarks.figures import publish, run_parts
+from benchmarks.items import sold
+from benchmarks.memory import peak_mib
 from ssol.model.fitting import Fitting
 
 
@@ -54,26 +56,41 @@ def forecasting(
 
 def forecast() -> None:
     calls = lambda: torch.randn(100, 192, 7), forecasting(), forecasting(lookback=None)
-    noise, *ours = milliseconds(*calls, rounds=40)
-    print(f"100 paths, 192 steps, 7 channels: torch.randn takes {noise:.2f} ms")
-    for lookback, taken in zip(("96", "left to the model"), ours, strict=True):
-        print(f"  model.forecast(frame), lookback {lookback}: {taken:.2f} ms, {taken / noise:.1f} times that")
+    taken = milliseconds(*calls, rounds=40)
+    names = "`torch.randn` of that shape", "Lookback 96", "Lookback left to the model"
+    rows = [(name, f"{one:.1f}", f"{one / taken[0]:.0f}") for name, one in zip(names, taken, strict=True)]
+    publish("speed.md", "forecast", ["", "ms", "Times the noise"], rows)
 
 
 def growth() -> None:
+    rows = []
     for name, size in (("samples", 100), ("channels", 7), ("items", 10)):
         small, large = milliseconds(forecasting(**{name: size}), forecasting(**{name: 10 * size}), rounds=3)
-        print(f"{size} to {10 * size} {name}: {small:.1f} to {large:.1f} ms, {large / small:.1f} times")
+        rows.append((f"{size} {name}", f"{10 * size:,}", f"{small:,.0f} to {large:,.0f}", f"{large / small:.1f}"))
+    publish("speed.md", "growth", ["From", "To", "ms", "Times the time"], rows)
+
+
+def many_days() -> Callable[[], object]:
+    days = np.tile(pd.date_range("2021-01-01", periods=1095), 3000)
+    table = pd.DataFrame({"item": np.arange(3000).repeat(1095).astype(str), "day": days})
+    panel = ssol.read(table.assign(sold=sold(3000, 1095, 7, 1).ravel()), id="item")
+    model = ssol.fit(panel, 28, effort=0.1, quiet=True)
+    return lambda: model.forecast(panel, quiet=True).to_frame()
 
 
 def threads() -> None:
-    for channels in (7, 137):
-        call = forecasting(channels)
-        for count in (1, 2):
+    rows = []
+    for name, call, rounds in (
+        ("7 channels", forecasting(7), 6),
+        ("137 channels", forecasting(137), 6),
+        ("3,000 daily items", many_days(), 1),
+    ):
+        taken = {}
+        for count in (2, 1):
             torch.set_num_threads(count)
-            (taken,) = milliseconds(call, rounds=6, clock=time.perf_counter)
-            print(f"{channels} channels, {count} threads: {taken:.1f} ms on the clock")
-    torch.set_num_threads(1)
+            (taken[count],) = milliseconds(call, rounds=rounds, clock=time.perf_counter)
+        rows.append((name, f"{taken[1]:,.0f}", f"{taken[1] / taken[2]:.2f}"))
+    publish("speed.md", "threads", ["Forecast of", "One thread, ms", "Two threads are faster by a factor of"], rows)
 
 
 def measure_fill(rows: int, samples: int) -> tuple[float, float]:
@@ -87,16 +104,14 @@ def measure_fill(rows: int, samples: int) -> tuple[float, float]:
 
 
 def fill() -> None:
+    found = []
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
         for rows, samples in ((10_000, 100), (100_000, 100), (10_000, 500)):
             seconds, peak = fresh.submit(measure_fill, rows, samples).result()
-            print(f"Filling {rows:,} × 20, a fifth empty, {samples} paths: {seconds:.1f} s, {peak:.0f} MiB", flush=True)
+            found.append((f"{rows:,}", samples, f"{seconds:.1f}", f"{peak:,.0f}"))
+    publish("speed.md", "fill", ["Rows", "Paths", "Seconds", "Peak MiB"], found)
 
 
 if __name__ == "__main__":
-    parts = {"forecast": forecast, "growth": growth, "threads": threads, "fill": fill}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=list(parts))
     torch.set_num_threads(1)
-    for part in parser.parse_args().parts:
-        parts[part]() if part in parts else parser.error(f"choose from {', '.join(parts)}")
+    run_parts(__doc__, forecast, growth, threads, fill)

@@ -1,4 +1,4 @@
-"""What `ssol forecast --model` costs on top of importing torch and pandas: python benchmarks/startup.py"""
+"""What `ssol forecast --model` costs on top of importing torch and pandas: python -m benchmarks.startup"""
 
 import os
 import statistics
@@ -8,6 +8,7 @@ import tempfile
 import time
 
 import ssol
+from benchmarks.figures import publish
 from ssol.tables import demo_path
 
 REPEATS = 5
@@ -33,9 +34,9 @@ def main() -> None:
             "ssol forecast --help": ["-m", "ssol", "forecast", "--help"],
         }
         rounds = [[processor_seconds(*command) for command in commands.values()] for _ in range(REPEATS)]
-    print(f"Processor seconds on one thread, the median of {REPEATS}; 8,760 rows, 8 channels, 192 steps, 100 paths")
-    for name, seconds in zip(commands, zip(*rounds, strict=True), strict=True):
-        print(f"{name:<24}{statistics.median(seconds):.2f}")
+    taken = zip(commands, zip(*rounds, strict=True), strict=True)
+    rows = [(f"`{name}`", f"{statistics.median(seconds):.2f}") for name, seconds in taken]
+    publish("speed.md", "startup", ["Command", "Seconds"], rows)
 
 
 if __name__ == "__main__":

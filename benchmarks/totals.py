@@ -1,11 +1,12 @@
 """Whether totals over items, sums over time and the means of counts can be trusted.
 
-    python -m benchmarks.totals [suite] [groups] [counts] [dependence] [days] [--wide TABLE ...] [--effort FACTOR]
+    python -m benchmarks.totals [--real [WIDE ...]] [--effort FACTOR]
 
-`suite` reads hospital and car_parts as benchmarks.suite does. `--wide` reads each column of a table as an item.
+The tables are simulated. With --real they are hospital and car_parts, read as benchmarks.suite does, and each WIDE
+table, with a column for each item.
 """
 
-import argparse
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 import ssol
+from benchmarks.figures import parser_of, publish
 from ssol.model.inference.rolling import rolling_items
 from ssol.panel.items import Panel
 from ssol.scoring.quantiles import band_quantiles, sorted_last
@@ -20,6 +22,7 @@ from ssol.tables import ReadOptions, read_panel
 from ssol.training.rows import spread_indices
 
 _ORIGINS, _TESTED_SHARE = 40, 0.25
+Row = tuple[object, ...]
 
 
 def as_items(values: np.ndarray, freq: str) -> Panel:
@@ -36,7 +39,7 @@ def drawn(values: np.ndarray, freq: str, horizon: int, effort: float) -> np.ndar
     return np.stack([one.paths[..., 0] for _, one in result.each()])
 
 
-def rolling_total(name: str, values: np.ndarray, freq: str, horizon: int, effort: float) -> None:
+def rolling_total(name: str, values: np.ndarray, freq: str, horizon: int, effort: float) -> Row:
     first = min(int((1 - _TESTED_SHARE) * len(values)), len(values) - 2 * horizon)
     model, panel = ssol.fit(as_items(values[:first], freq), horizon, effort=effort, quiet=True), as_items(values, freq)
     origins = first + spread_indices(len(values) - horizon - first + 1, _ORIGINS).numpy()
@@ -48,22 +51,23 @@ def rolling_total(name: str, values: np.ndarray, freq: str, horizon: int, effort
         band_quantiles(sorted_last(totals, 1), (0.05, 0.95)),
     )
     inside = ((band[..., 0] <= truth) & (truth <= band[..., 1]))[truth > 0]
-    print(
-        f"{name}: {values.shape[1]} items, {len(origins)} origins, horizon {horizon}; the 90% band holds "
-        f"{inside.mean():.2f} of the totals above zero; mean over the true one: {totals.mean() / truth.mean():.2f}"
-    )
+    shares = f"{inside.mean():.2f}", f"{totals.mean() / truth.mean():.2f}"
+    return f"`{name}`", f"{values.shape[1]:,}", len(origins), horizon, *shares
 
 
-def suite(effort: float) -> None:
+def real(paths: list[Path], effort: float) -> Iterator[Row]:
     from benchmarks.suite.running import load_tasks
 
     for task in load_tasks(Path(__file__).parent / "suite" / "tasks.yaml"):
         if task.task_name in ("hospital", "car_parts"):
             values = np.array(task.load_full_dataset(num_proc=1).with_format("numpy")["target"][:], float).T
-            rolling_total(task.task_name, values[:, ~np.isnan(values).any(0)], "MS", task.horizon, effort)
+            yield rolling_total(task.task_name, values[:, ~np.isnan(values).any(0)], "MS", task.horizon, effort)
+    for path in paths:
+        wide = read_panel(path, ReadOptions())
+        yield rolling_total(path.stem, wide.items[0].values, str(wide.grid.freq), wide.grid.steps("1d", "day"), effort)
 
 
-def groups(effort: float) -> None:
+def groups(effort: float) -> Iterator[Row]:
     """Four groups of 50 items, with a factor for each group and one that moves two groups against the other two."""
     rng, group = np.random.default_rng(0), np.arange(200) // 50
     loadings = np.column_stack((0.5 * np.eye(4)[group], 0.4 * (-1) ** group))
@@ -71,49 +75,56 @@ def groups(effort: float) -> None:
     paths, covariance = drawn(values, "D", 14, effort), loadings @ loadings.T + 0.75**2 * np.eye(200)
     members = [group == number for number in range(4)] + [group >= 0]
     ratios = [paths[some].sum(0).std(0).mean() / np.sqrt(some @ covariance @ some) for some in members]
-    print("Spread over the true one, of each group's total and of all:", np.round(ratios, 2))
+    found = f"{min(ratios[:4]):.2f} to {max(ratios[:4]):.2f}; of the grand total {ratios[4]:.2f}"
+    yield "200 items in four groups with known factors", "The spread of a group's total, over the true one", found
 
 
-def counts(effort: float) -> None:
+def counts(effort: float) -> Iterator[Row]:
     rng, rates = np.random.default_rng(0), np.geomspace(0.03, 3, 600)
     for name, shape in (("Poisson", 1e6), ("negative binomial", 1.0)):
         means = drawn(rng.poisson(rng.gamma(shape, rates / shape, (365, 600))), "D", 14, effort).mean((1, 2))
         thirds = means.reshape(3, -1).sum(1) / rates.reshape(3, -1).sum(1)
-        print(
-            f"{name}: the mean is {means.sum() / rates.sum():.3f} of the true one; by thirds, slowest first,",
-            thirds.round(2),
-        )
+        found = f"{means.sum() / rates.sum():.2f}; of the slowest third {thirds[0]:.2f}"
+        yield f"600 {name} items, selling 0.03 to 3 a day", "The mean, over the true one", found
 
 
-def dependence(effort: float) -> None:
+def dependence(effort: float) -> Iterator[Row]:
     shocks = np.random.default_rng(0).normal(size=(700, 40))
     spreads = drawn(np.hstack((shocks[:, :20].cumsum(0) - 500, shocks[:, 20:])), "D", 14, effort).sum(2).std(1)
-    for name, ratios in (("walks", spreads[:20] / np.linalg.norm(np.arange(15))), ("noise", spreads[20:] / 14**0.5)):
-        print(f"Sums of {name}, spread over the truth (min, median, max) {np.quantile(ratios, [0, 0.5, 1]).round(2)}")
+    for name, ratios in (
+        ("random walks", spreads[:20] / np.linalg.norm(np.arange(15))),
+        ("white noises", spreads[20:] / 14**0.5),
+    ):
+        found = f"{np.median(ratios):.2f} in the median; {ratios.min():.2f} to {ratios.max():.2f}"
+        yield f"The 20 {name} of a mixed table", "The spread of an item's sum over 14 steps, over the true one", found
 
 
-def days(effort: float) -> None:
+def days(effort: float) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     load = rng.normal(10 + 40 * (rng.random(440) < 0.6).repeat(24), 1.5)
     table = pd.DataFrame({"load": load}, pd.date_range("2020-01-01", periods=len(load), freq="h"))
     model = ssol.fit(table[: 400 * 24], 72, effort=effort, quiet=True)
     paths = np.stack([model.forecast(table[: day * 24], samples=400).paths for day in range(400, 440, 2)])
-    for name, values in (("days", paths.reshape(-1, 24).mean(1)), ("hours", paths)):
-        shares = np.histogram(values, [-np.inf, 20, 40, np.inf])[0] / values.size
-        print(f"A load that is on for 60% of whole days; {name} drawn off, between and on:", shares.round(2))
+    means = paths.reshape(-1, 24).mean(1)
+    shares = " / ".join(f"{count / means.size:.0%}" for count in np.histogram(means, [-np.inf, 20, 40, np.inf])[0])
+    yield "A load that is on for 60% of whole days, at random", "Days drawn off / in between / on", shares
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (suite, groups, counts, dependence, days)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*")
-    parser.add_argument("--wide", nargs="+", default=[], metavar="TABLE")
+    parser = parser_of(__doc__)
+    parser.add_argument("--real", nargs="*", type=Path, metavar="WIDE")
     parser.add_argument("--effort", type=float, default=1)
     arguments = parser.parse_args()
-    for part in arguments.parts or ([] if arguments.wide else parts):
-        parts[part](arguments.effort) if part in parts else parser.error(f"choose from {', '.join(parts)}")
-    for path in arguments.wide:
-        wide = read_panel(path, ReadOptions())
-        rolling_total(
-            Path(path).stem, wide.items[0].values, str(wide.grid.freq), wide.grid.steps("1d", "day"), arguments.effort
-        )
+    if arguments.real is None:
+        rows = [row for part in (groups, counts, dependence, days) for row in part(arguments.effort)]
+        publish("totals.md", "simulated", ["Table", "Figure", "Measured"], rows, arguments.effort == 1)
+    else:
+        header = [
+            "Table",
+            "Items",
+            "Origins",
+            "Horizon",
+            "Totals above zero in their 90% band",
+            "Mean over the true one",
+        ]
+        publish("totals.md", "real", header, real(arguments.real, arguments.effort), arguments.effort == 1)

@@ -1,5 +1,6 @@
 """The peers' part of benchmarks.items: milliseconds an item for 12 months, from a long table to quantiles."""
 
+import json
 import logging
 import sys
 import tempfile
@@ -27,8 +28,9 @@ if __name__ == "__main__":
         network = NHITS(12, 36, loss=MQLoss(level=[90]), **options, **trainer_options("cpu", Path(folder)))
         nhits, ets = NeuralForecast([network], freq="MS"), StatsForecast([AutoETS(12)], freq="MS")
         nhits.fit(table)
+        milliseconds = {}
         for name, call, rows in (
-            ("NHITS", nhits.predict, table),
+            ("NHITS, one call, no paths", nhits.predict, table),
             ("AutoETS, with its fit", lambda rows: ets.forecast(12, rows, level=[90]), some),
         ):
             taken = []
@@ -36,4 +38,5 @@ if __name__ == "__main__":
                 started = time.process_time()
                 call(rows)
                 taken.append(time.process_time() - started)
-            print(f"{name}: {1000 * sorted(taken)[1] / rows['unique_id'].nunique():.3f}")
+            milliseconds[name] = 1000 * sorted(taken)[1] / rows["unique_id"].nunique()
+    print(json.dumps(milliseconds))

@@ -1,26 +1,19 @@
 """The figures of docs/benchmarks.md. Each part replaces what stands between its two comments there."""
 
-import re
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from benchmarks.figures import fill_blocks, markdown
 from benchmarks.peers.environment import ROOT
 from benchmarks.peers.picture import draw
 from benchmarks.peers.protocol import TABLES
 from benchmarks.peers.roster import ROSTER
 from benchmarks.peers.running import Bench, Result
-from ssol.files import write_text
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 NOT_RUN = "not run"
 _COVERAGES = ("coverage", "coverage_channel_sum", "coverage_time_sum")
 _BAND = 0.9
 _COVERAGE_SLACK = 0.05
-
-
-def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *([*row, *[""] * (len(header) - len(row))] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def figure(value: float) -> str:
@@ -136,7 +129,5 @@ def write_page(results: Path, page: Path = PAGE) -> None:
     parts = {name: scores_table(bench, name) for name in TABLES}
     parts |= {part.__name__: part(bench) for part in (ratios, losses, tuning, versions)}
     parts["other-devices"] = other_devices(results)
-    pattern = r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)"
-    text = re.sub(pattern, lambda m: f"{m[1]}{parts[m[2]]}\n{m[3]}", page.read_text("utf-8"), flags=re.S)
-    write_text(page, text)
+    fill_blocks(page, parts)
     draw(bench, page.parent / "images" / "peers.png")
