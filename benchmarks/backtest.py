@@ -5,11 +5,9 @@
 Memory and the page do not depend on the weights, so their models are not trained. `page` needs Chromium.
 """
 
-import multiprocessing
 import shutil
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +16,7 @@ import pandas as pd
 import ssol
 from benchmarks.figures import publish, run_parts
 from benchmarks.memory import peak_mib
+from benchmarks.processes import afresh
 from ssol.model.fitting import Fitting
 
 _CHANGES = 10
@@ -49,10 +48,9 @@ def measure_memory(origins: int) -> tuple[float, float]:
 
 def memory() -> None:
     rows = []
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
-        for origins in (100, 1000, 5000):
-            seconds, peak = fresh.submit(measure_memory, origins).result()
-            rows.append((f"{origins:,}", f"{seconds:.1f}", f"{peak:.0f}"))
+    for origins in (100, 1000, 5000):
+        seconds, peak = afresh(measure_memory, origins)
+        rows.append((f"{origins:,}", f"{seconds:.1f}", f"{peak:.0f}"))
     publish("speed.md", "origins", ["Origins", "Seconds", "Peak MiB"], rows)
 
 

@@ -5,15 +5,12 @@
 Each figure is taken in a fresh process, without its imports. `plain` is the best of three runs, and `sales` one run.
 """
 
-import multiprocessing
 import tempfile
 import time
 import timeit
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +20,7 @@ import pyarrow.parquet
 
 from benchmarks.figures import publish, run_parts
 from benchmarks.memory import peak_mib
+from benchmarks.processes import afresh
 from ssol.tables import read_panel, write_table
 
 
@@ -72,11 +70,6 @@ def read_sales(path: Path, values: int) -> tuple[float, float]:
             raise SystemExit(f"{path.name} was misread.")
 
     return best(task, 1)
-
-
-def afresh(task: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        return fresh.submit(task, *arguments).result()
 
 
 def plain() -> None:

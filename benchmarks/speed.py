@@ -5,10 +5,8 @@
 Speed does not depend on the weights, so the models are hardly trained. All but `threads` take CPU time on one thread.
 """
 
-import multiprocessing
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -18,6 +16,7 @@ import ssol
 from benchmarks.figures import publish, run_parts
 from benchmarks.items import sold
 from benchmarks.memory import peak_mib
+from benchmarks.processes import afresh
 from ssol.model.fitting import Fitting
 
 
@@ -105,10 +104,9 @@ def measure_fill(rows: int, samples: int) -> tuple[float, float]:
 
 def fill() -> None:
     found = []
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
-        for rows, samples in ((10_000, 100), (100_000, 100), (10_000, 500)):
-            seconds, peak = fresh.submit(measure_fill, rows, samples).result()
-            found.append((f"{rows:,}", samples, f"{seconds:.1f}", f"{peak:,.0f}"))
+    for rows, samples in ((10_000, 100), (100_000, 100), (10_000, 500)):
+        seconds, peak = afresh(measure_fill, rows, samples)
+        found.append((f"{rows:,}", samples, f"{seconds:.1f}", f"{peak:,.0f}"))
     publish("speed.md", "fill", ["Rows", "Paths", "Seconds", "Peak MiB"], found)
 
 
