@@ -29,6 +29,10 @@ _SIDE_BY_SIDE = {
 }
 
 
+def _experiment_of(result: Result) -> str:
+    return param("tracking.experiment") or result["study"]
+
+
 def run_name(result: Result) -> str:
     """What differs comes first, since MLflow cuts a name short."""
     if result["study"] == "ablations":
@@ -107,7 +111,7 @@ def _log_files(run: TrackedRun, result: Result, path: Path) -> None:
 
 def _log_if_new(store: Store, path: Path) -> bool:
     result, digest = read_result(path), sha256_of(path)
-    experiment, last = param("tracking.experiment") or result["study"], result["work"][-1]
+    experiment, last = _experiment_of(result), result["work"][-1]
     tags = {name: result[name] for name in _TAGS} | {"result": digest, "data_sha256": last["data_sha256"]}
     tags |= {"commit": last["commit"], "mlflow.source.git.commit": last["commit"], "mlflow.source.name": "dvc repro"}
     with store.locked():
@@ -140,8 +144,8 @@ def log_results(paths: Sequence[Path], *, required: bool = True) -> int:
 def track() -> None:
     paths = result_paths()
     print(f"Logged {log_results(paths)} of {len(paths)} results; MLflow had the others. Start `mlflow ui` and open")
-    store, studies = Store(param("tracking.store")), {read_result(path)["study"] for path in paths}
-    for experiment in sorted({param("tracking.experiment") or study for study in studies}):
+    store = Store(param("tracking.store"))
+    for experiment in sorted({_experiment_of(read_result(path)) for path in paths}):
         print(f"    {experiment + ':':<13}{link(store, experiment)}")
     LISTING.parent.mkdir(exist_ok=True)
     write_text(LISTING, "".join(f"{sha256_of(path)}  {path.as_posix()}\n" for path in paths))
