@@ -46,6 +46,18 @@ def test_one_seed_gives_one_result_whatever_the_order_of_columns(model, frame):
     assert not np.allclose(model.forecast(frame, seed=1).paths, model.forecast(frame).paths)
 
 
+@pytest.mark.parametrize("recipe", ["default", "scored"])
+def test_a_fit_adopts_the_steps_of_another_on_the_same_table(model, frame, recipe):
+    options = QUICK | {"recipe": recipe, "effort": 0.005}
+    earlier, later = model if recipe == "default" else ssol.fit(frame, **options), Fitting(frame, **options, seed=1)
+    later.adopt(earlier)
+    assert later.model.record.steps == earlier.record.steps
+    for part in ("denoiser", "operator", *["conditioner"] * (recipe == "default")):
+        torch.testing.assert_close(*(getattr(one.network, part).state_dict() for one in (later.model, earlier)))
+    with pytest.raises(ssol.ModelError, match="another table or window"):
+        Fitting(frame, **options | {"horizon": 5}).adopt(earlier)
+
+
 @pytest.mark.parametrize("recipe", ["default", "paper", "scored"])
 def test_rows_after_the_origin_change_nothing(frame, recipe):
     model, changed = ssol.fit(frame, **{**QUICK, "effort": 0.005}, recipe=recipe), frame.copy()
