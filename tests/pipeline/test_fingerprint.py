@@ -10,7 +10,7 @@ from pipeline.fingerprint import DIGESTS, MOVE_NO_NUMBER, fingerprint, sources
 from pipeline.imputation import score_mask
 from pipeline.parts import Parts
 from pipeline.protocol import standardised_forecasts
-from pipeline.stage import device_name
+from pipeline.stage import device_name, overlaid
 from pipeline.workspace import ROOT
 from ssol.panel.items import Panel
 
@@ -72,6 +72,14 @@ def test_a_change_reaches_the_digests_of_the_stages_that_run_it(project):
     assert moved_by("pipeline/evaluate.py") == {"evaluate-default", "evaluate-paper", "evaluate-scored", "horizons"}
     assert moved_by("src/ssol/panel/grid.py") == {*DIGESTS}
     assert {"train-default", "train-paper"} & moved_by("src/ssol/data/prior.npz") == {"train-default"}
+
+
+def test_settings_merge_as_they_did_for_the_recorded_results():
+    # No digest covers the merge, so DVC would not see it change.
+    base = {"refit": False, "batch_rows": 8, "denoiser": {"steps": 5, "basis": "db1"}, "operator": {"steps": 5}}
+    changes = {"batch_rows": 0, "denoiser": {"basis": "fourier"}, "operator": None, "conditioner": {"steps": 1}}
+    assert overlaid(base, changes) == {"refit": False, **changes, "denoiser": {"steps": 5, "basis": "fourier"}}
+    assert (base["batch_rows"], base["denoiser"]) == (8, {"steps": 5, "basis": "db1"})
 
 
 def test_a_device_that_dvc_cannot_see_is_refused(project):
