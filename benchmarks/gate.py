@@ -19,7 +19,8 @@ import numpy as np
 import pandas as pd
 
 import ssol
-from benchmarks.figures import markdown, parser_of, publish
+from benchmarks.figures import parser_of, publish
+from pipeline.report.markdown import markdown
 from ssol.model.prepare.schema import item_rows
 from ssol.ops.retraining.feeds import Feed
 from ssol.ops.retraining.gate.outline import Outline

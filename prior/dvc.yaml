@@ -25,5 +25,5 @@ stages:
   suite:
     wdir: ..
     cmd: python -m benchmarks.suite --models
-    deps: [benchmarks/suite/page.py, benchmarks/suite/chronos-2.csv, benchmarks/suite/results]
+    deps: [benchmarks/suite/page.py, benchmarks/suite/chronos-2.csv, benchmarks/suite/results, pipeline/report/markdown.py]
     outs: [{docs/suite.md: {cache: false}}, {docs/images/suite.png: {cache: false}}]

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from benchmarks.figures import fill_blocks, markdown
+from benchmarks.figures import fill_blocks
 from benchmarks.peers.environment import ROOT
 from benchmarks.peers.picture import draw
 from benchmarks.peers.protocol import TABLES
 from benchmarks.peers.roster import ROSTER
 from benchmarks.peers.running import Bench, Result
+from pipeline.report.markdown import markdown
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 NOT_RUN = "not run"

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from benchmarks.peers.environment import ROOT
+from pipeline.report.markdown import markdown
 from ssol.files import atomic_path, write_text
 
 PAGE = ROOT / "docs" / "suite.md"
@@ -55,10 +56,6 @@ def summary(found: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _table(heads: list[str], rows: list[list[str]]) -> str:
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in (heads, ["---"] * len(heads), *rows))
-
-
 def _draw(models: pd.DataFrame, path: Path) -> None:
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     for axes, score in zip(figure.subplots(1, 2, sharey=True), ("mase", "wql"), strict=True):
@@ -90,14 +87,14 @@ def write_page(results: Path, tasks: list[str], page: Path) -> None:
     by_task = [[task, *(cells.get((task, model), "not run") for model in models.index)] for task in tasks]
     machines = found.groupby("model", sort=False)["hardware"].agg(lambda names: " and ".join(sorted(set(names))))
     parts = (
-        "# Scores on the suite\n",
+        "# Scores on the suite",
         "`python -m benchmarks.suite` writes this page, and [accuracy.md](accuracy.md) has the method.\n"
         "Scores are over Chronos-2's, so lower is better.\n"
-        "MASE and WQL are geometric means over the tasks, and coverage is the median.\n",
-        "![MASE and WQL against processor time](images/suite.png)\n",
-        _table(heads.split(","), overall),
-        _table(["Model", "Timed on"], [[LABELS[model], machine] for model, machine in machines.items()]),
-        "Each task's MASE / WQL / processor time:\n",
-        _table(["Task", *(LABELS[model] for model in models.index)], by_task),
+        "MASE and WQL are geometric means over the tasks, and coverage is the median.",
+        "![MASE and WQL against processor time](images/suite.png)",
+        markdown(heads.split(","), overall),
+        markdown(["Model", "Timed on"], [[LABELS[model], machine] for model, machine in machines.items()]),
+        "Each task's MASE / WQL / processor time:",
+        markdown(["Task", *(LABELS[model] for model in models.index)], by_task),
     )
-    write_text(page, "\n".join(parts))
+    write_text(page, "\n\n".join(parts) + "\n")

@@ -11,6 +11,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from pipeline.pictures import save
+from pipeline.report.markdown import markdown
 from pipeline.results import Result
 
 PAGE, PICTURES = Path("docs/results.md"), Path("docs/results")
@@ -87,10 +88,8 @@ def windows(facts: Mapping[str, Any] | None) -> str:
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    lines = [head, ["---"] * len(head), *([*row, *[""] * (len(head) - len(row))] for row in rows)]
-    if len(lines) == 2:
-        return f"{NOT_RUN.capitalize()}."
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+    found = list(rows)
+    return markdown(head, found) if found else f"{NOT_RUN.capitalize()}."
 
 
 def picture(figure: Figure, name: str, description: str) -> str:
