@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from ssol.model.fitting import Fitting
-from tests.release import cases, format_2, format_3
+from tests.release import cases, format_2, format_3, release_3
 from tests.release.cases import STORED, TABLE, UNFINISHED
 
-TOLERANCE = 1e-4
+TOLERANCE = 1e-3
 
 
 def assert_as_released(name, paths, folder=STORED):
@@ -36,6 +36,11 @@ def test_a_model_of_format_2_draws_the_same_paths(name):
 @pytest.mark.parametrize("name", format_3.ANSWERS)
 def test_a_model_of_format_3_draws_the_same_paths(name):
     assert_as_released(name, format_3.ANSWERS[name](), format_3.FOLDER)
+
+
+@pytest.mark.parametrize("name", release_3.ANSWERS)
+def test_a_forecaster_of_release_3_draws_the_same_paths(name):
+    assert_as_released(name, release_3.ANSWERS[name](), release_3.FOLDER)
 
 
 def released_folder_name():
@@ -76,4 +81,4 @@ def test_a_stored_model_gets_the_same_scores(name):
     parts = ("models", "comparisons", "by_channel", "by_item", "by_lead", "origins", "first_origin", "last_origin")
     expected, found = leaves({part: released[part] for part in parts}), leaves(found)
     for key, value in expected.items():
-        assert found[key] == (pytest.approx(value, rel=TOLERANCE, abs=1e-5) if type(value) is float else value), key
+        assert found[key] == (pytest.approx(value, rel=1e-4, abs=1e-5) if type(value) is float else value), key

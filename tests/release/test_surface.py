@@ -1,9 +1,13 @@
-"""What release 0.1.0 offered is still offered. More may be added, so long as no old call changes its meaning."""
+"""What each release offered is still offered. More may be added, so long as no old call changes its meaning."""
 
 import json
 
-from tests.release import surface
+import pytest
+
+from tests.release import release_3, surface
 from tests.release.cases import STORED
+
+RELEASES = pytest.mark.parametrize("release", [STORED, release_3.FOLDER], ids=lambda folder: folder.name)
 
 
 def still_takes(released, today):
@@ -19,14 +23,16 @@ def still_takes(released, today):
     )
 
 
-def test_every_name_keeps_its_parameters_their_order_and_their_defaults():
-    released, today = json.loads((STORED / "names.json").read_text()), surface.names()
+@RELEASES
+def test_every_name_keeps_its_parameters_their_order_and_their_defaults(release):
+    released, today = json.loads((release / "names.json").read_text()), surface.names()
     assert [name for name in released if name not in today] == []
     assert {name: today[name] for name, was in released.items() if was and not still_takes(was, today[name])} == {}
 
 
-def test_every_command_keeps_its_flags_and_their_defaults():
-    released, today = json.loads((STORED / "commands.json").read_text()), surface.commands()
+@RELEASES
+def test_every_command_keeps_its_flags_and_their_defaults(release):
+    released, today = json.loads((release / "commands.json").read_text()), surface.commands()
     assert [name for name in released if name not in today] == []
     for name, now in today.items():
         was = released.get(name)
