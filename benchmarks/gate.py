@@ -21,12 +21,12 @@ import pandas as pd
 import ssol
 from benchmarks.figures import parser_of, publish
 from pipeline.report.markdown import markdown
-from ssol.model.prepare.schema import item_rows
 from ssol.ops.retraining.feeds import Feed
 from ssol.ops.retraining.gate.outline import Outline
 from ssol.ops.retraining.gate.verdict import Hold, Verdict, examine
 from ssol.ops.retraining.snapshot import Snapshot, day_rows, extent_of, without_strays
 from ssol.panel.items import Item, Panel
+from ssol.prepare.schema import item_rows
 from ssol.tables import ReadOptions, demo_path, read_panel
 
 DEAD_DAYS, MOST_SERIES = 3, 21

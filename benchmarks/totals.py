@@ -15,7 +15,7 @@ import pandas as pd
 
 import ssol
 from benchmarks.figures import parser_of, publish
-from ssol.model.inference.rolling import rolling_items
+from ssol.inference.rolling import rolling_items
 from ssol.panel.items import Panel
 from ssol.scoring.quantiles import band_quantiles, sorted_last
 from ssol.tables import ReadOptions, read_panel

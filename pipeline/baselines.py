@@ -13,8 +13,8 @@ from pipeline.protocol import PlainWindows, origins_of_test, scored, summary, wi
 from pipeline.publishing import publish
 from pipeline.results import losses
 from pipeline.stage import budgeted, device_name, param, run_stage
-from ssol.model.devices import choose_device
-from ssol.model.inference.rolling import Batch
+from ssol.devices import choose_device
+from ssol.inference.rolling import Batch
 from ssol.reference.dlinear import LOOP, DLinear
 from ssol.scoring.baselines import naive_paths
 from ssol.training.loop import Run

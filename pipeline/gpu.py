@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pipeline.repro import dvc
 from pipeline.stage import param, run_stage
 from pipeline.workspace import ROOT, only, run_copy
+from ssol.devices import choose_device
 from ssol.errors import SsolError
-from ssol.model.devices import choose_device
 
 RESULTS = "metrics/results/full"
 CHANGES = {"budget": "full", "device": "cuda", "tracking": {"store": ".."}}

@@ -15,7 +15,7 @@ from pipeline.results import load_trained, plain
 from pipeline.stage import budgeted, model_folder, param, run_stage
 from pipeline.train import fit_run
 from ssol.errors import DataError
-from ssol.model.inference.rolling import isolated_fills
+from ssol.inference.rolling import isolated_fills
 from ssol.model.model import Model
 from ssol.nets.gaps import bridge
 from ssol.scoring.quantiles import band_quantiles, sorted_last

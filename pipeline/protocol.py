@@ -9,7 +9,7 @@ import torch
 from pipeline.parts import Parts
 from ssol.config import Layout, whole_number
 from ssol.errors import DataError
-from ssol.model.inference.rolling import Batch, rolling_forecasts
+from ssol.inference.rolling import Batch, rolling_forecasts
 from ssol.model.model import Model
 from ssol.nets.network import ONE_CALL, Sampler
 from ssol.scoring.baselines import fill_forward

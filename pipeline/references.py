@@ -11,7 +11,7 @@ from pipeline.protocol import PlainWindows, origins_of_test, scored, summary, wi
 from pipeline.publishing import publish
 from pipeline.results import losses
 from pipeline.stage import budgeted, device_name, param, run_stage
-from ssol.model.devices import choose_device
+from ssol.devices import choose_device
 from ssol.reference import comparison
 from ssol.reference.multistep import CALLS
 from ssol.training.loop import Run, derive_seed

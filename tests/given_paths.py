@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ssol.model.inference.forecasts import Forecast
-from ssol.model.results.item_paths import ItemPaths
+from ssol.inference.forecasts import Forecast
 from ssol.panel.grid import Grid
+from ssol.results.item_paths import ItemPaths
 
 
 class GivenPaths(ItemPaths):

@@ -15,8 +15,8 @@ from benchmarks.peers.protocol import TABLES, job_for
 from benchmarks.peers.roster import ROSTER
 from benchmarks.peers.running import Bench
 from ssol.config import whole_number
+from ssol.devices import choose_device
 from ssol.errors import InputError, SettingError, SsolError
-from ssol.model.devices import choose_device
 
 
 def parse(words: Sequence[str] | None) -> argparse.Namespace:

@@ -17,8 +17,8 @@ from pipeline.protocol import PlainWindows, origins_of_test, scored, window_fact
 from pipeline.publishing import publish
 from pipeline.stage import budgeted, device_name, param, run_stage
 from ssol.config import check_choice
+from ssol.devices import choose_device
 from ssol.errors import TrainingError
-from ssol.model.devices import choose_device
 
 MODELS = {
     "patchtst": ("PatchTST", 600),

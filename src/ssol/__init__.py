@@ -9,25 +9,25 @@ from typing import TYPE_CHECKING, Any
 from ssol.errors import DataError, InputError, ModelError, OutputError, SettingError, SsolError, TrainingError
 
 if TYPE_CHECKING:
-    from ssol.model.backtest.result import Backtest
+    from ssol.backtesting.result import Backtest
+    from ssol.inference.fills import Imputation
+    from ssol.inference.forecasts import Forecast
     from ssol.model.backtesting import backtest
     from ssol.model.fitting import fit
-    from ssol.model.inference.fills import Imputation
-    from ssol.model.inference.forecasts import Forecast
     from ssol.model.model import Model, load
-    from ssol.model.results.anomalies import Anomalies
-    from ssol.model.results.explanation import Explanation
     from ssol.report.demo import demo
     from ssol.report.html.page import write_report
     from ssol.report.plots import plot
+    from ssol.results.anomalies import Anomalies
+    from ssol.results.explanation import Explanation
     from ssol.tables import read
 
 _HOMES = {
-    "Anomalies": "ssol.model.results.anomalies",
-    "Backtest": "ssol.model.backtest.result",
-    "Explanation": "ssol.model.results.explanation",
-    "Forecast": "ssol.model.inference.forecasts",
-    "Imputation": "ssol.model.inference.fills",
+    "Anomalies": "ssol.results.anomalies",
+    "Backtest": "ssol.backtesting.result",
+    "Explanation": "ssol.results.explanation",
+    "Forecast": "ssol.inference.forecasts",
+    "Imputation": "ssol.inference.fills",
     "Model": "ssol.model.model",
     "backtest": "ssol.model.backtesting",
     "demo": "ssol.report.demo",

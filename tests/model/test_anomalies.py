@@ -9,9 +9,9 @@ import pytest
 
 import ssol
 from ssol.cli.main import main
-from ssol.model.inference.rarity import Rarity
-from ssol.model.inference.rolling import rolling_forecasts, rolling_quantiles
-from ssol.model.inference.surprise import surprise, value_at
+from ssol.inference.rarity import Rarity
+from ssol.inference.rolling import rolling_forecasts, rolling_quantiles
+from ssol.inference.surprise import surprise, value_at
 from ssol.nets.conditioning import knot_scores
 
 RELEASED = Path(__file__).parent / "fixtures/model-1"

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import ssol
-from ssol.model.backtest.baselines import choose_season
-from ssol.model.backtest.origins import earlier_rows
+from ssol.backtesting.baselines import choose_season
+from ssol.backtesting.origins import earlier_rows
 from ssol.panel.items import Panel
 
 QUICK = {"effort": 0.01, "quiet": True, "lookback": 24}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ssol
-from ssol.model.backtest.origins import earlier_rows
+from ssol.backtesting.origins import earlier_rows
 from ssol.model.fitting import Fitting
 from ssol.tables import ReadOptions, read_panel
 

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import ssol
+from ssol.inference.rolling import rolling_forecasts
 from ssol.model.fitting import Fitting
-from ssol.model.inference.rolling import rolling_forecasts
-from ssol.model.prepare.cycles import find_cycles
+from ssol.prepare.cycles import find_cycles
 from ssol.training import loop
 from ssol.training.rows import WindowSource
 

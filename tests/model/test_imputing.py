@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import ssol
-from ssol.model.inference import fills
-from ssol.model.results import result as results
+from ssol.inference import fills
+from ssol.results import result as results
 
 ROWS = 2000
 

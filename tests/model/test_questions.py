@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from ssol import SettingError
-from ssol.model.results import questions
+from ssol.results import questions
 from tests.given_paths import GivenPaths, result_of
 
 STEPS = 48

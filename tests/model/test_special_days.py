@@ -6,7 +6,7 @@ import pytest
 
 import ssol
 from benchmarks.special_days import simulated
-from ssol.model.prepare.special_days import day_flags, kinds_among, special_days
+from ssol.prepare.special_days import day_flags, kinds_among, special_days
 
 
 def kinds_of(day, place="DE"):

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from ssol.model.backtest.verdict import Blocks, Comparison, assign_periods, compare, difference, judge
+from ssol.backtesting.verdict import Blocks, Comparison, assign_periods, compare, difference, judge
 
 SOUND = {"scaled_crps": 0.5, "coverage": 0.9, "coverage_time_sum": 0.9}
 BETTER, WORSE = Comparison("better", 0.2, 0.1, 0.3), Comparison("worse", -0.2, -0.3, -0.1)

@@ -6,7 +6,7 @@ import torch
 
 import ssol
 from ssol.config import Layout
-from ssol.model.inference.rolling import isolated_fills, rolling_forecasts
+from ssol.inference.rolling import isolated_fills, rolling_forecasts
 from ssol.panel.items import Panel
 from ssol.reference import comparison
 from ssol.reference.dlinear import DLinear

@@ -7,7 +7,7 @@ from pipeline.parts import Parts
 from pipeline.protocol import PlainWindows, origins_of_test, scored, window_facts
 from pipeline.stage import param
 from pipeline.workspace import ROOT
-from ssol.model.inference.rolling import Batch
+from ssol.inference.rolling import Batch
 from ssol.panel.items import Panel
 
 

@@ -13,8 +13,8 @@ import pytest
 
 import ssol
 from ssol.model.fitting import Fitting
-from ssol.model.results.fans import MOST_VALUES, Fan, context_rows, make_room
 from ssol.report.html.page import write_result_page
+from ssol.results.fans import MOST_VALUES, Fan, context_rows, make_room
 
 MARKUP = '</script><img src=x onerror="document.title=1"><b>bold</b> <!-- &amp; %{y}'
 PHONE = {"viewport": {"width": 375, "height": 700}, "is_mobile": True, "has_touch": True}

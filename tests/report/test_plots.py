@@ -7,7 +7,7 @@ from matplotlib.dates import date2num
 from matplotlib.image import imread
 
 import ssol
-from ssol.model.inference.fills import Imputation
+from ssol.inference.fills import Imputation
 from ssol.scoring.quantiles import band_quantiles, sorted_last
 from tests.given_paths import GivenPaths, result_of
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ssol.errors import DataError, SettingError
-from ssol.model.prepare.known import KnownEncoder
+from ssol.prepare.known import KnownEncoder
 from ssol.tables import ReadOptions, future_known, read_panel
 
 DAYS = pd.date_range("2024-12-20", periods=10)

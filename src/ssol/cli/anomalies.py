@@ -37,9 +37,9 @@ def register(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ssol.model.results.anomalies import check_rate
-    from ssol.model.results.selection import choose_names
     from ssol.report.plots import PICTURE_SUFFIXES, plot
+    from ssol.results.anomalies import check_rate
+    from ssol.results.selection import choose_names
     from ssol.tables import TABLE_SUFFIXES, ReadOptions, log_notes, read_panel, write_table
 
     options.check_flags(arguments)
@@ -63,8 +63,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _fit(arguments: argparse.Namespace, panel: "Panel") -> "Model":
     from ssol.cli.training import finish_fitting, start_fitting
-    from ssol.model.prepare.planning import typical_length
-    from ssol.model.results.anomalies import LONGEST_GLITCH
+    from ssol.prepare.planning import typical_length
+    from ssol.results.anomalies import LONGEST_GLITCH
 
     horizon = max(1, min(LONGEST_GLITCH + 1, typical_length(panel) // 8))
     return finish_fitting(start_fitting(arguments, panel, horizon=horizon))

@@ -13,7 +13,7 @@ from ssol.errors import SettingError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ssol.model.results.result import Result
+    from ssol.results.result import Result
 
 _USAGE = "DATA (--horizon H | --model MODEL) QUESTION..."
 _NOTES = """The same --model, --seed and --samples give the paths of `ssol forecast`.
@@ -79,7 +79,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _check_questions(arguments: argparse.Namespace) -> None:
-    from ssol.model.results.envelope import check_band
+    from ssol.results.envelope import check_band
 
     thresholds = [*arguments.above, *arguments.below]
     asked = bool(thresholds) or any(getattr(arguments, name) for name in _SPREADS)

@@ -8,7 +8,7 @@ from ssol.cli.reading import add_reading_arguments
 from ssol.cli.training import draw_forecast
 
 if TYPE_CHECKING:
-    from ssol.model.results.result import Result
+    from ssol.results.result import Result
 
 _USAGE = "DATA (--horizon H | --model MODEL) [--out FILE] [--plot FILE]"
 _NOTES = f"""{outputs.FORMATS}

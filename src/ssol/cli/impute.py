@@ -10,7 +10,7 @@ from ssol.cli.reading import add_reading_arguments, reading_keywords
 from ssol.cli.training import finish_fitting, start_fitting
 
 if TYPE_CHECKING:
-    from ssol.model.inference.fills import Imputation
+    from ssol.inference.fills import Imputation
     from ssol.model.model import Model
     from ssol.panel.items import Panel
 
@@ -45,8 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     options.check_flags(arguments)
     outputs.check_result_outputs(arguments, "out", "bands", "filled_cells")
-    from ssol.model.devices import choose_device
-    from ssol.model.inference.unfilled import unfilled
+    from ssol.devices import choose_device
+    from ssol.inference.unfilled import unfilled
 
     choose_device(arguments.device)
     model = None if arguments.model is None else options.open_model(arguments.model, arguments.device)

@@ -97,7 +97,7 @@ def _given(arguments: argparse.Namespace, names: Collection[str]) -> dict[str, A
 
 def bounds_keyword(arguments: argparse.Namespace) -> dict[str, Any]:
     """`{"bounds": ...}` if the flag was given. It serves both fitting and a saved model."""
-    from ssol.model.prepare.scaling import parse_limits
+    from ssol.prepare.scaling import parse_limits
 
     parts = [text.rpartition("=") for text in getattr(arguments, "bounds", None) or ()]
     for _, _, limits in parts:
@@ -123,7 +123,7 @@ def sampling_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 def check_flags(arguments: argparse.Namespace) -> None:
     """Refuse any of this module's flags that is wrong whatever the table holds. Does not import torch."""
     from ssol.limits import check_samples
-    from ssol.model.results.result import check_quantiles
+    from ssol.results.result import check_quantiles
 
     given = fitting_keywords(arguments) | sampling_keywords(arguments)
     if getattr(arguments, "model", None) is not None:

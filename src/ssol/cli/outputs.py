@@ -8,7 +8,7 @@ from ssol.cli.options import check_outputs
 from ssol.errors import OutputError, SettingError
 
 if TYPE_CHECKING:
-    from ssol.model.results.result import Result
+    from ssol.results.result import Result
 
 AnyResult = TypeVar("AnyResult", bound="Result")
 FORMATS = "The format of a table follows its suffix: .csv, .tsv, .csv.gz, .parquet or .xlsx."

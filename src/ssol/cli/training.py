@@ -17,8 +17,8 @@ from ssol.errors import DataError, SettingError
 from ssol.messages import silence
 
 if TYPE_CHECKING:
+    from ssol.inference.forecasts import Forecast
     from ssol.model.fitting import Fitting
-    from ssol.model.inference.forecasts import Forecast
     from ssol.model.model import Model
 
 

@@ -4,19 +4,19 @@ import inspect
 import logging
 from typing import Any
 
+from ssol.backtesting.origins import earlier_rows
+from ssol.backtesting.planning import plan_backtest
+from ssol.backtesting.request import Request
+from ssol.backtesting.result import Backtest
+from ssol.backtesting.scoring import backtest_panel
 from ssol.config import preset, with_changes
 from ssol.errors import SettingError
 from ssol.files import PathLike
 from ssol.limits import check_horizon, check_path_cells
-from ssol.model.backtest.origins import earlier_rows
-from ssol.model.backtest.planning import plan_backtest
-from ssol.model.backtest.request import Request
-from ssol.model.backtest.result import Backtest
-from ssol.model.backtest.scoring import backtest_panel
 from ssol.model.fitting import Fitting
-from ssol.model.prepare.planning import least_rows, steps_of
-from ssol.model.results.result import DEFAULT_QUANTILES
 from ssol.panel.items import log_notes
+from ssol.prepare.planning import least_rows, steps_of
+from ssol.results.result import DEFAULT_QUANTILES
 from ssol.tables import ReadOptions, read_panel
 from ssol.training.steps import STEPS
 

@@ -14,23 +14,23 @@ import torch
 from tqdm.auto import tqdm
 
 from ssol.config import Settings, check_choice, check_effort, preset, whole_number, with_changes
+from ssol.devices import choose_device
 from ssol.errors import InputError, ModelError, SettingError, TrainingError
 from ssol.files import PathLike
+from ssol.inference.heldout import held_out_scores
+from ssol.inference.record import Record
 from ssol.messages import silence
-from ssol.model.devices import choose_device
-from ssol.model.inference.heldout import held_out_scores
 from ssol.model.model import Model, load
-from ssol.model.prepare import planning
-from ssol.model.prepare.scaling import fence
-from ssol.model.prepare.ties import tie
-from ssol.model.prepare.windows import prior_sources, window_sources
-from ssol.model.record import Record
 from ssol.model.resuming import fingerprint, first_preset, released_preset, with_first_lookback
 from ssol.nets.conditioners.blend import Blend
 from ssol.nets.conditioners.located import LocatedConditioner
 from ssol.nets.network import Network, first_parts
 from ssol.nets.shipped import load_prior
 from ssol.panel.items import log_notes
+from ssol.prepare import planning
+from ssol.prepare.scaling import fence
+from ssol.prepare.ties import tie
+from ssol.prepare.windows import prior_sources, window_sources
 from ssol.tables import ReadOptions, read_panel
 from ssol.training.loop import Run, derive_seed
 from ssol.training.rows import WindowSource

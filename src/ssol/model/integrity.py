@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from ssol.config import TASKS, Settings
-from ssol.model.prepare.calendar import calendar_width
-from ssol.model.prepare.planning import MAX_WINDOW
-from ssol.model.prepare.schema import Schema
+from ssol.prepare.calendar import calendar_width
+from ssol.prepare.planning import MAX_WINDOW
+from ssol.prepare.schema import Schema
 
 Module = TypeVar("Module", bound=nn.Module)
 

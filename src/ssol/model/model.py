@@ -8,24 +8,24 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ssol.backtesting.request import Request
+from ssol.backtesting.result import Backtest
+from ssol.backtesting.scoring import backtest_panel
 from ssol.config import whole_number
+from ssol.devices import choose_device
 from ssol.files import PathLike
+from ssol.inference.anomalies import find_anomalies
+from ssol.inference.fills import Imputation, impute_panel
+from ssol.inference.forecasts import Forecast, forecast_panel
+from ssol.inference.heldout import score_windows
+from ssol.inference.record import HeldOut
+from ssol.inference.trained import Trained
 from ssol.limits import check_samples
-from ssol.model.backtest.request import Request
-from ssol.model.backtest.result import Backtest
-from ssol.model.backtest.scoring import backtest_panel
-from ssol.model.devices import choose_device
-from ssol.model.inference.anomalies import find_anomalies
-from ssol.model.inference.fills import Imputation, impute_panel
-from ssol.model.inference.forecasts import Forecast, forecast_panel
-from ssol.model.inference.heldout import score_windows
-from ssol.model.prepare.schema import join_rows
-from ssol.model.prepare.windows import usable_starts
-from ssol.model.record import HeldOut
-from ssol.model.results.anomalies import DEFAULT_RATE, Anomalies, check_rate
-from ssol.model.results.result import DEFAULT_QUANTILES, check_quantiles
 from ssol.model.storage import load_model, save_model
-from ssol.model.trained import Trained
+from ssol.prepare.schema import join_rows
+from ssol.prepare.windows import usable_starts
+from ssol.results.anomalies import DEFAULT_RATE, Anomalies, check_rate
+from ssol.results.result import DEFAULT_QUANTILES, check_quantiles
 from ssol.training.masks import GapWindows
 
 _CHECK_WINDOWS = 128

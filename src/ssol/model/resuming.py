@@ -9,7 +9,7 @@ import numpy as np
 
 from ssol.config import OperatorSettings, Settings, preset
 from ssol.model.model import Model
-from ssol.model.prepare.planning import Plan, enough_history
+from ssol.prepare.planning import Plan, enough_history
 from ssol.training.rows import Rows
 
 _RELEASED_LOOP = {"steps": 2000, "learning_rate": 1e-3, "ema": 0.999, "patience": 20}

@@ -12,11 +12,11 @@ from safetensors import SafetensorError
 from ssol.config import Settings
 from ssol.errors import ModelError, OutputError, SsolError
 from ssol.files import PathLike, check_folder_writable, staging, write_json
+from ssol.inference.record import Record
 from ssol.messages import listed
 from ssol.model import integrity
-from ssol.model.prepare.schema import Schema
-from ssol.model.record import Record
 from ssol.nets.network import ARCHITECTURES, Network, first_parts
+from ssol.prepare.schema import Schema
 
 FORMAT_VERSION = 3
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"

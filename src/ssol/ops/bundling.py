@@ -13,10 +13,10 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from ssol.model.model import Model
-from ssol.model.prepare.schema import item_rows
-from ssol.model.results.result import DEFAULT_QUANTILES
 from ssol.ops.serving import WARNINGS
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Panel
+from ssol.prepare.schema import item_rows
+from ssol.results.result import DEFAULT_QUANTILES
 
 
 def save_mlflow_model(model: Model, panel: Panel, folder: Path) -> None:

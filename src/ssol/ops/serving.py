@@ -13,8 +13,8 @@ from mlflow.exceptions import MlflowException
 from ssol.errors import DataError, InputError, SettingError
 from ssol.limits import check_samples
 from ssol.model.model import Model, load
-from ssol.model.results.result import DEFAULT_QUANTILES, check_quantiles
 from ssol.panel.items import TIME_COLUMN
+from ssol.results.result import DEFAULT_QUANTILES, check_quantiles
 from ssol.tables import read_panel
 
 WARNINGS = "warnings"

@@ -4,12 +4,12 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from ssol.backtesting.result import Backtest
 from ssol.errors import OutputError
 from ssol.files import PathLike, check_output
+from ssol.inference.forecasts import Forecast
 from ssol.limits import check_samples
-from ssol.model.backtest.result import Backtest
 from ssol.model.fitting import Fitting
-from ssol.model.inference.forecasts import Forecast
 from ssol.model.model import Model
 from ssol.model.storage import check_model_output
 from ssol.report.html.page import write_report

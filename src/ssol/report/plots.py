@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from ssol.errors import SettingError
 from ssol.files import PathLike, check_output
-from ssol.model.results.anomalies import Anomalies
-from ssol.model.results.explanation import Explanation
-from ssol.model.results.result import Result
 from ssol.report.static.panels import choose_panels
+from ssol.results.anomalies import Anomalies
+from ssol.results.explanation import Explanation
+from ssol.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -19,16 +19,16 @@ from typing import Any
 import numpy as np
 
 from ssol.errors import DataError, SettingError
+from ssol.inference.rolling import rolling_forecasts
 from ssol.model.fitting import fit
-from ssol.model.inference.rolling import rolling_forecasts
 from ssol.model.model import Model, load
-from ssol.model.prepare.planning import held_out_rows, steps_of
-from ssol.model.prepare.scaling import Scaling
-from ssol.model.prepare.schema import item_rows
-from ssol.model.prepare.windows import least_history
 from ssol.ops.retraining.feeds import Feed, digest
 from ssol.ops.retraining.snapshot import Snapshot, ticks
 from ssol.panel.items import Item, Panel
+from ssol.prepare.planning import held_out_rows, steps_of
+from ssol.prepare.scaling import Scaling
+from ssol.prepare.schema import item_rows
+from ssol.prepare.windows import least_history
 from ssol.scoring.scorer import Scorer
 
 NOMINAL, TOLERANCE = 0.9, 0.1

@@ -13,7 +13,7 @@ from ssol.errors import InputError, OutputError, SettingError
 from ssol.files import PathLike, check_output, same_file
 from ssol.limits import check_samples
 from ssol.messages import listed, printable, quoted
-from ssol.model.results.result import DEFAULT_QUANTILES, check_quantiles
+from ssol.results.result import DEFAULT_QUANTILES, check_quantiles
 from ssol.tables import TABLE_SUFFIXES, ReadOptions
 
 FORECASTS = "forecasts"

@@ -7,12 +7,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from ssol.model.prepare.scaling import Scaling
-from ssol.model.results.result import Result
 from ssol.ops.retraining.decisions import PastForecast
 from ssol.ops.retraining.journal import Entry
 from ssol.ops.tracking import TrackedRun
 from ssol.panel.items import Panel
+from ssol.prepare.scaling import Scaling
+from ssol.results.result import Result
 from ssol.scoring.scorer import LEVELS, Scorer
 from ssol.tables import write_table
 

@@ -14,10 +14,10 @@ import pandas as pd
 from ssol.errors import DataError
 from ssol.limits import MAX_TEXT_BYTES
 from ssol.messages import listed, printable
-from ssol.model.prepare.schema import Schema, item_rows
 from ssol.ops.retraining.feeds import Feed
 from ssol.panel.grid import Grid
 from ssol.panel.items import Panel, log_notes
+from ssol.prepare.schema import Schema, item_rows
 from ssol.tables import ReadOptions, future_known, read_panel
 
 _DAY_MICROS, _NUMBERED_DAY, _LASTING_DAYS = 86_400e6, 8, 3

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ssol.backtesting.result import stamp_text
+from ssol.inference.fills import Imputation
+from ssol.inference.forecasts import Forecast
 from ssol.messages import printable
-from ssol.model.backtest.result import stamp_text
-from ssol.model.inference.fills import Imputation
-from ssol.model.inference.forecasts import Forecast
-from ssol.model.results.fans import MOST_VALUES, Fan, context_rows, curves_of, make_room
-from ssol.model.results.result import Result
 from ssol.panel.grid import wall_micros
+from ssol.results.fans import MOST_VALUES, Fan, context_rows, curves_of, make_room
+from ssol.results.result import Result
 
 _STRETCH_ROWS, _LEAST_STRETCH, _MOST_STRETCHES = 1500, 48, 30
 _LONGEST_NAME = 100

@@ -9,17 +9,17 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from ssol.backtesting.result import TITLES, Backtest, format_gain, format_score, short_title, stamp_text
+from ssol.backtesting.verdict import title_of
 from ssol.errors import SettingError
 from ssol.files import PathLike, check_output, write_text
+from ssol.inference.fills import Imputation
+from ssol.inference.forecasts import Forecast
 from ssol.messages import counted
-from ssol.model.backtest.result import TITLES, Backtest, format_gain, format_score, short_title, stamp_text
-from ssol.model.backtest.verdict import title_of
-from ssol.model.inference.fills import Imputation
-from ssol.model.inference.forecasts import Forecast
-from ssol.model.results.explanation import Explanation
-from ssol.model.results.fans import Fan
-from ssol.model.results.result import Result
 from ssol.report.html.fans import forecast_fans, imputation_fans, pack_fans, short_name
+from ssol.results.explanation import Explanation
+from ssol.results.fans import Fan
+from ssol.results.result import Result
 from ssol.scoring.scorer import LEVELS
 
 PAGE_SUFFIXES = (".html", ".htm")

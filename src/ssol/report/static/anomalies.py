@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from ssol.errors import SettingError
 from ssol.files import PathLike
 from ssol.messages import counted
-from ssol.model.results.anomalies import Anomalies, Checked
-from ssol.model.results.selection import choose_names, choose_rows
 from ssol.report.static.figures import BLUE, blank_figure, caption, draw_observed, dress, positions, save_figure
 from ssol.report.static.panels import MOST_PANELS, USUAL_PANELS
+from ssol.results.anomalies import Anomalies, Checked
+from ssol.results.selection import choose_names, choose_rows
 
 _RED = "#cf222e"
 _USUAL_ROWS = 1000

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from ssol.errors import SettingError
 from ssol.files import PathLike
-from ssol.model.results.explanation import LEVEL, REST, Explanation
-from ssol.model.results.selection import choose_names, choose_rows
 from ssol.report.static.figures import BLUE, FAINT, INK, ORANGE, blank_figure, caption, dress, positions, save_figure
 from ssol.report.static.panels import MOST_PANELS
+from ssol.results.explanation import LEVEL, REST, Explanation
+from ssol.results.selection import choose_names, choose_rows
 
 _COLOURS = (BLUE, "#1a9e8f", ORANGE, "#8250df", "#cf222e", "#bf9b00", "#d16ba5", "#7a5230")
 _USUAL_PANELS = 4

@@ -17,8 +17,8 @@ from matplotlib.ticker import MaxNLocator
 
 from ssol.files import PathLike, atomic_path
 from ssol.messages import printable
-from ssol.model.results.result import Result
 from ssol.report.static.panels import View, describe_choice, gaps_of
+from ssol.results.result import Result
 from ssol.scoring.quantiles import band_quantiles, sorted_last
 
 INK, FAINT, BLUE, ORANGE = "#22272e", "#6e7781", "#1f63b5", "#d9730d"

@@ -7,8 +7,8 @@ import numpy as np
 
 from ssol.errors import SettingError
 from ssol.messages import counted
-from ssol.model.results.result import Result
-from ssol.model.results.selection import choose_names, choose_rows
+from ssol.results.result import Result
+from ssol.results.selection import choose_names, choose_rows
 
 USUAL_PANELS, MOST_PANELS = 8, 48
 _GAP_ROWS, _MOST_ROWS = 240, 20_000

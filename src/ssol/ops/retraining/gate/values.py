@@ -11,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ssol.inference.surprise import SIDE, quantiles_ahead, surprise
 from ssol.messages import counted
-from ssol.model.inference.surprise import SIDE, quantiles_ahead, surprise
 from ssol.model.model import Model
-from ssol.model.prepare.windows import least_history
 from ssol.ops.retraining.gate.findings import Symptom
 from ssol.ops.retraining.gate.glitches import Glitch
 from ssol.ops.retraining.gate.outline import Outline, usual_size
 from ssol.ops.retraining.snapshot import day_rows, ticks
 from ssol.panel.items import Item, Panel
+from ssol.prepare.windows import least_history
 
 _FAR, _GRAVE = 1.0, 2.0
 """Distances from the usual range, in its own widths."""

@@ -1,0 +1,157 @@
+"""Which forecasts a backtest will score. All of it is known before any training, and so is every refusal."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ssol.backtesting.cases import Case, Trials, item_case, total_cases
+from ssol.backtesting.origins import choose_origins, first_unseen, origins_for_totals, possible_origins
+from ssol.backtesting.request import Request, source_name
+from ssol.backtesting.result import stamp_text
+from ssol.backtesting.rival import describe_lacking, from_its_origins, named_like, points_of
+from ssol.backtesting.rival_tables import RivalTable, read_rival
+from ssol.errors import DataError, ModelError
+from ssol.inference.trained import Trained
+from ssol.limits import check_path_cells
+from ssol.messages import counted, listed, quoted
+from ssol.panel.items import Panel
+from ssol.results.batches import ticks
+from ssol.results.ids import IdColumns
+from ssol.results.totals import describe_totals
+
+
+@dataclass
+class Plan:
+    trials: Trials
+    id_columns: IdColumns
+    seen_until: str
+    rows_left_out: int
+    notes: list[str]
+    totals: str | None
+    rival: dict[str, Any] | None = None
+    """As in the JSON."""
+    rival_points: np.ndarray | None = field(default=None, repr=False)
+
+
+def plan_backtest(model: Trained, panel: Panel, request: Request, earlier: Panel | None = None) -> Plan:
+    """`earlier` has the rows that the model is fitted on, where the backtest does the fitting."""
+    _check_rivals(model, request.rivals)
+    check_path_cells(request.samples * model.horizon * len(panel.channels))
+    everyone, schema = [model, *request.rivals.values()], model.schema
+    fitted_on = {item.id: len(item.values) for item in earlier.items} if earlier else None
+    seen = [first_unseen(item, everyone) if fitted_on is None else fitted_on.get(item.id, 0) for item in panel.items]
+    seen_until = stamp_text(max((one.record.seen_until for one in everyone), key=lambda at: getattr(at, "value", at)))
+    cases = [
+        item_case(schema, item, possible_origins(item, first, everyone))
+        for item, first in zip(panel.items, seen, strict=True)
+    ]
+    unscored, cases = [case.id for case in cases if not len(case.rows)], [case for case in cases if len(case.rows)]
+    if not cases:
+        unseen = max(len(item.values) - first for item, first in zip(panel.items, seen, strict=True))
+        raise DataError(
+            f"The model saw the rows up to {seen_until}, and the {counted(unseen, 'row')} after that "
+            f"{'leaves' if unseen == 1 else 'leave'} no room for {model.horizon} steps with history before them; "
+            "give newer rows, or backtest with a horizon in place of a model."
+        )
+    notes = [_on_split(sum(seen), seen_until, earlier is not None)]
+    if earlier and (ended := _tested_early(cases, earlier)):
+        notes.append(
+            f"Items that end early are tested on their own last rows, though the model saw others at those times: "
+            f"{listed(ended)}."
+        )
+    if unscored:
+        what = "Not scored" if request.sum_by is None else "Left out of the totals"
+        notes.append(f"{what}, for want of unseen rows or of history before them: {listed(unscored)}.")
+    id_columns, totals = IdColumns.of(panel), None
+    if request.sum_by is not None:
+        groups, id_columns = id_columns.groups((case.id for case in cases), request.sum_by)
+        totals = describe_totals(len(groups), id_columns)
+        cases = _with_origins(total_cases(schema, cases, groups), notes)
+    plan = Plan(_trials(cases, model, request), id_columns, seen_until, sum(seen), notes, totals)
+    if request.rival is not None:
+        rival = named_like(read_rival(request.rival, panel, schema.targets, schema.reading), cases)
+        _meet_rival(plan, rival, cases, model, request)
+    return plan
+
+
+def _check_rivals(model: Trained, rivals: Mapping[str, Trained]) -> None:
+    def task(of: Trained) -> tuple[Any, ...]:
+        return of.horizon, of.schema.grid.step, set(of.schema.channels), set(of.schema.targets)
+
+    for name, rival in rivals.items():
+        rival.require_task("forecast")
+        if task(rival) != task(model):
+            raise ModelError(f"The rival {quoted(name)} has another horizon, step or channels; compare like with like.")
+
+
+def _on_split(left_out: int, seen_until: str, fitted_here: bool) -> str:
+    if fitted_here:
+        return f"The model was fitted on the {left_out:,} rows up to {seen_until}, and scored only on later ones."
+    if left_out:
+        return f"Left out {counted(left_out, 'row')} up to {seen_until}, which training or calibration saw."
+    return f"No row was left out: all come after {seen_until}, the last that training or calibration saw."
+
+
+def _tested_early(cases: Sequence[Case], earlier: Panel) -> list[str | None]:
+    last_seen = max(ticks(item.timestamps)[-1] for item in earlier.items)
+    return [case.id for case in cases if ticks(case.timestamps)[case.rows[0]] <= last_seen]
+
+
+def _with_origins(totals: Sequence[Case], notes: list[str]) -> list[Case]:
+    cause = "no origin from which all its items can be forecast and then have values"
+    apart = [case.id for case in totals if not len(case.rows)]
+    if len(apart) == len(totals):
+        raise DataError(f"Every total has {cause}; give the items rows at the same times, with no gaps.")
+    if apart:
+        notes.append(f"Not scored, as each has {cause}: {listed(apart)}.")
+    return [case for case in totals if len(case.rows)]
+
+
+def _trials(cases: Sequence[Case], model: Trained, request: Request) -> Trials:
+    possible = [case.rows for case in cases]
+    if request.sum_by is None:
+        chosen = choose_origins(possible, request.origins, model.horizon * len(model.schema.channels))
+    else:
+        chosen = origins_for_totals(possible, request.origins, sum(len(case.parts) for case in cases))
+        check_path_cells(max(map(len, chosen)) * request.samples * model.horizon * len(model.channels))
+    return Trials([case.at(rows) for case, rows in zip(cases, chosen, strict=True)], model.horizon)
+
+
+def _meet_rival(plan: Plan, rival: RivalTable, cases: Sequence[Case], model: Trained, request: Request) -> None:
+    """Narrow the plan to the forecasts that the rival has too."""
+    grid, trials, dated = model.schema.grid, plan.trials, "origin" in rival.values.index.names
+    points = points_of(rival, trials, grid)
+    if dated and np.isnan(points).all((1, 2)).mean() > 0.5:
+        # Planners forecast once a week or a month, and so from few of the origins that a backtest would choose.
+        theirs = {case.id: case for case in from_its_origins(rival, cases, grid) if len(case.rows)}
+        if theirs:
+            chosen = {case.id: case for case in _trials(list(theirs.values()), model, request).cases}
+            trials = Trials([chosen.get(case.id, case) for case in trials.cases], model.horizon)
+            points = points_of(rival, trials, grid)
+            plan.notes.append("The origins are the rival's own.")
+    scored = ~np.isnan(trials.truth())
+    lacking = scored & np.isnan(points)
+    if lacking.sum() == scored.sum():
+        stamps, origins = trials.stamps(trials.leads), ", from an origin that is the last time seen" * dated
+        raise DataError(
+            f"The rival has no forecast of {listed(model.channels, 3)} for any time that is tested; "
+            f"give some between {stamp_text(stamps.min())} and {stamp_text(stamps.max())}{origins}."
+        )
+    plan.rival = {
+        "source": source_name(request.rival),
+        "columns": rival.columns,
+        "has_origins": dated,
+        "cells": int(scored.sum() - lacking.sum()),
+        "missing_cells": int(lacking.sum()),
+        "missing": describe_lacking(lacking, trials, model.channels),
+    }
+    if lacking.any():
+        message = "The rival lacks %s of the %s cells tested, so nobody is scored on those."
+        logging.getLogger("ssol").warning(message, f"{lacking.sum():,}", f"{scored.sum():,}")
+    met = (scored & ~lacking).any((1, 2))
+    kept = zip(trials.cases, np.split(met, trials.counts.cumsum()[:-1]), strict=True)
+    plan.trials = Trials([case.at(case.rows[its]) for case, its in kept if its.any()], model.horizon)
+    plan.rival_points = points[met]

@@ -1,0 +1,137 @@
+"""Reading the user's own forecasts: a table shaped like the data, or like the table of forecasts tested."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssol.errors import DataError, InputError
+from ssol.messages import Notes, listed, quoted
+from ssol.panel.grid import Grid, from_wall, wall_micros
+from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Expected, Panel
+from ssol.results.batches import ticks
+from ssol.tables import ReadOptions, read_panel
+from ssol.tables.cells.numbers import read_numbers, settle_decimals
+from ssol.tables.columns.ids import read_ids
+from ssol.tables.formats.sources import load
+from ssol.tables.raw import RawTable, as_text, distinct_text, unmarked
+
+_POINT_COLUMNS = ("forecast", "0.5", "median", "mean", "value")
+# Not those that fill in the data's absent rows, which would make up forecasts, or that describe its own file.
+_SHARED_OPTIONS = ("time", "timezone", "freq", "missing", "date_order", "time_format", "decimal")
+_OFFSET = r"[T ].*(?:Z|[+-]\d\d(?::?\d\d)?)$"
+
+
+@dataclass(frozen=True, eq=False)
+class RivalTable:
+    values: pd.DataFrame
+    """A column for each target. The index has `item` ("" for none), `time`, and `origin` if the table does."""
+    columns: list[str]
+    """Those of the table that were taken as its forecasts."""
+
+
+def time_keys(stamps: pd.Index, grid: Grid) -> np.ndarray:
+    """Equal for stamps of the same row. A month is the same by its first day and by its last."""
+    return grid.units(wall_micros(stamps)) if grid.step.kind == "month" else ticks(stamps)
+
+
+def read_rival(source: Any, panel: Panel, targets: tuple[str, ...], reading: ReadOptions) -> RivalTable:
+    options = ReadOptions(id=panel.id_columns, **{name: getattr(reading, name) for name in _SHARED_OPTIONS})
+    try:
+        table = load(source, options, panel.grid.freq, Notes())
+        if table.cells.empty:
+            raise DataError("The table has no rows; give one with a forecast in each.")
+        roles = {name for name in ("origin", "channel") if table.find(name)} - {*panel.id_columns, *panel.channels}
+        if roles or (table.find(ID_COLUMN) and table.find("origin")):
+            return _read_long(table, panel, targets, options)
+        return _read_wide(source, table, panel, targets, options)
+    except InputError as error:
+        raise DataError(f"Cannot use the rival's forecasts. {error}") from None
+
+
+def _value_columns(table: RawTable, targets: tuple[str, ...]) -> dict[str, str]:
+    """By target. A column called `forecast` comes first, since one with the target's name may then hold the actuals."""
+    found = {name: column for name in targets if (column := table.find(name))}
+    if len(targets) == 1 and (not found or table.find("forecast")):
+        found = dict(zip(targets, filter(None, map(table.find, _POINT_COLUMNS)), strict=False))
+    if not found:
+        raise DataError(f"No column is named {listed(targets)}; the table has {listed(table.names, 30)}.")
+    return found
+
+
+def _read_wide(
+    source: Any, table: RawTable, panel: Panel, targets: tuple[str, ...], options: ReadOptions
+) -> RivalTable:
+    columns = _value_columns(table, targets)
+    theirs = read_panel(source, options, expect=Expected(tuple(columns.values()), panel.grid))
+    for warning in theirs.warnings:
+        logging.getLogger("ssol").warning("In the rival's forecasts: %s", warning)
+    first, *others = (item.timestamps for item in theirs.items)
+    stamps = first.append(others)
+    stamps = stamps.tz_localize(None) if panel.grid.freq and not panel.grid.timezone else stamps
+    ids = np.array([item.id or "" for item in theirs.items], object).repeat([len(one.values) for one in theirs.items])
+    index = pd.MultiIndex.from_arrays([ids, time_keys(stamps, panel.grid)], names=["item", "time"])
+    values = pd.DataFrame(np.concatenate([item.values for item in theirs.items]), index, list(columns))
+    return RivalTable(values.reindex(columns=list(targets)), list(columns.values()))
+
+
+def _read_long(table: RawTable, panel: Panel, targets: tuple[str, ...], options: ReadOptions) -> RivalTable:
+    time = _one_of(table, (TIME_COLUMN, *options.time[:1], "time", "date"), "the time that is forecast")
+    ids = table.resolve([ID_COLUMN], "", required=False) or [*filter(None, map(table.find, panel.id_columns))]
+    items = read_ids(table.cells, ids)
+    names = np.array([*(name or "" for name in items.names), ""], object)
+    keys = {"item": names[items.codes], "time": _times(table, time, panel.grid)}
+    if origin := table.find("origin"):
+        keys["origin"] = _times(table, origin, panel.grid)
+        if (early := keys["time"] <= keys["origin"]).any():
+            place = table.place(table.cells.index[early.argmax()])
+            raise DataError(f"In {place} the time is not after the origin; give as origin the last time seen.")
+    channel = table.find("channel") if table.find("channel") not in ids else None
+    columns = _value_columns(table, targets) if channel is None else {"": _one_of(table, _POINT_COLUMNS, "forecasts")}
+    if channel is not None:
+        keys["channel"] = unmarked(as_text(table.cells[channel])).to_numpy()
+    index = pd.MultiIndex.from_frame(pd.DataFrame(keys))
+    if index.has_duplicates:
+        place = table.place(table.cells.index[index.duplicated().argmax()])
+        raise DataError(f"The forecast in {place} is for the same cell as an earlier one; give each once.")
+    values = pd.DataFrame(dict(zip(columns, _numbers(table, list(columns.values()), options), strict=True)), index)
+    values = values if channel is None else values[""].unstack("channel")
+    return RivalTable(values.reindex(columns=list(targets)), list(columns.values()))
+
+
+def _one_of(table: RawTable, names: tuple[str, ...], what: str) -> str:
+    for column in filter(None, map(table.find, names)):
+        return column
+    raise DataError(f"No column holds {what}; call it {quoted(names[0])}. The table has {listed(table.names, 30)}.")
+
+
+def _refuse_cell(table: RawTable, name: str, wrong: np.ndarray, wanted: str) -> None:
+    if wrong.any():
+        at = wrong.argmax()
+        cell, place = quoted(table.cells[name].iloc[at]), table.place(table.cells.index[at])
+        raise DataError(f"In {place}, the column {quoted(name)} has {cell}; give {wanted}.")
+
+
+def _numbers(table: RawTable, names: list[str], options: ReadOptions) -> list[np.ndarray]:
+    columns = {name: read_numbers(table.cells[name], options.missing) for name in names}
+    settle_decimals(columns, options.decimal, table.text.separator if table.text else None)
+    for name, numbers in columns.items():
+        wrong = np.isinf(numbers.values) | (False if numbers.unreadable is None else numbers.unreadable)
+        _refuse_cell(table, name, wrong, "a number, or nothing")
+    return [numbers.values for numbers in columns.values()]
+
+
+def _times(table: RawTable, name: str, grid: Grid) -> np.ndarray:
+    codes, text = distinct_text(table.cells[name])
+    if grid.freq is None:
+        _refuse_cell(table, name, np.append(~text.str.fullmatch(r"-?\d{1,18}"), True)[codes], "a row number")
+        return text.astype(np.int64).to_numpy()[codes]
+    stamps = pd.DatetimeIndex(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))
+    zoned = text.str.contains(_OFFSET)
+    _refuse_cell(table, name, np.append(stamps.isna(), True)[codes], "a time such as 2024-03-01 or 2024-03-01 18:00")
+    if grid.timezone and zoned.all():
+        return time_keys(stamps.tz_convert(grid.timezone), grid)[codes]
+    _refuse_cell(table, name, zoned.to_numpy()[codes], "every time with an offset if the data has a zone, or else none")
+    return time_keys(from_wall(wall_micros(stamps), grid.timezone), grid)[codes]

@@ -1,0 +1,130 @@
+"""Forecasts to be made, of any items from any origins, and the way from a batch of them to paths."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ssol.nets.conditioning import CACHED_CELLS, Windows
+from ssol.nets.network import ONE_CALL, Network, Sampler
+from ssol.prepare.scaling import Scaling
+from ssol.prepare.schema import Schema, Units
+from ssol.training.loop import derive_seed
+
+_BATCH_CELLS, _HISTORY_CELLS = 600_000, 150_000
+_LEAST_STILL = 48
+
+
+class Case(NamedTuple):
+    item_id: str | None
+    history: np.ndarray
+    """[time, channel]: a lookback of rows, at most."""
+    clock: np.ndarray
+    """Of those rows and then of the horizon's, as is `known`."""
+    known: np.ndarray
+    seed: int
+    shared_seed: int
+    """That of the noise which items have in common."""
+    units: Units | None
+    """None for the prior, whose units are found for a whole batch at once."""
+
+
+def still_values(constant: np.ndarray, history: np.ndarray) -> np.ndarray:
+    """The value of each series [..., time] that has never moved, in training or since, and NaN for the others."""
+    low, high = np.fmin.reduce(history, -1), np.fmax.reduce(history, -1)
+    return np.where(constant & (low == high), low, np.nan)
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """A batch of cases as the network takes them."""
+
+    schema: Schema
+    cases: Sequence[Case]
+    windows: Windows
+    units: Units
+    still: np.ndarray | None
+
+    def restore(self, standard: Tensor) -> np.ndarray:
+        """[case, sample, time, target] in the data's units."""
+        paths = self.schema.restore(standard, self.units)
+        if self.still is not None:
+            still = self.still[:, None, None, self.schema.chosen]
+            np.copyto(paths, still, where=~np.isnan(still))
+        return paths
+
+    def draw(
+        self, network: Network, samples: int, run: int, sampler: Sampler = ONE_CALL, rows: slice = slice(None)
+    ) -> np.ndarray:
+        """Noise comes in runs of `run` samples. Each case has its own, so its paths do not depend on its batch."""
+        windows = self.windows.to(network.device)
+        return self.restore(network.sample(windows, self._noise(network, samples, run), samples, sampler, rows))
+
+    def _noise(self, network: Network, samples: int, run: int) -> Iterator[Tensor]:
+        generators = [torch.Generator().manual_seed(case.seed) for case in self.cases]
+        for first in range(0, samples, run):
+            noise = torch.empty(len(generators), *network.noise_shape(min(run, samples - first)))
+            for own, generator in zip(noise.unbind(), generators, strict=True):
+                own.normal_(generator=generator)
+            yield self._tied(network, noise.to(network.device), first)
+
+    def _tied(self, network: Network, noise: Tensor, first: int) -> Tensor:
+        if network.item_ties is None:
+            return noise
+        places = torch.tensor([self.schema.item_places.get(case.item_id, -1) for case in self.cases])
+        sharing: dict[int, list[int]] = {}
+        for number, case in enumerate(self.cases):
+            sharing.setdefault(case.shared_seed, []).append(number)
+        for seed, numbers in sharing.items():
+            shared = _shared_noise(derive_seed(seed, first), (network.item_ties.loadings.shape[1], *noise.shape[1:]))
+            some: Any = numbers if len(sharing) > 1 else slice(None)
+            noise[some] = network.item_ties(noise[some], shared.to(noise.device), places[some].to(noise.device))
+        return noise
+
+
+@lru_cache(4)
+def _shared_noise(seed: int, shape: tuple[int, ...]) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+def stack(schema: Schema, cases: Sequence[Case], bounds: Any = "auto") -> Stacked:
+    layout, lengths = schema.layout, np.array([len(case.history) for case in cases])
+    # The prior reads a history of any length, and has no use for rows that are empty in all.
+    rows = max(int(lengths.max()), layout.table_lookback) if layout.pretrained else layout.lookback
+    histories = np.full((len(cases), layout.channels, rows), np.nan)
+    clock = np.empty((len(cases), rows + layout.horizon), np.int64)
+    known = np.empty((*clock.shape, layout.known), np.float32)
+    for number, (case, first) in enumerate(zip(cases, (rows - lengths).tolist(), strict=True)):
+        histories[number, :, first:], clock[number, first:], known[number, first:] = case.history.T, *case[2:4]
+        if first:
+            clock[number, :first], known[number, :first] = case.clock[0] + np.arange(-first, 0), case.known[0]
+    units = schema.units_of_each(histories, lengths, bounds) if layout.pretrained else _joined_units(cases)
+    values = np.full((*histories.shape[:2], clock.shape[1]), np.nan, np.float32)
+    values[..., :rows] = units.scaling.standardise(histories.transpose(2, 0, 1)).transpose(1, 2, 0)[:, schema.order]
+    by_channel = {name: part.expand(len(cases), -1)[..., None] for name, part in units.standard(schema.order).items()}
+    windows = Windows(*map(torch.from_numpy, (values, clock, known)), **by_channel)
+    # A few equal values are no proof that a series never moves, and the prior knows how little.
+    constant = units.scaling.constant & (lengths[:, None] >= _LEAST_STILL * layout.pretrained)
+    return Stacked(schema, cases, windows, units, still_values(constant, histories) if constant.any() else None)
+
+
+def _joined_units(cases: Sequence[Case]) -> Units:
+    every = [case.units for case in cases if case.units is not None]
+    scaling = Scaling(*map(np.stack, zip(*(vars(units.scaling).values() for units in every), strict=True)))
+    return Units(scaling, np.stack([units.limits for units in every], 1))
+
+
+def batch_size(network: Network, samples: int, history_rows: int) -> int:
+    """The cases to work on at once, so that neither their paths nor their histories fall out of the cache."""
+    cases = min(_BATCH_CELLS // (samples * network.length), _HISTORY_CELLS // history_rows) // network.layout.channels
+    return max(1, cases) * (32 if network.device.type == "cuda" else 1)
+
+
+def noise_run(network: Network) -> int:
+    """An even number of samples, so that no antithetic pair is split."""
+    cells = CACHED_CELLS * (64 if network.device.type == "cuda" else 1)
+    return 2 * max(4, cells // (2 * network.layout.channels * network.length))

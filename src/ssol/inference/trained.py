@@ -1,0 +1,58 @@
+"""The three things that a model is made of, and what can be read off them."""
+
+from typing import Any
+
+from ssol.config import Settings
+from ssol.devices import keep_freed_memory
+from ssol.errors import ModelError, SettingError
+from ssol.inference.record import HeldOut, Record
+from ssol.nets.network import Network
+from ssol.prepare.schema import Schema
+
+
+class Trained:
+    def __init__(self, schema: Schema, network: Network, record: Record) -> None:
+        self.schema, self.network, self.record = schema, network, record
+        keep_freed_memory()
+
+    @property
+    def task(self) -> str:
+        return self.schema.layout.task
+
+    @property
+    def horizon(self) -> int:
+        return self.schema.layout.horizon
+
+    @property
+    def lookback(self) -> int:
+        return self.schema.layout.lookback
+
+    @property
+    def cycles(self) -> tuple[int, ...]:
+        return self.schema.layout.cycles
+
+    @property
+    def channels(self) -> list[str]:
+        """The channels that results hold."""
+        return list(self.schema.targets)
+
+    @property
+    def settings(self) -> Settings:
+        return self.network.settings
+
+    @property
+    def held_out(self) -> HeldOut | None:
+        return self.record.held_out
+
+    def require_task(self, task: str) -> None:
+        if self.task != task:
+            raise ModelError(f"This model was trained to {self.task}, not to {task}; fit one with --task {task}.")
+
+    def steps_within(self, horizon: Any) -> int:
+        """A horizon that this model can serve, as a count of steps; its own if None."""
+        steps = self.horizon if horizon is None else self.schema.grid.steps(horizon, "horizon")
+        if steps > self.horizon:
+            raise SettingError(
+                f"The model forecasts {self.horizon} steps, not {steps}; give a shorter horizon, or fit another model."
+            )
+        return steps

@@ -1,0 +1,223 @@
+"""Questions that only whole paths can answer: totals, peaks, the chance of passing a threshold, a band for a path."""
+
+import logging
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssol.config import check_choice
+from ssol.errors import SettingError
+from ssol.messages import listed, quoted
+from ssol.panel.grid import Grid
+from ssol.results.batches import batches, side_by_side
+from ssol.results.envelope import check_band, envelope
+from ssol.results.ids import IdColumns
+from ssol.results.item_paths import ItemPaths, column_names, mean_and_quantiles
+from ssol.results.selection import OutsideError, choose_names, choose_rows, split_rows
+
+_ACROSS: dict[str, Callable[..., np.ndarray]] = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min}
+_PIECE_CELLS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Subject:
+    """What a question is about, in items that have the same times. `item` has their channels side by side."""
+
+    ids: list[str | None]
+    places: np.ndarray
+    """Where the items stand in the result."""
+    item: ItemPaths
+    rows: slice
+    channels: list[int]
+    across: str | None
+    names: list[str]
+
+    @property
+    def timestamps(self) -> pd.Index:
+        return self.item.timestamps[self.rows]
+
+    def combine(self, values: np.ndarray) -> np.ndarray:
+        """[..., item and channel] as [..., item and name]."""
+        chosen = values.reshape(*values.shape[:-1], len(self.ids), -1)[..., self.channels]
+        if self.across is not None:
+            chosen = _ACROSS[self.across](chosen, axis=-1, keepdims=True)
+        return chosen.reshape(*values.shape[:-1], -1)
+
+    def pieces(self) -> Iterator[np.ndarray]:
+        """[sample, time, name] for one run of rows after another."""
+        step = max(1, _PIECE_CELLS // (self.item.shape[0] * len(self.ids) * len(self.channels)))
+        for held, block in self.item.blocks(self.rows.start, self.rows.stop):
+            wanted = block[:, max(0, self.rows.start - held.start) : self.rows.stop - held.start]
+            yield from (self.combine(wanted[:, first : first + step]) for first in range(0, wanted.shape[1], step))
+
+    def reduced(self, reducer: np.ufunc, starts: np.ndarray) -> Iterator[np.ndarray]:
+        """[sample, part, name], as the parts that begin at `starts` are completed."""
+        first, unfinished = 0, None
+        for piece in self.pieces():
+            inside = starts[slice(*np.searchsorted(starts, (first, first + piece.shape[1])))] - first
+            continues = not len(inside) or inside[0] > 0
+            parts = reducer.reduceat(piece, np.r_[0, inside] if continues else inside, axis=1)
+            if continues:
+                parts[:, :1] = reducer(parts[:, :1], unfinished)
+            elif unfinished is not None:
+                yield unfinished
+            yield parts[:, :-1]
+            first, unfinished = first + piece.shape[1], parts[:, -1:]
+        assert unfinished is not None
+        yield unfinished
+
+    def frame(self, id_columns: IdColumns, times: Mapping[str, Any], values: Mapping[str, np.ndarray]) -> pd.DataFrame:
+        """A row for each item, time and name, indexed by the item's place. `values` are [time, item and name]."""
+        shape = (len(self.ids), len(next(iter(times.values()))), len(self.names))
+        _, time, name = np.indices(shape).reshape(3, -1)
+        columns = {title: column.take(time) for title, column in times.items()}
+        columns["channel"] = pd.array(self.names, dtype="str").take(name)
+        for title, column in values.items():
+            columns[title] = column.reshape(shape[1], shape[0], shape[2]).swapaxes(0, 1).ravel()
+        rows = shape[1] * shape[2]
+        return id_columns.labelled(self.ids, rows, columns).set_axis(self.places.repeat(rows))
+
+
+def _in_order(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames).sort_index(kind="stable", ignore_index=True)
+
+
+class Questions(ABC):
+    """The questions of a result. Each answers with a table, for every item, and takes these keywords:
+
+    start, end: the period, both included. A time, a date for all of that day, or a lead such as `"+2d"` or `"+48"`.
+    per: an answer for each `"step"`, `"day"`, `"week"`, `"month"`, `"quarter"` or `"year"`, or for each `"6h"`.
+    channels: the channels to ask about; all if left out.
+    across: first make one series of those channels, by their `"sum"`, `"mean"`, `"max"` or `"min"` at each time.
+    """
+
+    _items: dict[str | None, ItemPaths]
+    channels: list[str]
+    grid: Grid
+    id_columns: IdColumns
+    quiet: bool
+
+    @abstractmethod
+    def _levels(self, quantiles: Any) -> tuple[float, ...]:
+        """The quantiles asked for, or the result's own."""
+
+    def total(self, *, quantiles: Any = None, **scope: Any) -> pd.DataFrame:
+        """The mean and quantiles of each path's sum over the period."""
+        return self._spread_of(np.add, quantiles, scope)
+
+    def peak(self, *, quantiles: Any = None, **scope: Any) -> pd.DataFrame:
+        """The mean and quantiles of each path's highest value in the period."""
+        return self._spread_of(np.maximum, quantiles, scope)
+
+    def lowest(self, *, quantiles: Any = None, **scope: Any) -> pd.DataFrame:
+        """The mean and quantiles of each path's lowest value in the period."""
+        return self._spread_of(np.minimum, quantiles, scope)
+
+    def chance(self, *, above: float | None = None, below: float | None = None, **scope: Any) -> pd.DataFrame:
+        """The share of paths that go above, or below, a threshold at any time in the period."""
+        if (above is None) == (below is None):
+            raise SettingError("A chance needs one threshold; give either above or below.")
+        threshold: Any = below if above is None else above
+        if isinstance(threshold, bool) or not isinstance(threshold, Real) or not math.isfinite(threshold):
+            raise SettingError(f"The threshold is {quoted(threshold)}; give a finite number.")
+        reducer, passes = (np.minimum, np.less) if above is None else (np.maximum, np.greater)
+
+        def share(extremes: np.ndarray) -> np.ndarray:
+            return np.where(np.isnan(extremes[0]), np.nan, passes(extremes, float(threshold)).mean(0))[None]
+
+        return self._answer(reducer, share, ["chance"], **scope)
+
+    def path_band(
+        self,
+        level: float = 0.9,
+        *,
+        start: Any = None,
+        end: Any = None,
+        channels: Any = None,
+        across: str | None = None,
+        jointly: bool = False,
+    ) -> pd.DataFrame:
+        """A band that a fresh path stays within, all through the period, with chance `level`.
+
+        That holds for each channel alone, or with `jointly` for all the channels at once.
+        """
+        check_band(level, next(iter(self._items.values())).shape[0])
+        frames = []
+        for subject in self._subjects(jointly, start, end, channels, across):
+            item = subject.item
+            fixed = np.zeros((1, 1), bool)
+            if item.observed is not None:
+                fixed = ~np.isnan(subject.combine(item.observed[subject.rows]))
+            lower, median, upper = envelope(subject.pieces, fixed, level, jointly)
+            if item.limits is not None:
+                floor, ceiling = subject.combine(item.limits)
+                # Observed cells may lie outside the bounds, which hold only what is drawn.
+                lower, upper = lower.clip(np.minimum(floor, median)), upper.clip(None, np.maximum(ceiling, median))
+            edges = {"lower": lower, "median": median, "upper": upper}
+            frames.append(subject.frame(self.id_columns, {"timestamp": subject.timestamps}, edges))
+        return _in_order(frames)
+
+    def _spread_of(self, reducer: np.ufunc, quantiles: Any, scope: Mapping[str, Any]) -> pd.DataFrame:
+        levels = self._levels(quantiles)
+        return self._answer(reducer, partial(mean_and_quantiles, levels=levels), column_names(levels), **scope)
+
+    def _answer(
+        self,
+        reducer: np.ufunc,
+        summarise: Callable[[np.ndarray], np.ndarray],
+        columns: list[str],
+        per: Any = None,
+        **scope: Any,
+    ) -> pd.DataFrame:
+        """`summarise` turns each path's figure, [sample, part, name], into [column, part, name]."""
+        frames = []
+        for subject in self._subjects(False, **scope):
+            stamps = subject.timestamps
+            starts = split_rows(stamps, self.grid, per)
+            steps = np.diff(starts, append=len(stamps))
+            values = np.concatenate([summarise(parts) for parts in subject.reduced(reducer, starts)], axis=1)
+            times = {"start": stamps[starts], "end": stamps[starts + steps - 1], "steps": steps}
+            frames.append(subject.frame(self.id_columns, times, dict(zip(columns, values, strict=True))))
+        return _in_order(frames)
+
+    def _subjects(
+        self,
+        singly: bool,
+        /,
+        start: Any = None,
+        end: Any = None,
+        channels: Any = None,
+        across: str | None = None,
+        **unknown: Any,
+    ) -> Iterator[_Subject]:
+        """Items whose paths do not cover the period are named and left out, unless that is all of them."""
+        if unknown:
+            raise SettingError(f"A question has no option {listed(unknown)}; use start, end, per, channels or across.")
+        names = choose_names(channels, self.channels, "channel")
+        places = pd.Index(self.channels).get_indexer(names).tolist()
+        if across is not None:
+            check_choice("across", across, tuple(_ACROSS))
+            names = [f"{across}({', '.join(names) if len(names) <= 4 else f'{len(names)} channels'})"]
+        outside: dict[str | None, OutsideError] = {}
+        done = 0
+        for ids, items in batches(self._items, "Answering", self.quiet):
+            for alike, item in (([at], one) for at, one in enumerate(items)) if singly else side_by_side(items):
+                named = [ids[at] for at in alike]
+                try:
+                    rows = choose_rows(item.timestamps, self.grid, start, end)
+                except OutsideError as error:
+                    outside.update(dict.fromkeys(named, error))
+                else:
+                    yield _Subject(named, done + np.array(alike), item, rows, places, across, names)
+            done += len(ids)
+        if len(outside) == done:
+            raise next(iter(outside.values()))
+        if outside:
+            logging.getLogger("ssol").warning("Left out, as their paths do not cover the period: %s.", listed(outside))

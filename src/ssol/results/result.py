@@ -1,0 +1,232 @@
+"""Sampled paths, and the tables made from them a block of rows at a time."""
+
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ssol.errors import SettingError
+from ssol.files import PathLike
+from ssol.messages import listed, quoted
+from ssol.panel.grid import Grid
+from ssol.results.batches import batches, end_to_end
+from ssol.results.explanation import Explanation, Parts, completed
+from ssol.results.ids import IdColumns
+from ssol.results.item_paths import ItemPaths, column_names
+from ssol.results.questions import Questions
+from ssol.results.totals import TOO_NARROW, describe_totals, sum_items
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DEFAULT_QUANTILES = (0.05, 0.5, 0.95)
+# A result up to this size is drawn at once and kept; a larger one is drawn again, from its seed, whenever it is used.
+KEPT_CELLS = 16_000_000
+_FRAME_ROWS = 1_000_000
+
+
+def check_quantiles(levels: Any) -> tuple[float, ...]:
+    try:
+        listed_levels = (
+            levels.split(",") if isinstance(levels, str) else [levels] if isinstance(levels, Real) else levels
+        )
+        checked = tuple(dict.fromkeys(float(level) for level in listed_levels))
+    except (TypeError, ValueError):
+        checked = ()
+    if not checked or not all(0 < level < 1 for level in checked):
+        raise SettingError(f"The quantiles are {quoted(levels)}; give numbers between 0 and 1, such as 0.05,0.5,0.95.")
+    return checked
+
+
+class Result(Questions):
+    """Paths for one item or for many. `skipped` names the items that have none, and why."""
+
+    totals = ""
+    """What was added up, in a result of `summed`."""
+
+    def __init__(
+        self,
+        items: Mapping[str | None, ItemPaths],
+        channels: Sequence[str],
+        grid: Grid,
+        quantiles: Sequence[float] = DEFAULT_QUANTILES,
+        skipped: Mapping[str, str] | None = None,
+        id_columns: IdColumns | None = None,
+        items_move_together: bool = False,
+        quiet: bool = False,
+    ) -> None:
+        self.id_columns, self.items_move_together, self.quiet = id_columns or IdColumns(), items_move_together, quiet
+        self._items, self.channels, self.grid = dict(items), list(channels), grid
+        self.quantile_levels, self.skipped = tuple(quantiles), dict(skipped or {})
+
+    @property
+    def item_ids(self) -> list[str]:
+        """Empty if the table has no ids."""
+        return [item_id for item_id in self._items if item_id is not None]
+
+    def __getitem__(self, item_id: Any) -> Self:
+        key = str(item_id)
+        if key not in self._items:
+            cause = self.skipped.get(key) or (
+                f"the items are {listed(self.item_ids)}" if self.item_ids else "it has no ids"
+            )
+            raise KeyError(f"The result has no item {quoted(key)}: {cause}.")
+        return self._but(_items={key: self._items[key]})
+
+    def _but(self, **changes: Any) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **changes)
+        return other
+
+    @property
+    def _fills_gaps(self) -> bool:
+        return any(item.observed is not None for item in self._items.values())
+
+    def summed(self, by: Any = None) -> Self:
+        """The total over all items, or with `by` a total for each value of one or more id columns.
+
+        Items are added path by path, so the totals of every level agree. They cover the times that all their items do.
+        """
+        if self._fills_gaps:
+            raise SettingError("Only forecasts are summed over items; for filled gaps, add up the filled table.")
+        groups, id_columns = self.id_columns.groups(self._items, by)
+        items, log = sum_items(self._items, groups, self.quiet), logging.getLogger("ssol")
+        if len(items) < len(groups) and not self.items_move_together:
+            log.warning(TOO_NARROW)
+        if self.skipped:
+            log.warning("The totals lack the items that have no forecast: %s.", listed(self.skipped, 5))
+        return self._but(_items=items, id_columns=id_columns, totals=describe_totals(len(groups), id_columns))
+
+    def explain(self) -> Explanation:
+        """The median as a sum: level and trend, each cycle, each known column, holidays, and what the networks add.
+
+        A row for each item, time, channel and part. `ssol.plot` draws it.
+        """
+        if self._fills_gaps:
+            raise SettingError("Only a forecast can be explained; give what model.forecast returns.")
+        series: dict[str | None, tuple[pd.Index, Parts]] = {}
+        tables = []
+        for ids, items in batches(self._items, "Explaining", self.quiet):
+            joined = end_to_end(items)
+            steps = np.array([item.shape[1] for item in items])
+            medians = np.split(joined.summaries((0.5,))[1], steps.cumsum()[:-1])
+            every = [completed(item.effects(), median) for item, median in zip(items, medians, strict=True)]
+            series |= {one: (item.timestamps, parts) for one, item, parts in zip(ids, items, every, strict=True)}
+            values = np.concatenate([np.stack(list(parts.values()), -1) for parts in every])
+            columns = {"part": np.broadcast_to(np.array(list(every[0]), object), values.shape), "value": values}
+            tables.append(self._table(ids, steps, joined.timestamps, len(every[0]), columns))
+        table = Explanation(pd.concat(tables, ignore_index=True).astype({"part": "str"}))
+        table.series, table.channels, table.grid = series, self.channels, self.grid
+        return table
+
+    def plot(self, path: PathLike | None = None, **choices: Any) -> "Figure | None":
+        """Draw the result, as `ssol.plot` does, whose keywords this takes."""
+        from ssol.report.plots import plot
+
+        return plot(self, path, **choices)
+
+    def __contains__(self, item_id: Any) -> bool:
+        return str(item_id) in self._items
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.item_ids)
+
+    def each(self) -> Iterator[tuple[str | None, Self]]:
+        """Every item's id and result; the id is None if the table has none."""
+        return ((item_id, self if item_id is None else self[item_id]) for item_id in self._items)
+
+    @property
+    def _only(self) -> ItemPaths:
+        if len(self._items) > 1:
+            raise SettingError(f"The result holds {len(self._items)} items; choose one with result[item_id].")
+        return next(iter(self._items.values()))
+
+    @property
+    def samples(self) -> int:
+        return next(iter(self._items.values())).shape[0]
+
+    @property
+    def paths(self) -> np.ndarray:
+        """[sample, time, channel], in float64 and the data's units."""
+        return self._only.whole()
+
+    @property
+    def timestamps(self) -> pd.Index:
+        return self._only.timestamps
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """What the model was given: the rows before a forecast, or the table with its gaps."""
+        stamps, values = self._only.history
+        return pd.DataFrame(values, index=stamps, columns=self.channels)
+
+    def blocks(self, first: int = 0, stop: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
+        """`paths` a block of rows at a time, for results too large to hold."""
+        return self._only.blocks(first, stop)
+
+    def mean(self) -> np.ndarray:
+        """[time, channel]"""
+        return self._only.summaries(self.quantile_levels)[0].copy()
+
+    def quantiles(self, levels: Any = None) -> np.ndarray:
+        """[level, time, channel]"""
+        return np.stack(self._only.summaries(self.quantile_levels if levels is None else check_quantiles(levels))[1:])
+
+    def _levels(self, quantiles: Any) -> tuple[float, ...]:
+        return self.quantile_levels if quantiles is None else check_quantiles(quantiles)
+
+    def _table(
+        self, ids: list[str | None], steps: np.ndarray, stamps: pd.Index, repeat: int, values: Mapping[str, np.ndarray]
+    ) -> pd.DataFrame:
+        """`repeat` rows for each of `stamps` and each channel. Each item has `steps` of the stamps."""
+        names = pd.array(self.channels, dtype="str")
+        channel = names.take(np.tile(np.arange(len(names)).repeat(repeat), len(stamps)))
+        labels = {"timestamp": stamps.repeat(len(names) * repeat), "channel": channel}
+        columns = labels | {name: column.ravel() for name, column in values.items()}
+        return self.id_columns.labelled(ids, steps * len(names) * repeat, columns)
+
+    def frames(self, quantiles: Any = None) -> Iterator[pd.DataFrame]:
+        """`to_frame()` in pieces."""
+        levels, step = self._levels(quantiles), max(1, _FRAME_ROWS // len(self.channels))
+        for ids, items in batches(self._items, "Working out quantiles", self.quiet):
+            joined = end_to_end(items)
+            summaries = dict(zip(column_names(levels), joined.summaries(levels), strict=True))
+            for first in range(0, joined.shape[1], step):
+                rows = slice(first, min(first + step, joined.shape[1]))
+                columns = {name: values[rows] for name, values in summaries.items()}
+                yield self._table(ids, _steps_within(items, rows), joined.timestamps[rows], 1, columns)
+
+    def to_frame(self, quantiles: Any = None) -> pd.DataFrame:
+        """One row for each item, time and channel, with the mean and the quantiles."""
+        return pd.concat(self.frames(quantiles), ignore_index=True)
+
+    def path_frames(self) -> Iterator[pd.DataFrame]:
+        """Every path's every value, as a long table in pieces."""
+        step = max(1, _FRAME_ROWS // (len(self.channels) * self.samples))
+        for ids, items in batches(self._items, "Listing paths", self.quiet):
+            joined = end_to_end(items)
+            for held, block in joined.blocks():
+                for first in range(0, block.shape[1], step):
+                    values = block[:, first : first + step].transpose(1, 2, 0)
+                    rows = slice(held.start + first, held.start + first + len(values))
+                    columns = {"sample_id": np.broadcast_to(np.arange(self.samples), values.shape), "value": values}
+                    yield self._table(ids, _steps_within(items, rows), joined.timestamps[rows], self.samples, columns)
+
+    def keep_if_small(self) -> Self:
+        if sum(math.prod(item.shape) for item in self._items.values()) <= KEPT_CELLS:
+            for item in self._items.values():
+                item.whole()
+        return self
+
+    def __repr__(self) -> str:
+        items = f"{len(self._items)} items, " if self.item_ids else ""
+        return f"<{type(self).__name__}: {items}{self.samples} paths of {len(self.channels)} channels>"
+
+
+def _steps_within(items: Sequence[ItemPaths], rows: slice) -> np.ndarray:
+    """How many of `rows` belong to each item, when the items lie end to end."""
+    return np.diff(np.cumsum([0, *(item.shape[1] for item in items)]).clip(rows.start, rows.stop))
