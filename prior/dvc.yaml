@@ -3,7 +3,7 @@ stages:
   pretrain:
     wdir: ..
     cmd: python -m pipeline.pretrain
-    deps: [pipeline/pretrain.py, src/ssol/prior, src/ssol/nets/experts, src/ssol/nets/conditioners/weigher.py,
+    deps: [pipeline/pretrain.py, src/ssol/prior, src/ssol/methods/forecaster/experts, src/ssol/methods/forecaster/weigher.py,
            src/ssol/nets/denoisers/colouring.py, src/ssol/training/lessons.py, src/ssol/training/loop.py,
            src/ssol/training/optimiser.py]
     params: [{prior/params.yaml: [pretrain]}]

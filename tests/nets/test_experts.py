@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 import torch
 
+from ssol.methods.forecaster.experts.cycles import Cycle, place_in_cycle
+from ssol.methods.forecaster.experts.drivers import effects
+from ssol.methods.forecaster.experts.record import Histories, record_of
+from ssol.methods.forecaster.experts.rows import MovingMean
 from ssol.nets.conditioners.prior import thinned
 from ssol.nets.conditioning import knot_scores
-from ssol.nets.experts.cycles import Cycle, place_in_cycle
-from ssol.nets.experts.drivers import effects
-from ssol.nets.experts.record import Histories, record_of
-from ssol.nets.experts.rows import MovingMean
 from ssol.panel.items import Panel
 from ssol.prior.simulator import simulate
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssol.nets.experts.cycles import Cycle
-from ssol.nets.experts.rows import ratio, window_sums
+from ssol.methods.forecaster.experts.cycles import Cycle
+from ssol.methods.forecaster.experts.rows import ratio, window_sums
 from ssol.nets.network import Network
 from ssol.panel.items import Panel
 from ssol.prepare.schema import Schema

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from ssol.config import LoopSettings
-from ssol.nets.conditioners.weigher import Weigher
+from ssol.methods.forecaster.experts.record import record_of
+from ssol.methods.forecaster.weigher import Weigher
 from ssol.nets.denoisers.colouring import Memory
-from ssol.nets.experts.record import record_of
 from ssol.nets.network import seeded_weights
 from ssol.prior.simulator import simulate
 from ssol.training.lessons import Lesson, censored_pinball, copula_loss, joined, normal_scores, relative_pinball

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssol.nets.experts.record import Histories
+from ssol.methods.forecaster.experts.record import Histories
 from ssol.prior.kinds import Kind, draw_kind
 from ssol.prior.processes import Calendar, Dice, faded, season
 from ssol.training.lessons import COUNT_SPREAD, LEADS

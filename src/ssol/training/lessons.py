@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ssol.methods.forecaster.experts.record import Record
 from ssol.nets.conditioning import KNOTS, knot_scores, to_scores
 from ssol.nets.denoisers.colouring import correlations
-from ssol.nets.experts.record import Record
 
 LEADS = 12
 """The future rows that are learnt from each history. They tell little more than a few of them do."""

@@ -6,13 +6,13 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding
 
 from ssol.config import Layout
+from ssol.methods.forecaster.experts.cycles import place_in_cycle
+from ssol.methods.forecaster.experts.record import Histories, Record, record_of
+from ssol.methods.forecaster.weigher import Weigher
 from ssol.nets.conditioners.base import Conditioner
 from ssol.nets.conditioners.quantiles import applied
-from ssol.nets.conditioners.weigher import Weigher
 from ssol.nets.conditioning import Conditioning, Windows
 from ssol.nets.denoisers.colouring import RESPONSES, Memory
-from ssol.nets.experts.cycles import place_in_cycle
-from ssol.nets.experts.record import Histories, Record, record_of
 from ssol.nets.layers import phase_features, zero_linear
 
 _CODE = 8

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
-from ssol.nets.experts.record import SUMMARY_FEATURES
+from ssol.methods.forecaster.experts.record import SUMMARY_FEATURES
 from ssol.nets.layers import zero_linear
 
 DOUBTS = 2

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from ssol.methods.forecaster.experts.cycles import SHAPES
+from ssol.methods.forecaster.experts.levels import LEVELS, SLOPES
+from ssol.methods.forecaster.experts.record import CELL_FEATURES, SUMMARY_FEATURES, TERMS, WHOLES, WIDTHS, Record
 from ssol.nets.conditioners.quantiles import accumulation, applied
 from ssol.nets.conditioning import KNOTS
-from ssol.nets.experts.cycles import SHAPES
-from ssol.nets.experts.levels import LEVELS, SLOPES
-from ssol.nets.experts.record import CELL_FEATURES, SUMMARY_FEATURES, TERMS, WHOLES, WIDTHS, Record
 from ssol.nets.layers import zero_linear
 
 _STEEPEST = 12

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssol.nets.experts.rows import middle_of_three, picked, ratio, squash
+from ssol.methods.forecaster.experts.rows import middle_of_three, picked, ratio, squash
 
 LEVELS, SLOPES, SIZES = 26, 9, 7
 _FORGETTING = np.array([1.0, 0.7, 0.5, 0.3, 0.18, 0.1, 0.05, 0.02, 0.007, 0.0])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssol.nets.experts.rows import ratio, window_sums
+from ssol.methods.forecaster.experts.rows import ratio, window_sums
 
 _RIDGE = 0.01
 _SHRINKAGE = 2.0

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssol.nets.experts.rows import picked, window_sums
+from ssol.methods.forecaster.experts.rows import picked, window_sums
 
 FORECASTS = 8
 _ANALOGUES = 4

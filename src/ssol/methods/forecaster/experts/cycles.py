@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ssol.nets.experts.rows import MovingMean, picked, ratio, squash
+from ssol.methods.forecaster.experts.rows import MovingMean, picked, ratio, squash
 
 SUMMARY, SHAPES, ALIKE = 17, 8, 7
 _MEMORIES = np.array([0.0, 0.5, 0.8, 0.95])

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssol.nets.experts.cycles import ALIKE, SHAPES, SUMMARY, Cycle
-from ssol.nets.experts.drivers import Effects, effects
-from ssol.nets.experts.levels import LEAST_ROWS, SIZES, describe_rest
-from ssol.nets.experts.plain import FORECASTS, plain_forecasts
-from ssol.nets.experts.rows import picked, ratio, squash
+from ssol.methods.forecaster.experts.cycles import ALIKE, SHAPES, SUMMARY, Cycle
+from ssol.methods.forecaster.experts.drivers import Effects, effects
+from ssol.methods.forecaster.experts.levels import LEAST_ROWS, SIZES, describe_rest
+from ssol.methods.forecaster.experts.plain import FORECASTS, plain_forecasts
+from ssol.methods.forecaster.experts.rows import picked, ratio, squash
 
 SUMMARY_FEATURES, CELL_FEATURES = 217, 60
 TERMS, WHOLES, WIDTHS = 2 * SHAPES + 2, 5 + FORECASTS, SIZES + 12
