@@ -13,7 +13,6 @@ import ssol
 # The docs or stored runs name these.
 MODULES = ("ssol.config", "ssol.errors")
 OBJECTS = (
-    "ssol.cli.main.main",
     "ssol.model.fitting.Fitting",
     "ssol.ops.flows.repro_flow",
     "ssol.ops.flows.retrain_flow",
@@ -22,6 +21,21 @@ OBJECTS = (
 )
 # Users are handed these, and never build one.
 _RETURNED = ("Backtest", "Forecast", "Imputation", "Model")
+_SETTINGS_METHODS = [
+    f"ssol.config.Settings.{name}" for name in ("batch_size", "scaled", "to_json", "with_smaller_batches")
+]
+
+
+def is_promised(name):
+    """Whether a user's page shows this name. The lists that the releases recorded hold internals too."""
+    if name.startswith("ssol.config."):
+        found = re.fullmatch(r"ssol\.config\.\w*Settings\.(\w+)", name)
+        return bool(found) and name not in _SETTINGS_METHODS and found[1] != "changed"
+    if name.startswith("ssol.model.fitting.Fitting."):
+        return name.endswith(".run")
+    if name.startswith(("ssol.Anomalies.", "ssol.Explanation.")):
+        return name.endswith(".to_frame")  # the others are those of whichever pandas is installed
+    return name != "ssol.cli.main.main" and not name.endswith(" is a dataclass")
 
 
 def _default(value):
@@ -42,7 +56,7 @@ def _entries(path, thing):
         return {path: []} | {f"{path} is a {base.__name__}": [] for base in thing.__mro__[1:-2]}
     entries = {path: [] if thing.__name__ in _RETURNED else _parameters(thing)}
     if dataclasses.is_dataclass(thing):
-        entries |= {f"{path} is a dataclass": []} | {f"{path}.{field.name}": [] for field in dataclasses.fields(thing)}
+        entries |= {f"{path}.{field.name}": [] for field in dataclasses.fields(thing)}
     for name, member in inspect.getmembers(thing):
         if name.startswith("_"):
             continue
@@ -62,7 +76,8 @@ def names():
     for module in MODULES:
         things |= {f"{module}.{name}": thing for name, thing in vars(import_module(module)).items() if name[0] != "_"}
     ours = {path: thing for path, thing in things.items() if not inspect.ismodule(thing) and _is_ours(path, thing)}
-    return {name: entry for path, thing in ours.items() for name, entry in _entries(path, thing).items()}
+    found = {name: entry for path, thing in ours.items() for name, entry in _entries(path, thing).items()}
+    return {name: entry for name, entry in found.items() if is_promised(name)}
 
 
 def _is_ours(path, thing):

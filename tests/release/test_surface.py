@@ -2,8 +2,10 @@
 
 import json
 
+import pandas as pd
 import pytest
 
+import ssol
 from tests.release import release_3, surface
 from tests.release.cases import STORED
 
@@ -25,7 +27,8 @@ def still_takes(released, today):
 
 @RELEASES
 def test_every_name_keeps_its_parameters_their_order_and_their_defaults(release):
-    released, today = json.loads((release / "names.json").read_text()), surface.names()
+    recorded, today = json.loads((release / "names.json").read_text()), surface.names()
+    released = {name: was for name, was in recorded.items() if surface.is_promised(name)}
     assert [name for name in released if name not in today] == []
     assert {name: today[name] for name, was in released.items() if was and not still_takes(was, today[name])} == {}
 
@@ -42,6 +45,10 @@ def test_every_command_keeps_its_flags_and_their_defaults(release):
         assert (now["values"], now["default"]) == (was["values"], was["default"]), name
         assert now["required"] <= was["required"], name
         assert now["choices"] is None or (was["choices"] and set(was["choices"]) <= set(now["choices"])), name
+
+
+def test_anomalies_and_explanations_are_data_frames():
+    assert issubclass(ssol.Anomalies, pd.DataFrame) and issubclass(ssol.Explanation, pd.DataFrame)
 
 
 def test_every_make_target_stays():
