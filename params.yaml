@@ -3,7 +3,21 @@ seed: 0
 lookback: 96
 horizon: 192
 budget: laptop
-device: cpu
+device: auto
+
+# Each stands for the code behind some stages. tests/pipeline/test_revisions.py says when one must be raised.
+revisions:
+  default: 1
+  paper: 1
+  scored: 1
+  imputer: 1
+  baselines: 1
+  d3u: 1
+  nsdiff: 1
+  ablations: 1
+  checks: 1
+  scoring: 1
+  prior: 1
 
 # Changes to each recipe, by the sections of ssol.config.Settings.
 recipes:
@@ -86,6 +100,11 @@ peers:
 - itransformer
 - timesnet
 - csdi
+peer_steps:
+  patchtst: 600
+  itransformer: 1000
+  timesnet: 300
+  csdi: 400
 ablation:
   horizon: 96
   seeds:

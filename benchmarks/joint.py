@@ -12,14 +12,14 @@ import torch
 
 import ssol
 from benchmarks.figures import parser_of, publish
-from pipeline.checks import network_windows, power_spectrum
+from pipeline.joint_scores import joint_scores
 from pipeline.parts import Parts
 from pipeline.protocol import origins_of_test
+from pipeline.references.copula import GaussianCopula
 from pipeline.stage import model_folder, param
+from pipeline.stages.checks import network_windows, power_spectrum
 from ssol.nets.conditioning import Conditioning, to_values
 from ssol.nets.network import Sampler
-from ssol.reference.copula import GaussianCopula
-from ssol.scoring.joint import joint_scores
 from ssol.training.bank import build_bank
 
 _DATA = ["ETTh1", "ETTm1", "ETTm2", "Weather"]

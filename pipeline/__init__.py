@@ -1,4 +1,4 @@
-"""The paper's workflow. dvc.yaml runs each stage as `python -m pipeline.<stage>` from the project's root."""
+"""The paper's workflow. dvc.yaml runs each stage with `python -m`, from the project's root."""
 
 import gc
 import sys

@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from pipeline.stage import CODE, param, sha256_of
+from pipeline.stage import param
 from ssol.ops.runtime.server import prefect_server
 
 Step = Callable[[], object]
 
 
 @contextmanager
-def training_stage(data: str, run: str, code: str) -> Iterator[Path]:
-    """Have a Prefect server, and yield the checkpoint folder, which outlives a failure but not a change of `code`."""
+def training_stage(data: str, run: str, *revisions: str) -> Iterator[Path]:
+    """Have a Prefect server, and yield the checkpoint folder, which outlives a failure but not a new revision."""
     folder = Path("models/checkpoints", param("budget"), data, run)
     with prefect_server():
-        yield folder / (sha256_of(CODE / code)[:16] if (CODE / code).exists() else "by-hand")
+        yield folder / "-".join(f"{name}-{param(f'revisions.{name}')}" for name in revisions)
     shutil.rmtree(folder, ignore_errors=True)
 
 

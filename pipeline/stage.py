@@ -16,7 +16,7 @@ from ruamel.yaml import YAML  # DVC's own parser; PyYAML would take 1e-3 for tex
 from ssol.errors import InputError, SettingError, SsolError
 
 DATA = Path("data")
-DOWNLOADS, PARTS, CODE = DATA / "downloads", DATA / "parts", DATA / "code"
+DOWNLOADS, PARTS, DEVICE = DATA / "downloads", DATA / "parts", DATA / "device.txt"
 
 
 @lru_cache(maxsize=1)
@@ -47,9 +47,9 @@ def budgeted(name: str) -> Any:
 
 
 def device_name() -> str:
-    if (name := param("device")) == "auto":
-        raise SettingError("device is auto, so DVC could not tell when it changes; give cpu or cuda in params.yaml.")
-    return name
+    if not DEVICE.is_file():
+        raise SettingError(f"{DEVICE} is missing; run: dvc repro device")
+    return DEVICE.read_text(encoding="utf-8").strip()
 
 
 def model_folder(data: str, run: str) -> Path:

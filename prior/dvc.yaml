@@ -2,11 +2,8 @@
 stages:
   pretrain:
     wdir: ..
-    cmd: python -m pipeline.pretrain
-    deps: [pipeline/pretrain.py, src/ssol/prior, src/ssol/methods/forecaster/experts, src/ssol/methods/forecaster/weigher.py,
-           src/ssol/nets/denoisers/colouring.py, src/ssol/training/lessons.py, src/ssol/training/loop.py,
-           src/ssol/training/optimiser.py]
-    params: [{prior/params.yaml: [pretrain]}]
+    cmd: python -m pipeline.stages.pretrain
+    params: [revisions.prior, {prior/params.yaml: [pretrain]}]
     # `persist`, so that a run that fails leaves the package its weights.
     outs: [{src/ssol/data/prior.npz: {cache: false, persist: true}}, {metrics/pretraining.json: {cache: false}}]
 
@@ -20,7 +17,8 @@ stages:
     matrix: {model: [ssol-0-100, ssol-0, ssol]}
     wdir: ..
     cmd: python -m benchmarks.suite --again --models ${item.model}
-    deps: [benchmarks/suite/entrants.py, benchmarks/suite/running.py, benchmarks/suite/tasks.yaml, data/code/suite]
+    deps: [benchmarks/suite/entrants.py, benchmarks/suite/running.py, benchmarks/suite/tasks.yaml]
+    params: [revisions.default]
     outs: [{"benchmarks/suite/results/${item.model}": {cache: false}}]
   suite:
     wdir: ..

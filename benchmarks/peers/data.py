@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.peers.protocol import Table
 from pipeline.download import fetch, file_name
-from pipeline.split import read_source
 from pipeline.stage import param, sha256_of
+from pipeline.stages.split import read_source
 from ssol.errors import DataError
 
 _SOLAR_CHANNELS = 137

@@ -20,13 +20,7 @@ from ssol.config import check_choice
 from ssol.devices import choose_device
 from ssol.errors import TrainingError
 
-MODELS = {
-    "patchtst": ("PatchTST", 600),
-    "itransformer": ("ITransformer", 1000),
-    "timesnet": ("TimesNet", 300),
-    "csdi": ("Diffusion", 400),
-}
-"""Each one's adapter, and its steps at a budget of 1."""
+ADAPTERS = {"patchtst": "PatchTST", "itransformer": "ITransformer", "timesnet": "TimesNet", "csdi": "Diffusion"}
 _BATCH = 10
 
 
@@ -42,15 +36,15 @@ def _work(adapter: str, job: Job) -> tuple[np.ndarray, dict]:
 
 
 def peer(data: str, model: str, horizon: str) -> None:
-    check_choice("peer", model, tuple(MODELS))
+    check_choice("peer", model, tuple(ADAPTERS))
     parts, device, steps, lookback = Parts.load(data), choose_device(device_name()), int(horizon), param("lookback")
     windows, effort = PlainWindows(parts, lookback, steps, torch.device("cpu")), budgeted("peer")
-    origins, (adapter, usual) = origins_of_test(parts, steps, budgeted("windows.compared")), MODELS[model]
-    options = {"lookback": lookback, "steps": math.ceil(usual * effort)}
+    origins = origins_of_test(parts, steps, budgeted("windows.compared"))
+    options = {"lookback": lookback, "steps": math.ceil(param(f"peer_steps.{model}") * effort)}
     hidden = np.ones((len(origins), steps, 1), bool)
     timeline = str(parts.item.timestamps[0]), parts.panel.grid.freq, 1
     job = Job(windows.filled, origins, hidden, *timeline, *parts.ends[:2], _BATCH, str(device), options=options)
-    answers, measured = _work(adapter, job)
+    answers, measured = _work(ADAPTERS[model], job)
     scorer = scored(parts, map(windows.batch, origins, answers))
     scores = scorer.scores()
 

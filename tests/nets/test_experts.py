@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
+from pipeline.pretraining.simulator import simulate
 from ssol.methods.forecaster.experts.cycles import Cycle, place_in_cycle
 from ssol.methods.forecaster.experts.drivers import effects
 from ssol.methods.forecaster.experts.record import Histories, record_of
@@ -10,7 +11,6 @@ from ssol.methods.forecaster.experts.rows import MovingMean
 from ssol.nets.conditioners.prior import thinned
 from ssol.nets.conditioning import knot_scores
 from ssol.panel.items import Panel
-from ssol.prior.simulator import simulate
 
 TIME = np.arange(240, dtype=np.float32)[None]
 SEEN, FIRST = np.ones_like(TIME), np.zeros((1, 1), int)

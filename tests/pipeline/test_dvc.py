@@ -81,7 +81,7 @@ def clone(tmp_path_factory, _publisher, bare_file, toy_params):
 
 def test_a_bare_dvc_repro_needs_no_server(clone):
     assert "PREFECT_API_URL" not in os.environ
-    needed = {"code", "split@Toy", "train@Toy-default", "evaluate@Toy-default"}
+    needed = {"device", "split@Toy", "train@Toy-default", "evaluate@Toy-default"}
     assert stages_run(call(clone, "dvc", "repro", "evaluate@Toy-default")) == needed
     assert run_names(clone) == ["default-24 on Toy"]
 
@@ -97,17 +97,16 @@ def test_failed_downloads_leave_a_report_of_the_rest(clone, server):
     assert len(run_names(clone)) == 4
 
 
-def test_a_second_run_does_nothing_even_after_a_change_to_other_source(clone):
-    with (clone / "src/ssol/cli/main.py").open("a") as file:
-        file.write("# changed\n")
-    assert not stages_run(call(clone, "dvc", "repro", *OF_TOY))
+def test_a_second_run_only_looks_for_the_device_even_after_a_change_to_the_source(clone):
+    with (clone / "src/ssol/config.py").open("a") as file:
+        file.write("CHANGED = True\n")
+    assert stages_run(call(clone, "dvc", "repro", *OF_TOY)) == {"device"}
 
 
-def test_a_change_to_the_reader_or_to_a_comment_retrains_nothing(clone):
-    for name, line in (("tables/reading.py", "CHANGED = True"), ("nets/network.py", "# changed")):
-        with (clone / "src/ssol" / name).open("a") as file:
-            file.write(f"{line}\n")
-    assert stages_run(call(clone, "dvc", "repro", *OF_TOY)) == {"code", "split@Toy"}
+def test_a_change_to_the_reader_retrains_nothing(clone):
+    with (clone / "src/ssol/tables/__init__.py").open("a") as file:
+        file.write("CHANGED = True\n")
+    assert stages_run(call(clone, "dvc", "repro", *OF_TOY)) == {"device", "split@Toy"}
 
 
 def test_a_fresh_clone_fills_mlflow_from_the_committed_results(clone, tmp_path):
@@ -134,13 +133,13 @@ def test_in_a_fresh_clone_the_plan_and_the_scores_show_and_a_setting_changes_one
     assert "train@ETTh1-scored" in stages_run(call(checkout, "dvc", "repro", "--dry"))
     scores = call(checkout, "dvc", "metrics", "show").splitlines()
     assert len(scores) == 13 and max(map(len, scores)) <= 80 and all("metrics/laptop/" in row for row in scores[1:])
-    call(checkout, "dvc", "exp", "run", "code", "-S", "seed=1")
+    call(checkout, "dvc", "exp", "run", "device", "-S", "seed=1")
     assert call(checkout, "git", "diff", "HEAD", "--numstat", "params.yaml").split()[:2] == ["1", "1"]
 
 
 def test_an_experiment_reruns_only_what_its_setting_touches(clone):
     output = call(clone, "dvc", "exp", "run", "evaluate@Toy-default", "-S", "scoring.samples=10")
-    assert stages_run(output) == {"evaluate@Toy-default"}
+    assert stages_run(output) == {"device", "evaluate@Toy-default"}
     scores = "metrics/tiny/Toy-default.json"
     shown = json.loads(call(clone, "dvc", "metrics", "show", "--json", scores))[""]["data"][scores]
     result = json.loads((clone / RESULT).read_text())

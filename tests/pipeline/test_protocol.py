@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.imputation import min_max, straight_lines
 from pipeline.parts import Parts
 from pipeline.protocol import PlainWindows, origins_of_test, scored, window_facts
 from pipeline.stage import param
+from pipeline.stages.imputation import min_max, straight_lines
 from pipeline.workspace import ROOT
 from ssol.inference.rolling import Batch
 from ssol.panel.items import Panel

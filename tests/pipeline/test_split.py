@@ -8,7 +8,7 @@ import pytest
 import ssol
 from pipeline.download import download
 from pipeline.parts import Parts
-from pipeline.split import part_ends, read_source, split
+from pipeline.stages.split import part_ends, read_source, split
 
 
 def test_a_bare_file_comes_back_exactly_with_dates(project, bare_file):

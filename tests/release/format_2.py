@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 import ssol
+from pipeline.pretraining.training import Budget, pretrain
 from ssol.nets import shipped
-from ssol.prior.pretraining import Budget, pretrain
 from ssol.training.loop import Run
 from tests.release.cases import FUTURE, LONG, SHOPS, SMALL, TABLE, paths_of
 
