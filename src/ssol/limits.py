@@ -34,7 +34,7 @@ def check_path_cells(n: int) -> None:
     if n > MAX_PATH_CELLS:
         raise SettingError(
             f"The paths would hold {n:,} values, above the limit of {MAX_PATH_CELLS:,}; "
-            "ask for fewer samples, or write them to a file with --paths."
+            "ask for fewer samples, steps or channels."
         )
 
 

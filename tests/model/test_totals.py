@@ -15,7 +15,7 @@ def shops(names=("store", "product"), starts=None, block_rows=None, **keywords):
         name: GivenPaths(rng.normal(size=(20, 8, 2)), (starts or {}).get(name, "2024-01-01"), block_rows=block_rows)
         for name in keys
     }
-    return result_of(items, id_columns=IdColumns(names, keys), **keywords)
+    return result_of(items, id_columns=IdColumns(names, keys), **{"items_move_together": True} | keywords)
 
 
 def test_every_level_is_the_sum_of_its_items_path_by_path():
@@ -33,7 +33,7 @@ def test_the_spread_of_a_total_follows_how_its_items_move_together():
     rng = np.random.default_rng(0)
     shared = rng.normal(size=(20_000, 1, 1))
     items = {str(n): 0.6 * shared + 0.8 * rng.normal(size=shared.shape) for n in range(10)}
-    band = result_of(items).summed().to_frame()["0.95"][0]
+    band = result_of(items, items_move_together=True).summed().to_frame()["0.95"][0]
     assert band == pytest.approx(1.645 * np.sqrt(100 * 0.36 + 10 * 0.64), rel=0.02)
 
 
@@ -48,34 +48,53 @@ def test_tables_carry_the_id_columns_and_none_takes_the_place_of_another_column(
     assert set(table.channel_) == {"Hilltop", "Quay"} and set(table.channel) == {"c0", "c1"} and "mean_" in table
 
 
-def test_items_that_end_apart_are_summed_where_all_have_paths(caplog):
+def test_an_item_that_is_late_is_summed_only_on_request_and_where_all_have_paths():
     result = shops(starts={"Quay/pie": "2023-12-31 21:00"}, block_rows=2)
-    stores = result.summed(by="store")
-    assert "cover different times" in caplog.text
-    assert stores["Hilltop"].paths.shape[1] == 8 and stores["Quay"].timestamps.equals(stores["Hilltop"].timestamps[:5])
+    with pytest.raises(ssol.DataError, match=r"'Quay/pie' end just before.*--absent zero.*--partial"):
+        result.summed(by="store")
+    stores = result.summed(by="store", partial=True)
+    assert stores["Quay"].timestamps.equals(result["Quay/bun"].timestamps[:5])
     both = result["Quay/bun"].paths + result["Quay/tart"].paths
     np.testing.assert_allclose(stores["Quay"].paths, both[:, :5] + result["Quay/pie"].paths[:, 3:])
     assert stores["Quay"].history["c0"].isna().tolist() == [False] * 7 + [True] * 3
 
 
+def test_several_levels_are_one_table_with_a_column_that_names_them():
+    result = shops()
+    levels = result.summed("store", "product", "all")
+    table = levels.total(channels="c0")
+    assert table[["level", "store", "product"]].values.tolist() == [
+        *(["store", name, ""] for name in ("Hilltop", "Quay")),
+        *(["product", "", name] for name in ("bun", "tart", "pie")),
+        ["all", "", ""],
+    ]
+    np.testing.assert_allclose(levels["all"].paths, result.summed().paths)
+    np.testing.assert_allclose(levels["store/Quay"].paths, result.summed("store")["Quay"].paths)
+    with pytest.raises(ssol.SettingError, match="once for each level"):
+        levels.summed()
+
+
 def test_the_history_of_a_total_counts_an_item_from_its_launch():
     old, new = (GivenPaths(np.ones((2, 3, 1))) for _ in range(2))
     old.history, new.history = (old.history[0], np.arange(10.0)[:, None]), (new.history[0][-2:], np.full((2, 1), 100))
-    history = result_of({"new": new, "old": old}).summed().history
+    history = result_of({"new": new, "old": old}).summed(independent=True).history
     assert history["c0"].tolist() == [*range(8), 108, 109] and history.index.equals(old.history[0])
 
 
-def test_it_says_when_a_total_is_too_narrow_or_lacks_items(caplog):
-    shops(items_move_together=True).summed()
-    shops().summed(by="store,product")
-    assert not caplog.text
-    shops(skipped={"Quay/loaf": "it has 1 row"}).summed()
-    assert "too narrow" in caplog.text and "'Quay/loaf'" in caplog.text
+def test_a_total_that_is_too_narrow_or_lacks_items_must_be_asked_for():
+    apart, short = shops(items_move_together=False), shops(skipped={"Quay/loaf": "it has 1 row"})
+    with pytest.raises(ssol.SettingError, match=r"too narrow.*--independent"):
+        apart.summed()
+    with pytest.raises(ssol.DataError, match=r"'Quay/loaf'.*it has 1 row.*--partial"):
+        short.summed()
+    for total in (apart.summed("store", independent=True), short.summed("store", partial=True)):
+        np.testing.assert_allclose(total.summed().paths, shops().summed().paths)
+    assert len(apart.summed(by="store,product").item_ids) == 5
 
 
 def test_what_cannot_be_summed_is_refused_with_the_cause():
-    with pytest.raises(ssol.DataError, match=r"no time in common.*'Quay/pie' from 2023-06-01"):
-        shops(starts={"Quay/pie": "2023-06-01"}).summed()
+    with pytest.raises(ssol.DataError, match=r"'Quay/pie' end just before.*nothing happened\.$"):
+        shops(starts={"Quay/pie": "2023-12-31 12:00"}).summed(partial=True)
     with pytest.raises(ssol.SettingError, match="no id column 'region'; choose from 'store', 'product'"):
         shops().summed(by="region")
     with pytest.raises(ssol.SettingError, match="no items to sum"):

@@ -11,7 +11,7 @@ from ssol.panel.items import Panel
     ("freq", "span", "steps"),
     [
         *(("h", span, 192) for span in (192, "192", "8d", "8 days", pd.Timedelta(days=8), np.int64(192), "7d24h")),
-        *[("15min", "1.5h", 6), ("D", "1y", 365), ("D", "1mo", 30), ("W", "1y", 52), ("MS", "1y", 12)],
+        *[("15min", "1.5h", 6), ("D", "1y", 366), ("D", "1mo", 31), ("W", "1y", 52), ("MS", "1y", 12)],
         *[("QS", "6 months", 2), ("B", "2w", 10), ("B", "10d", 10), ("s", "2min", 120), (None, "5", 5)],
     ],
 )

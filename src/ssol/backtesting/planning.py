@@ -19,8 +19,7 @@ from ssol.limits import check_path_cells
 from ssol.messages import counted, listed, quoted
 from ssol.panel.items import Panel
 from ssol.results.batches import ticks
-from ssol.results.ids import IdColumns
-from ssol.results.totals import describe_totals
+from ssol.results.ids import IdColumns, describe_totals
 
 
 @dataclass

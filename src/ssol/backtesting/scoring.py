@@ -87,7 +87,7 @@ def backtest_panel(model: Trained, panel: Panel, request: Request, plan: Plan | 
         totals=plan.totals,
         rival=plan.rival,
         forecasts=exhibits.table(),
-        explanation=None if plan.totals else _explain_last(model, trials.cases[0], request),
+        explanation=None if plan.totals else _explain_last(model, trials.cases, exhibits, request),
     )
     if isinstance(request.forecasts, str | os.PathLike):
         write_table(result.forecasts, request.forecasts)
@@ -124,10 +124,12 @@ def _score(
     return found
 
 
-def _explain_last(model: Trained, case: Case, request: Request) -> Explanation:
-    [(item, origins)] = case.item_origins()
+def _explain_last(model: Trained, cases: Sequence[Case], exhibits: Exhibits, request: Request) -> Explanation:
+    """Of each item that the report charts."""
+    charted = {fan.item_id for fan in exhibits.fans}
+    last = {item: origins[-1] for case in cases if case.id in charted for item, origins in case.item_origins()}
     with silence():
-        return forecast_within(model.schema, model.network, item, origins[-1], request.samples, request.seed).explain()
+        return forecast_within(model.schema, model.network, last, request.samples, request.seed).explain()
 
 
 def _listed(values: np.ndarray, undefined: bool) -> list[float]:

@@ -51,12 +51,12 @@ def draw_forecast(
         result = summed(arguments, model.forecast(arguments.data, future=arguments.future, **sampling, **more))
         check(result)
         return result
-    fitting = start_fitting(arguments, arguments.data)
+    fitting, reading = start_fitting(arguments, arguments.data), reading_keywords(arguments)
     with _rereadable(arguments.future) as future:
         # One path from the untrained model meets every refusal that the real forecast could.
         with silence():
-            check(summed(arguments, fitting.model.forecast(fitting.panel, future=future, samples=1)))
-        return summed(arguments, finish_fitting(fitting).forecast(fitting.panel, future=future, **sampling))
+            check(summed(arguments, fitting.model.forecast(fitting.panel, future=future, samples=1, **reading)))
+        return summed(arguments, finish_fitting(fitting).forecast(fitting.panel, future=future, **sampling, **reading))
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from ssol.prepare.schema import Schema, Units
 from ssol.training.loop import derive_seed
 
 _BATCH_CELLS, _HISTORY_CELLS = 600_000, 150_000
+_DRAWN_CELLS = 8_000_000
 _LEAST_STILL = 48
 
 
@@ -61,8 +63,17 @@ class Stacked:
         self, network: Network, samples: int, run: int, sampler: Sampler = ONE_CALL, rows: slice = slice(None)
     ) -> np.ndarray:
         """Noise comes in runs of `run` samples. Each case has its own, so its paths do not depend on its batch."""
-        windows = self.windows.to(network.device)
-        return self.restore(network.sample(windows, self._noise(network, samples, run), samples, sampler, rows))
+        windows, noise = self.windows.to(network.device), self._noise(network, samples, run)
+        # Many paths come some runs at a time, so that the work on them needs little more memory than they do.
+        runs = max(1, _DRAWN_CELLS // (run * len(self.cases) * network.layout.channels * network.length))
+        counts = {first: min(runs * run, samples - first) for first in range(0, samples, runs * run)}
+        parts = (self.restore(network.sample(windows, islice(noise, runs), n, sampler, rows)) for n in counts.values())
+        if len(counts) == 1:
+            return next(parts)
+        paths = np.empty((len(self.cases), samples, len(range(network.layout.horizon)[rows]), len(self.schema.targets)))
+        for (first, count), part in zip(counts.items(), parts, strict=True):
+            paths[:, first : first + count] = part
+        return paths
 
     def _noise(self, network: Network, samples: int, run: int) -> Iterator[Tensor]:
         generators = [torch.Generator().manual_seed(case.seed) for case in self.cases]

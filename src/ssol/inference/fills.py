@@ -16,6 +16,7 @@ from ssol.messages import listed, quoted
 from ssol.nets.gaps import bridge
 from ssol.nets.network import Network
 from ssol.panel.items import Item, Panel
+from ssol.prepare.scaling import is_whole
 from ssol.prepare.schema import Schema
 from ssol.results.ids import IdColumns
 from ssol.results.item_paths import ItemPaths
@@ -47,7 +48,8 @@ class _FilledPaths(ItemPaths):
         self.limits = self.units.limits[:, schema.chosen]
         self.before = max(0, self.window - len(item.values))
         self.rows = schema.rows(item, self.units, self.before)
-        self.empty = np.isnan(self.observed).all(0)
+        self.units = replace(self.units, whole=(whole := is_whole(item.values, 0)))
+        self.whole_numbers, self.empty = whole[schema.chosen], np.isnan(self.observed).all(0)
         self.still = still_values(self.units.scaling.constant, item.values.T)[schema.chosen]
         last = len(self.rows.clock) - self.window
         starts = torch.cat((torch.arange(0, last, self.hop), torch.tensor([last])))

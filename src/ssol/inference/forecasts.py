@@ -2,10 +2,10 @@
 
 import logging
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,13 @@ import torch
 from torch import Tensor
 
 from ssol.devices import in_threads
-from ssol.errors import DataError
+from ssol.errors import DataError, SettingError
 from ssol.inference.cases import Case, Stacked, batch_size, noise_run, stack
 from ssol.inference.effects import effects_of
+from ssol.limits import check_path_cells
 from ssol.messages import counted, listed, quoted
 from ssol.nets.network import Network
+from ssol.panel.grid import Grid
 from ssol.panel.items import Item, Panel
 from ssol.prepare.planning import enough_history
 from ssol.prepare.schema import Schema, item_rows
@@ -26,7 +28,8 @@ from ssol.results.explanation import Parts
 from ssol.results.ids import IdColumns
 from ssol.results.item_paths import ItemPaths
 from ssol.results.result import Result
-from ssol.tables import future_known
+from ssol.results.totals import has_stopped
+from ssol.tables import ReadOptions, future_known
 from ssol.training.loop import derive_seed
 
 _BLOCK_CELLS, _KEPT_CELLS = 32_000_000, 100_000_000
@@ -46,15 +49,45 @@ def _repeat_cycles(history: Tensor, present: int, cycles: tuple[int, ...]) -> No
     history[:, :absent] = history[:, absent + later]
 
 
+class _Ahead(NamedTuple):
+    """The times that follow one last row."""
+
+    asked: pd.Index
+    drawn: pd.Index
+    """Those of the model's whole horizon."""
+    rows: slice | np.ndarray
+    """Where each of `asked` is among them."""
+
+
+def _ahead(schema: Schema, grid: Grid, last: Any, horizon: Any) -> _Ahead:
+    """On the table's own grid, whose months or weeks may be stamped on another day than the model's were."""
+    own, steps = schema.layout.horizon, grid.steps_from(last, horizon)
+    if steps <= own:
+        drawn = grid.after(last, own)
+        return _Ahead(drawn[:steps], drawn, slice(steps))
+    if not grid.calendar_span(horizon) or np.ptp(grid.clock(grid.shifted(last, np.array([1, steps])))) >= own:
+        raise SettingError(
+            f"The model forecasts {own} steps, not {steps}; give a shorter horizon, or fit another model."
+        )
+    # The clocks go back. The hour that comes twice is drawn once, and the rest keep their time of day.
+    asked = grid.after(last, steps)
+    rows = (grid.clock(asked) - grid.clock(asked[:1])).clip(0)
+    return _Ahead(asked, asked[np.maximum.accumulate(rows).searchsorted(np.arange(own))], rows)
+
+
 class _Drawing:
     """The paths of all items, drawn in batches when they are first asked for, a batch to each of torch's threads."""
 
-    def __init__(self, schema: Schema, network: Network, cases: list[Case], samples: int, bounds: Any) -> None:
+    def __init__(
+        self, schema: Schema, network: Network, cases: list[Case], samples: int, steps: int, bounds: Any
+    ) -> None:
+        check_path_cells(samples * steps * len(schema.targets))
         self.schema, self.network, self.cases, self.samples, self.bounds = schema, network, cases, samples, bounds
+        self.rows = slice(steps)
         self.size = batch_size(network, samples, max(len(case.history) for case in cases))
         self.block_rows = max(1, _BLOCK_CELLS // (samples * len(schema.targets)))
-        self.keeps = len(cases) * samples * schema.layout.horizon * len(schema.targets) <= _KEPT_CELLS
-        self._drawn: dict[tuple[int, int], np.ndarray] = {}
+        self.keeps = len(cases) * samples * steps * len(schema.targets) <= _KEPT_CELLS
+        self._drawn: dict[int, np.ndarray] = {}
         self._limits: dict[int, np.ndarray] = {}
         self._effects: dict[int, Parts] = {}
 
@@ -78,25 +111,25 @@ class _Drawing:
             self._effects = {batch: effects_of(self._stacked(batch), self.network)}
         return {name: part[place] for name, part in self._effects[batch].items()}
 
-    def paths(self, number: int, rows: slice) -> np.ndarray:
+    def paths(self, number: int) -> np.ndarray:
+        """All rows at once, since the network draws them together."""
         batch, place = divmod(number, self.size)
-        if (batch, rows.start) not in self._drawn:
+        if batch not in self._drawn:
             ahead = range(batch, min(batch + _AHEAD * torch.get_num_threads(), -(-len(self.cases) // self.size)))
             ahead = ahead if self.size > 1 else ahead[:1]
-            drawn = in_threads(lambda one: self._draw(one, rows), ahead)
             self._drawn = self._drawn if self.keeps else {}
-            self._drawn |= {(one, rows.start): paths for one, paths in zip(ahead, drawn, strict=True)}
-        return self._drawn[batch, rows.start][place]
+            self._drawn |= dict(zip(ahead, in_threads(self._draw, ahead), strict=True))
+        return self._drawn[batch][place]
 
-    def _draw(self, batch: int, rows: slice) -> np.ndarray:
-        return self._stacked(batch).draw(self.network, self.samples, noise_run(self.network), rows=rows)
+    def _draw(self, batch: int) -> np.ndarray:
+        return self._stacked(batch).draw(self.network, self.samples, noise_run(self.network), rows=self.rows)
 
 
 class _FuturePaths(ItemPaths):
-    def __init__(self, drawing: _Drawing, number: int, item: Item, stamps: pd.Index) -> None:
+    def __init__(self, drawing: _Drawing, number: int, item: Item, ahead: _Ahead) -> None:
         self.drawing, self.number, self.item, self.block_rows = drawing, number, item, drawing.block_rows
-        self.timestamps, self.shape = stamps, (drawing.samples, len(stamps), len(drawing.schema.targets))
-        self.kept, self._summaries = None, {}
+        self.timestamps, self.shape = ahead.asked, (drawing.samples, len(ahead.asked), len(drawing.schema.targets))
+        self.rows, self.kept, self._summaries = ahead.rows, None, {}
 
     # Neither is often needed, and for thousands of items they would cost as much as the paths.
     @cached_property
@@ -109,61 +142,62 @@ class _FuturePaths(ItemPaths):
         return self.drawing.limits(self.number)
 
     def draw(self, rows: slice) -> np.ndarray:
-        return self.drawing.paths(self.number, rows)
+        return self.drawing.paths(self.number)[:, rows if isinstance(self.rows, slice) else self.rows[rows]]
 
     def effects(self) -> Parts:
-        parts = self.drawing.effects(self.number)
-        return {name: part[: self.shape[1]] for name, part in parts.items()}
+        return {name: part[self.rows] for name, part in self.drawing.effects(self.number).items()}
 
 
-def _cases(
+def _future_paths(
     schema: Schema,
+    network: Network,
     items: Sequence[Item],
-    ends: Mapping[str | None, Any],
+    aheads: Mapping[str | None, _Ahead],
     futures: Mapping[str | None, pd.DataFrame],
-    horizon: int,
+    samples: int,
     seed: int,
     bounds: Any,
-) -> Iterator[tuple[Case, pd.Index]]:
-    """Each with the stamps of its first `horizon` rows. Items that end together share the work on their times."""
-    layout, shared_seed = schema.layout, derive_seed(seed, "shared by the items")
-    stamps: dict[Hashable, tuple[pd.Index, pd.Index]] = {}
+) -> dict[str | None, ItemPaths]:
+    """Items that end together share the work on their times."""
+    layout, shared_seed, cases = schema.layout, derive_seed(seed, "shared by the items"), []
     timelines: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}
     for item in items:
-        history, last = item.values[-layout.lookback :], ends[item.id]
-        if last not in stamps:
-            after = schema.grid.after(last, layout.horizon)
-            stamps[last] = after, after[:horizon]
-        after, asked = stamps[last]
-        timeline = timelines.get((last, len(history)))
+        history, ahead = item.values[-layout.lookback :], aheads[item.id]
+        timeline = timelines.get((id(ahead), len(history)))
         if timeline is None or item.known is not None:
             future = futures.get(item.id)
-            if future is not None and horizon < layout.horizon:  # The rows that nobody asked for repeat the last.
-                future = future.iloc[np.arange(layout.horizon).clip(max=horizon - 1)].set_axis(after)
-            timeline = schema.timeline(item_rows(item, slice(-layout.lookback, None)), after, future)
-            timelines[last, len(history)] = timeline
+            if future is not None and len(future) != layout.horizon:  # The rows that nobody asked for repeat the last.
+                future = future.reindex(ahead.drawn, method="ffill")
+            timeline = schema.timeline(item_rows(item, slice(-layout.lookback, None)), ahead.drawn, future)
+            timelines[id(ahead), len(history)] = timeline
         units = None if layout.pretrained else schema.units(item.values, bounds)
-        yield Case(item.id, history, *timeline, derive_seed(seed, item.id), shared_seed, units), asked
+        cases.append(Case(item.id, history, *timeline, derive_seed(seed, item.id), shared_seed, units))
+    steps = min(layout.horizon, max(len(ahead.asked) for ahead in aheads.values()))
+    drawing = _Drawing(schema, network, cases, samples, steps, bounds)
+    return {item.id: _FuturePaths(drawing, number, item, aheads[item.id]) for number, item in enumerate(items)}
 
 
-def forecast_within(schema: Schema, network: Network, item: Item, origin: int, samples: int, seed: int) -> Forecast:
-    """Of the rows of an item from `origin` on, with their true known columns."""
-    past, horizon = item_rows(item, slice(origin)), schema.layout.horizon
-    futures = {} if item.known is None else {item.id: item.known.iloc[origin : origin + horizon]}
-    [(case, stamps)] = _cases(schema, [past], {item.id: past.timestamps[-1]}, futures, horizon, seed, "auto")
-    paths = _FuturePaths(_Drawing(schema, network, [case], samples, "auto"), 0, past, stamps)
-    return Forecast({item.id: paths}, schema.targets, schema.grid, quiet=True)
+def forecast_within(schema: Schema, network: Network, origins: Mapping[Item, int], samples: int, seed: int) -> Forecast:
+    """Of the rows of each item from its origin on, with their true known columns."""
+    past = [item_rows(item, slice(origin)) for item, origin in origins.items()]
+    later = [item_rows(item, slice(origin, origin + schema.layout.horizon)) for item, origin in origins.items()]
+    aheads = {item.id: _Ahead(item.timestamps, item.timestamps, slice(None)) for item in later}
+    futures = {item.id: item.known for item in later if item.known is not None}
+    items = _future_paths(schema, network, past, aheads, futures, samples, seed, "auto")
+    return Forecast(items, schema.targets, schema.grid, quiet=True)
+
+
+def _is_silent(schema: Schema, item: Item) -> bool:
+    return math.isnan(item.values[-1, 0]) and bool(np.isnan(item.values[-schema.layout.lookback :]).all())
 
 
 def _obstacle(schema: Schema, item: Item) -> str | None:
-    least, recent = least_history(schema), item.values[-schema.layout.lookback :]
+    least = least_history(schema)
     if schema.layout.cycles and len(item.values) < least:
         least = min(least, enough_history(schema.layout))
     if len(item.values) < least:
         return f"has {counted(len(item.values), 'row')}, and the model needs at least {least}"
-    if math.isnan(recent[-1, 0]) and np.isnan(recent).all():
-        return f"has no value in its last {len(recent)} rows"
-    return None
+    return f"has no value in its last {schema.layout.lookback} rows" if _is_silent(schema, item) else None
 
 
 def _warn_of_skipped(skipped: Mapping[str, str]) -> None:
@@ -199,14 +233,15 @@ def forecast_panel(
     network: Network,
     panel: Panel,
     future: Any,
+    reading: ReadOptions,
     samples: int,
     seed: int,
     quantiles: tuple[float, ...],
     bounds: Any,
     quiet: bool = False,
-    horizon: int | None = None,
+    horizon: Any = None,
 ) -> Forecast:
-    horizon = horizon or schema.layout.horizon
+    horizon = schema.span or schema.layout.horizon if horizon is None else horizon
     schema.bounds.overridden(schema.channels, bounds)
     obstacles = {item.id: reason for item in panel.items if (reason := _obstacle(schema, item))}
     usable = tuple(item for item in panel.items if item.id not in obstacles)
@@ -214,23 +249,25 @@ def forecast_panel(
         item_id, reason = next(iter(obstacles.items()))
         whose = "The history" if item_id is None else f"No item can be forecast: {quoted(item_id)}, for one,"
         raise DataError(f"{whose} {reason}; give a longer history.")
-    ends = {item.id: item.timestamps[-1] for item in usable}
-    latest = max(ends.values())
-    stopped = {item_id for item_id, end in ends.items() if end < latest}
-    futures = {}
+    ends = {item.id: item.timestamps[-1] for item in panel.items}
+    following = {end: _ahead(schema, panel.grid, end, horizon) for end in set(ends.values())}
+    futures, lacking = {}, {one: f"it {reason}" for one, reason in obstacles.items()}
     if future is not None or panel.known:
-        futures = future_known(replace(panel, items=usable), future, schema.reading, horizon, optional=stopped)
-        obstacles |= {one: "has stopped, and its known columns with it" for one in stopped if one not in futures}
-        usable = tuple(item for item in usable if item.id not in obstacles)
-    skipped = {str(item_id): f"it {reason}" for item_id, reason in obstacles.items()}
+        futures, without = future_known(replace(panel, items=usable), future, reading, horizon)
+        lacking = {one: reason for one, reason in without.items() if one not in panel.skipped} | lacking
+        usable = tuple(item for item in usable if item.id in futures)
+    latest = max(following)
+    over = {end for end in following if has_stopped(panel.grid, end, latest)}
+    stopped = {one for one, end in ends.items() if end in over}
+    stopped |= {item.id for item in panel.items if item.id in obstacles and _is_silent(schema, item)}
+    skipped = {str(one): f"it has stopped, and {why}" if ends.get(one) in over else why for one, why in lacking.items()}
     _warn_of_skipped(skipped)
-    _warn_of_short(schema, usable, horizon)
-    if behind := [item.id for item in usable if item.id in stopped]:
+    _warn_of_short(schema, usable, len(following[latest].asked))
+    if behind := [item.id for item in usable if ends[item.id] < latest]:
         message = "Some items end before the others, so their forecasts begin at times already past: %s."
         logging.getLogger("ssol").warning(message, listed(behind))
-    cases, stamps = zip(*_cases(schema, usable, ends, futures, horizon, seed, bounds), strict=True)
+    aheads = {item.id: following[ends[item.id]] for item in usable}
+    items = _future_paths(schema, network, usable, aheads, futures, samples, seed, bounds)
     schema.encoder.warn_if_strange(futures.values())
-    drawing = _Drawing(schema, network, list(cases), samples, bounds)
-    items = {item.id: _FuturePaths(drawing, number, item, stamps[number]) for number, item in enumerate(usable)}
-    about = panel.skipped | skipped, IdColumns.of(panel), network.items_move_together, quiet
+    about = panel.skipped | skipped, IdColumns.of(panel), network.items_move_together, quiet, stopped
     return Forecast(items, schema.targets, panel.grid, quantiles, *about).keep_if_small()

@@ -1,10 +1,8 @@
 """The three things that a model is made of, and what can be read off them."""
 
-from typing import Any
-
 from ssol.config import Settings
 from ssol.devices import keep_freed_memory
-from ssol.errors import ModelError, SettingError
+from ssol.errors import ModelError
 from ssol.inference.record import HeldOut, Record
 from ssol.nets.network import Network
 from ssol.prepare.schema import Schema
@@ -47,12 +45,3 @@ class Trained:
     def require_task(self, task: str) -> None:
         if self.task != task:
             raise ModelError(f"This model was trained to {self.task}, not to {task}; fit one with --task {task}.")
-
-    def steps_within(self, horizon: Any) -> int:
-        """A horizon that this model can serve, as a count of steps; its own if None."""
-        steps = self.horizon if horizon is None else self.schema.grid.steps(horizon, "horizon")
-        if steps > self.horizon:
-            raise SettingError(
-                f"The model forecasts {self.horizon} steps, not {steps}; give a shorter horizon, or fit another model."
-            )
-        return steps

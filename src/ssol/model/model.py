@@ -21,6 +21,7 @@ from ssol.inference.heldout import score_windows
 from ssol.inference.record import HeldOut
 from ssol.inference.trained import Trained
 from ssol.limits import check_samples
+from ssol.messages import counted
 from ssol.model.storage import load_model, save_model
 from ssol.prepare.schema import join_rows
 from ssol.prepare.windows import usable_starts
@@ -60,8 +61,8 @@ class Model(Trained):
         model's own. Other keywords say how the table is read; those given to `fit` hold unless they are replaced.
         """
         sampling = self._ready("forecast", samples, seed, quantiles, device)
-        steps, panel = self.steps_within(horizon), self.schema.read(history, **reading)
-        return forecast_panel(self.schema, self.network, panel, future, *sampling, bounds, quiet, steps)
+        panel, options = self.schema.read(history, **reading), self.schema.reading.merged(**reading)
+        return forecast_panel(self.schema, self.network, panel, future, options, *sampling, bounds, quiet, horizon)
 
     def backtest(
         self,
@@ -159,7 +160,8 @@ class Model(Trained):
 
     def __repr__(self) -> str:
         span = f"lookback {self.lookback}, horizon {self.horizon}" if self.horizon else f"window {self.lookback}"
-        return f"<Model to {self.task} {len(self.channels)} channels: {span}, {self.schema.grid.describe()}>"
+        channels = counted(len(self.channels), "channel")
+        return f"<Model to {self.task} {channels}: {span}, {self.schema.grid.describe()}>"
 
 
 def load(path: PathLike, device: str = "auto") -> Model:

@@ -238,7 +238,10 @@ class Grid:
         return self.units(wall_micros(timestamps)) // self.step.size
 
     def steps(self, span: Any, what: str = "horizon") -> int:
-        """A count (192, '192') or a duration ('8d', '1y', a Timedelta) as a number of steps."""
+        """A count (192, '192') or a duration ('8d', '1y', a Timedelta) as a number of steps.
+
+        A horizon in months has room for the longest such months; `steps_from` counts those that follow a time.
+        """
         if isinstance(span, Integral) and not isinstance(span, bool):
             count = float(min(int(span), 10**18))
         elif isinstance(span, float) or (isinstance(span, str) and re.fullmatch(r"\s*[+-]?\d+(\.\d*)?\s*", span)):
@@ -251,6 +254,29 @@ class Grid:
                 "give a count of steps, or a duration that the step divides."
             )
         return round(count)
+
+    def calendar_span(self, span: Any) -> pd.DateOffset | None:
+        """`span` if it is whole days, weeks or months whose number of steps depends on when they begin."""
+        parts, step = _split_span(span) if isinstance(span, str) else None, self.step
+        if not parts or parts[0] % 1 or self.open_steps or step.kind not in ("time", "day") or DAY % step.size:
+            return None
+        count, unit = int(parts[0]), parts[1]
+        if unit in _MONTHS:
+            return pd.DateOffset(months=count * _MONTHS[unit])
+        if unit in ("day", "week") and self.timezone and not self.follows_wall:
+            return pd.DateOffset(days=count * _FIXED[unit] // DAY)
+        return None
+
+    def steps_from(self, last: Any, span: Any, what: str = "horizon") -> int:
+        """As `steps`, for the span that follows the row `last`: the day on which clocks go back has 25 hours."""
+        steps, offset = self.steps(span, what), self.calendar_span(span)
+        if offset is None:
+            return steps
+        first = self.shifted(last, np.array([1, steps + 1]))[:1]  # which refuses a span past the calendar's end
+        stop = wall_micros(first.tz_localize(None) + offset)
+        if self.follows_wall:
+            return int(stop[0] - wall_micros(first)[0]) // self.step.size
+        return -int((first.asi8[0] - from_wall(stop, self.timezone).asi8[0]) // self.step.size)
 
     def _steps_in(self, span: Any, what: str) -> float:
         parts = _split_span(span) if isinstance(span, str) else None
@@ -272,6 +298,9 @@ class Grid:
             return (round(count * _MONTHS[unit] * 52 / 12) if unit in _MONTHS else count) * len(self.open_steps)
         if self.open_steps and unit in ("day", "business day") and count % 1 == 0:
             return count * max(map(len, self._open_days().values()))
+        if unit in _MONTHS and what == "horizon" and self.calendar_span(span):
+            firsts, months = _ANCHOR.astype("M8[M]") + np.arange(48), int(count) * _MONTHS[unit]
+            return int(((firsts + months).astype("M8[D]") - firsts.astype("M8[D]")).astype(int).max()) * DAY / step.size
         # Months differ in length: on a finer grid they are the nearest whole days, or weeks for weekly rows.
         if unit in _MONTHS:
             whole = step.length if step.length > DAY else DAY

@@ -215,7 +215,8 @@ def plan(panel: Panel, request: Request, reading: ReadOptions, settings: Setting
     )
     ids = tuple(str(item.id) for item in panel.items) if layout.items else ()
     about = panel.channels, panel.targets, panel.grid, reading, encoder, calendar, scaling, limits, counts, ids
-    return Plan(Schema(layout, *about), held, ends, described)
+    span = request.horizon if panel.grid.calendar_span(request.horizon) else None
+    return Plan(Schema(layout, *about, span), held, ends, described)
 
 
 def _check_values(panel: Panel, ends: list[int], least: int) -> None:

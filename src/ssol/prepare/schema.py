@@ -60,6 +60,8 @@ class Schema:
     """For the prior: which channels held only whole numbers."""
     items: tuple[str, ...] = ()
     """The ids of the items whose ties the network holds."""
+    span: str | None = None
+    """The horizon as it was given, if that was in calendar days or months, whose steps vary in number."""
 
     @cached_property
     def item_places(self) -> dict[str | None, int]:
@@ -172,7 +174,7 @@ class Schema:
             "bounds": self.bounds.to_json(),
             "counts": self.counts,
             "items": self.items,
-        }
+        } | ({"span": self.span} if self.span else {})
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Schema":
@@ -189,6 +191,7 @@ class Schema:
             bounds=Bounds.from_json(content["bounds"]),
             counts=tuple(content.get("counts", ())),
             items=tuple(content.get("items", ())),
+            span=content.get("span"),
         )
 
 

@@ -36,7 +36,7 @@ def ticks(timestamps: pd.Index) -> np.ndarray:
     return np.asarray(timestamps, "M8[us]" if timestamps.dtype.kind == "M" else np.int64).view(np.int64)
 
 
-def span_of(timestamps: pd.Index) -> Hashable:
+def span_of(timestamps: pd.Index) -> tuple[int, int]:
     """The same for stamps of one grid that are the same, and much quicker to compare."""
     return ticks(timestamps)[0], len(timestamps)
 

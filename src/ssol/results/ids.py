@@ -1,6 +1,6 @@
 """The id columns of a result's items: in its tables, and as the groups of its totals."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,8 +8,16 @@ import numpy as np
 import pandas as pd
 
 from ssol.errors import SettingError
+from ssol.messages import counted
 from ssol.panel.items import ID_COLUMN, Panel, id_labels, joined_id
 from ssol.results.selection import choose_names
+
+LEVEL_COLUMN = "level"
+
+
+def describe_totals(items: int, *levels: "IdColumns") -> str:
+    what = (f"totals by {' and '.join(groups.names)}" if groups.names else "total" for groups in levels)
+    return f"{', '.join(what)} of {counted(items, 'item')}"
 
 
 @dataclass(frozen=True)
@@ -45,3 +53,25 @@ class IdColumns:
         joined = {key: joined_id(key) for key in keys}
         groups: dict[str | None, str | None] = dict(zip(ids, map(joined.__getitem__, keys), strict=True))
         return groups, IdColumns(names, {name: key for key, name in joined.items()}, names != (ID_COLUMN,))
+
+    def levels(
+        self, ids: Collection[str | None], each: Iterable[Any]
+    ) -> tuple[dict[str | None, Any], "IdColumns", str]:
+        """For `each` way to group: every item's groups, their id columns, and what they are in words.
+
+        With several, a group's id begins with its level, which is also a column.
+        """
+        levels = {columns.names: (groups, columns) for groups, columns in (self.groups(ids, by) for by in each)}
+        words = describe_totals(len(ids), *(columns for _, columns in levels.values()))
+        if len(levels) == 1:
+            [(groups, columns)] = levels.values()
+            return {item_id: (group,) for item_id, group in groups.items()}, columns, words
+        names, keys = tuple(dict.fromkeys(name for level in levels for name in level)), {}
+        renamed: dict[tuple[Any, ...], str | None] = {}
+        for level, (_, columns) in levels.items():
+            title = ",".join(level) or "all"
+            for group, key in (columns.keys or {None: ()}).items():
+                renamed[level, group] = name = joined_id((title, *key))
+                keys[name] = (title, *(key[level.index(one)] if one in level else "" for one in names))
+        groups_of = {one: [renamed[level, groups[one]] for level, (groups, _) in levels.items()] for one in ids}
+        return groups_of, IdColumns((LEVEL_COLUMN, *names), keys, True), words

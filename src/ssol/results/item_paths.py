@@ -33,6 +33,8 @@ class ItemPaths(ABC):
     """[time, channel], for imputation: the cells that paths repeat, and NaN in the gaps."""
     limits: np.ndarray | None = None
     """[2, channel]: the bounds that drawn values keep to."""
+    whole_numbers: np.ndarray | None = None
+    """[channel], for imputation: the counts, whose quantiles go back into a table of whole numbers."""
 
     def __init__(self, timestamps: pd.Index, samples: int, channels: int, history: tuple[pd.Index, np.ndarray]) -> None:
         self.timestamps, self.history = timestamps, history
@@ -81,6 +83,8 @@ class ItemPaths(ABC):
                 if self.observed is not None:
                     made[:, rows], drawn = self.observed[rows], np.isnan(self.observed[rows])
                 made[:, rows][:, drawn] = mean_and_quantiles(block[:, drawn], wanted)
+            if self.whole_numbers is not None:
+                np.copyto(made[1:], np.rint(made[1:]) + 0.0, where=self.whole_numbers)  # no −0
             self._summaries.update(zip((None, *wanted), made, strict=True))
         return [self._summaries[level] for level in (None, *levels)]
 

@@ -2,23 +2,23 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ssol.errors import SettingError
+from ssol.errors import DataError, SettingError
 from ssol.files import PathLike
-from ssol.messages import listed, quoted
+from ssol.messages import counted, listed, quoted
 from ssol.panel.grid import Grid
 from ssol.results.batches import batches, end_to_end
 from ssol.results.explanation import Explanation, Parts, completed
 from ssol.results.ids import IdColumns
 from ssol.results.item_paths import ItemPaths, column_names
 from ssol.results.questions import Questions
-from ssol.results.totals import TOO_NARROW, describe_totals, sum_items
+from ssol.results.totals import TOO_NARROW, shared_times, sum_items
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,6 +47,7 @@ class Result(Questions):
 
     totals = ""
     """What was added up, in a result of `summed`."""
+    _has_levels = False
 
     def __init__(
         self,
@@ -58,10 +59,11 @@ class Result(Questions):
         id_columns: IdColumns | None = None,
         items_move_together: bool = False,
         quiet: bool = False,
+        stopped: Collection[str | None] = (),
     ) -> None:
         self.id_columns, self.items_move_together, self.quiet = id_columns or IdColumns(), items_move_together, quiet
         self._items, self.channels, self.grid = dict(items), list(channels), grid
-        self.quantile_levels, self.skipped = tuple(quantiles), dict(skipped or {})
+        self.quantile_levels, self.skipped, self._stopped = tuple(quantiles), dict(skipped or {}), set(stopped)
 
     @property
     def item_ids(self) -> list[str]:
@@ -75,7 +77,7 @@ class Result(Questions):
                 f"the items are {listed(self.item_ids)}" if self.item_ids else "it has no ids"
             )
             raise KeyError(f"The result has no item {quoted(key)}: {cause}.")
-        return self._but(_items={key: self._items[key]})
+        return self._but(_items={key: self._items[key]}, skipped={}, _stopped=set())
 
     def _but(self, **changes: Any) -> Self:
         other = object.__new__(type(self))
@@ -86,20 +88,39 @@ class Result(Questions):
     def _fills_gaps(self) -> bool:
         return any(item.observed is not None for item in self._items.values())
 
-    def summed(self, by: Any = None) -> Self:
+    def summed(self, by: Any = None, *further: Any, partial: bool = False, independent: bool = False) -> Self:
         """The total over all items, or with `by` a total for each value of one or more id columns.
 
-        Items are added path by path, so the totals of every level agree. They cover the times that all their items do.
+        Items are added path by path, so the totals of every level agree. One that has stopped adds nothing.
+        further: more levels in the same result, as in `summed("store", "all")`.
+        partial: sum although some items have no forecast, or one that begins a little earlier.
+        independent: sum although the model draws each item by itself, which makes the bands too narrow.
         """
         if self._fills_gaps:
             raise SettingError("Only forecasts are summed over items; for filled gaps, add up the filled table.")
-        groups, id_columns = self.id_columns.groups(self._items, by)
-        items, log = sum_items(self._items, groups, self.quiet), logging.getLogger("ssol")
-        if len(items) < len(groups) and not self.items_move_together:
-            log.warning(TOO_NARROW)
-        if self.skipped:
-            log.warning("The totals lack the items that have no forecast: %s.", listed(self.skipped, 5))
-        return self._but(_items=items, id_columns=id_columns, totals=describe_totals(len(groups), id_columns))
+        if self._has_levels:
+            raise SettingError("These totals hold every item once for each level; sum the forecast of the items.")
+        groups, id_columns, totals = self.id_columns.levels(self._items, (by, *further))
+        going = {key: item for key, item in self._items.items() if key not in self._stopped}
+        stopped = {key: item for key, item in self._items.items() if key in self._stopped}
+        lacking = [key for key in self.skipped if key not in self._stopped and not self.totals]
+        if not going or (lacking and not partial):
+            raise DataError(
+                f"The totals would lack {listed(lacking, 5)}, with no forecast ({self.skipped[lacking[0]]}); "
+                f"mend the table{', or give --partial to sum the others' * bool(going)}."
+                if lacking
+                else "Every item that has a forecast has stopped, so there is nothing to sum; give newer rows."
+            )
+        adds = any(len(set(level)) < len(going) for level in zip(*map(groups.get, going), strict=True))
+        if adds and not (independent or self.items_move_together):
+            raise SettingError(f"{TOO_NARROW[:-1]}; fit one with the default recipe, or give --independent.")
+        items = sum_items(going, stopped, groups, shared_times(going, partial), self.quiet)
+        for message, ids in (("Having stopped, these add nothing", self._stopped), ("The totals lack", lacking)):
+            if ids:
+                logging.getLogger("ssol").warning("%s: %s.", message, listed(sorted(map(str, ids)), 5))
+        about = {"items_move_together": independent or self.items_move_together, "_stopped": set()}
+        several = len(next(iter(groups.values()))) > 1
+        return self._but(_items=items, id_columns=id_columns, totals=totals, _has_levels=several, **about)
 
     def explain(self) -> Explanation:
         """The median as a sum: level and trend, each cycle, each known column, holidays, and what the networks add.
@@ -223,8 +244,9 @@ class Result(Questions):
         return self
 
     def __repr__(self) -> str:
-        items = f"{len(self._items)} items, " if self.item_ids else ""
-        return f"<{type(self).__name__}: {items}{self.samples} paths of {len(self.channels)} channels>"
+        items = f"{counted(len(self._items), 'item')}, " if self.item_ids else ""
+        paths = f"{counted(self.samples, 'path')} of {counted(len(self.channels), 'channel')}"
+        return f"<{type(self).__name__}: {items}{paths}>"
 
 
 def _steps_within(items: Sequence[ItemPaths], rows: slice) -> np.ndarray:

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.frequencies import to_offset
 
 from ssol.messages import Notes
-from ssol.panel.grid import zone_name
+from ssol.panel.grid import DAY, zone_name
 from ssol.panel.items import Expected, Item, Panel
 from ssol.tables.cells.numbers import sentinel_values
 from ssol.tables.columns.channels import point_out_sentinels
@@ -56,6 +57,8 @@ def read_tidy(frame: pd.DataFrame, options: ReadOptions, expect: Expected) -> Pa
 def _is_on_grid(index: pd.DatetimeIndex, expect: Expected) -> bool:
     grid, step = expect.grid, expect.grid.step
     times = index.asi8
+    if step.length > DAY and not to_offset(grid.freq).is_on_offset(index[0]):  # stamped on another day than the model's
+        return False
     if not grid.follows_wall or (step.kind == "day" and grid.timezone is None):
         return bool((times[1:] - times[:-1] == step.size).all())
     if index.hasnans or times[-1] - times[0] < 0.8 * step.length * (len(times) - 1) or index[0].day > 28:

@@ -128,7 +128,7 @@ def plan_contest(feed: Feed, snapshot: Snapshot, champion: Champion | None) -> C
     reading = replace(snapshot.reading, header=None, sheet=None, separator=None, encoding=None).to_json()
     design = digest([{key: str(value) for key, value in feed.fitting.items() if key != "validation"}, reading])
     running = {"seed": feed.seed, "device": feed.device, "quiet": True}
-    cold = running | feed.fitting | reading | {"horizon": horizon}
+    cold = running | feed.fitting | reading | {"horizon": feed.horizon}
     if champion is None:
         held = _validation(panel, feed, feed.fitting.get("lookback"))
         return Contest(panel, cold | held, Lineage(design, rows), "there is no champion to start from")

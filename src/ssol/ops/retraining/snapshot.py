@@ -215,5 +215,5 @@ def _with_future(panel: Panel, feed: Feed, reading: ReadOptions) -> Panel:
     """The known columns over the horizon become rows ahead, so that a hole in them shows before any training."""
     if feed.future is None and not panel.known:
         return panel
-    ahead = future_known(panel, feed.future, reading, panel.grid.steps(feed.horizon))
-    return replace(panel, items=tuple(replace(item, ahead=ahead[item.id]) for item in panel.items))
+    ahead, _ = future_known(panel, feed.future, reading, feed.horizon)
+    return replace(panel, items=tuple(replace(item, ahead=ahead.get(item.id)) for item in panel.items))

@@ -155,7 +155,8 @@ class FeedRun:
     def issue(self, model: Model, version: Version) -> Report:
         """Write `model`'s forecast, and make `version` the champion if it is not yet."""
         feed, report, panel, out = self.feed, self.report, self.snapshot.panel, Path(self.feed.out).resolve()
-        forecast = model.forecast(panel, samples=feed.samples, seed=feed.seed, quantiles=feed.quantiles)
+        sampling: dict[str, Any] = {"samples": feed.samples, "seed": feed.seed, "quantiles": feed.quantiles}
+        forecast = model.forecast(panel, horizon=feed.horizon, **sampling)
         report.champion, report.forecast, report.warnings = version.number, feed.out, self.warnings
         report.past = hindsight.recall(self.run, self.entries, panel)
         hindsight.keep_forecast(self.run, forecast)
