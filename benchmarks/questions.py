@@ -12,7 +12,7 @@ STRIDE = 23  # so that the origins go round the clock
 
 def main() -> None:
     model, table = ssol.load("ssol-demo/model"), ssol.read("ssol-demo/greensboro.csv")
-    first = int(model.record.is_unseen(table.set_index("timestamp").index).argmax())
+    first = int((table["timestamp"] > model.record.seen_until).argmax())
     origins, held = range(first, len(table) - model.horizon + 1, STRIDE), defaultdict(list)
     for origin in origins:
         result, truth = (

@@ -1,9 +1,18 @@
 """Putting users' text into messages, and collecting what the reader has to say."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+
+log = logging.getLogger("ssol")
+# Each thread has its own, so none can silence or overhear another.
+_listener: ContextVar[Callable[[logging.LogRecord], bool]] = ContextVar("listener", default=lambda _: True)
+log.addFilter(lambda record: _listener.get()(record))
+_WARNING_FILTERS = threading.RLock()
 
 
 def printable(text: object) -> str:
@@ -30,14 +39,38 @@ def counted(count: int, noun: str) -> str:
 
 
 @contextmanager
-def silence() -> Iterator[None]:
-    """For work that is only a trial, and whose messages would come twice."""
-    logger = logging.getLogger("ssol")
-    before, logger.disabled = logger.disabled, True
+def _listening(listener: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    token = _listener.set(listener)
     try:
         yield
     finally:
-        logger.disabled = before
+        _listener.reset(token)
+
+
+def silence() -> AbstractContextManager[None]:
+    """For this thread's work that is only a trial, and whose messages would come twice."""
+    return _listening(lambda _: False)
+
+
+@contextmanager
+def overheard() -> Iterator[list[str]]:
+    """The warnings that this thread logs meanwhile. They still reach the log."""
+    heard: list[str] = []
+
+    def listen(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            heard.append(record.getMessage())
+        return True
+
+    with _listening(listen):
+        yield heard
+
+
+@contextmanager
+def ignoring_warnings() -> Iterator[None]:
+    """Python's filters belong to the process. Two threads that changed them at once would leave them changed."""
+    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
+        yield
 
 
 @dataclass

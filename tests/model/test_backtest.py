@@ -1,6 +1,9 @@
 import json
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,7 @@ import pytest
 import ssol
 from ssol.backtesting.baselines import choose_season
 from ssol.backtesting.origins import earlier_rows
+from ssol.messages import log, silence
 from ssol.panel.items import Panel
 
 QUICK = {"effort": 0.01, "quiet": True, "lookback": 24}
@@ -185,6 +189,53 @@ def test_bad_requests_are_refused_before_training(monkeypatch, keywords, words):
     monkeypatch.setattr("ssol.model.fitting.Fitting.run", lambda *_: pytest.fail("Training began."))
     with pytest.raises(ssol.InputError, match=words):
         ssol.backtest(hourly(), **keywords)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "tested", "seen"),
+    [
+        *(
+            (one, other, 30)
+            for pair in ("MS ME", "QS QE", "YS YE", "SMS SME")
+            for one, other in permutations(pair.split())
+        ),
+        ("BMS", "BME", 30),
+        ("W-MON", "W-SUN", 30),
+        ("W-SUN", "W-MON", 31),  # the Sunday may have opened its week
+    ],
+)
+def test_a_period_that_the_model_saw_is_left_out_whichever_day_stamps_it(fitted, tested, seen):
+    def stamped(rows, freq):
+        return hourly(rows).set_axis(pd.date_range("1990-01-01", periods=rows, freq=freq, name="time"))
+
+    table = stamped(36, tested)
+    found = ssol.fit(stamped(30, fitted), 2, effort=0, quiet=True).backtest(table, samples=4)
+    assert (found.rows_left_out, pd.Timestamp(found.first_origin)) == (seen, table.index[seen])
+
+
+def test_a_trial_in_one_thread_silences_no_other(caplog):
+    entered, said = threading.Event(), threading.Event()
+
+    def trial():
+        with silence():
+            entered.set()
+            log.warning("twice")
+            said.wait(60)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(trial)
+        entered.wait(60)
+        log.warning("heard")
+        said.set()
+    assert caplog.messages == ["heard"]
+
+
+def test_warnings_stay_on_after_backtests_in_threads(model, caplog):
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda _: model.backtest(hourly(420), samples=4), range(8)))
+    assert all(one == found[0] for one in found)
+    model.forecast(hourly(5))
+    assert "The history is short" in caplog.text
 
 
 def test_a_table_that_the_model_saw_is_refused(model):

@@ -67,6 +67,72 @@ def test_a_rival_shaped_like_the_data_is_judged_by_the_error_of_the_median(miss,
     assert found.rival_verdict.outcome == outcome and f"Rival: {found.rival_verdict.headline}" in str(found)
 
 
+def copy_as_rival(table, tmp_path, rival=None, horizon=3, write=None, **reading):
+    for name, rows in (("data", table), ("rival", table if rival is None else rival)):
+        rows.to_csv(tmp_path / f"{name}.csv", index=False, **write or {})
+    files = {"data": tmp_path / "data.csv", "rival": tmp_path / "rival.csv"}
+    return ssol.backtest(**files, horizon=horizon, effort=0, samples=4, quiet=True, **reading)
+
+
+@pytest.mark.parametrize(
+    ("table", "reading"),
+    [
+        *((sales(960, freq="h"), IDS | {"freq": "D", "aggregate": how}) for how in ("sum", "mean", "last")),
+        (sales(280), IDS | {"freq": "W", "aggregate": "sum"}),
+        (sales(60), {"id": "store", "columns": "sold", "aggregate": "sum"}),
+        (sales(60, rate=1).query("sold > 0 or day == '2024-01-01'"), IDS | {"absent": "zero"}),
+        (sales(60).pivot(index=["store", "product"], columns="day", values="sold").reset_index(), IDS),
+    ],
+)
+def test_a_copy_of_the_data_is_read_as_the_data_is_and_has_no_error(table, reading, tmp_path):
+    found = copy_as_rival(table, tmp_path, **reading)
+    assert (found.models["rival"]["wape"], found.rival["missing_cells"]) == (0, 0)
+    assert found.rival_verdict.outcome != "better"
+
+
+def test_a_short_rival_takes_the_order_of_dates_and_the_decimal_mark_from_the_data(tmp_path):
+    table = pd.DataFrame({"day": pd.date_range("2021-01-01", periods=36, freq="MS"), "sold": np.arange(36) / 8 + 0.125})
+    rival = table[-6:].assign(sold=lambda rows: rows.sold.map("{:.3f}".format).str.replace(".", ","))
+    write = {"sep": ";", "decimal": ",", "date_format": "%d/%m/%Y"}
+    assert copy_as_rival(table, tmp_path, rival, write=write, test=6).models["rival"]["wape"] == 0
+
+
+@pytest.mark.parametrize("origins", [False, True])
+def test_a_rival_may_stamp_its_quarters_on_their_last_days(origins, tmp_path):
+    table = sales(30, freq="QS")
+    rival = table.assign(day=table.day + pd.offsets.QuarterEnd())
+    rival = rival.assign(origin=rival.day - pd.offsets.QuarterEnd(), date=rival.day) if origins else rival
+    found = copy_as_rival(table, tmp_path, rival, horizon=1, **IDS)
+    assert (found.models["rival"]["wape"], found.rival["missing_cells"]) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("rival", "apart"),
+    [
+        (sales(8, freq="W"), "7"),
+        (sales(960, freq="h").assign(origin="2023-12-31", date=lambda rows: rows.day), "0.0417"),
+    ],
+)
+def test_a_rival_at_a_step_that_cannot_be_brought_to_the_datas_is_refused(rival, apart, tmp_path):
+    with pytest.raises(ssol.DataError, match=f"{apart} steps apart.*--freq"):
+        copy_as_rival(sales(960, freq="h"), tmp_path, rival, freq="D", aggregate="sum", **IDS)
+
+
+def test_a_rival_without_times_must_have_every_row(tmp_path):
+    table = sales()[:80][["sold"]]
+    assert copy_as_rival(table, tmp_path).models["rival"]["wape"] == 0
+    with pytest.raises(ssol.DataError, match="matched by their number"):
+        copy_as_rival(table, tmp_path, table[10:])
+
+
+def test_a_rivals_total_is_not_judged_against_one_that_lacks_an_item(tmp_path):
+    table = sales()
+    table = table[(table.store == "Hilltop") | (table["product"] == "00") | (table.day > "2024-03-17")]
+    assert copy_as_rival(table, tmp_path, sum_by="all", **IDS).models["rival"]["wape"] == 0
+    with pytest.raises(ssol.DataError, match=r"lack '=Quay/01'.*for each item"):
+        copy_as_rival(table, tmp_path, table.groupby("day").sold.sum().reset_index(), sum_by="all", **IDS)
+
+
 def test_cells_that_the_rival_lacks_are_counted_named_and_scored_for_nobody(plain, caplog):
     table = sales()
     hole = (table.store == "Hilltop") & (table["product"] == "00") & (table.day == "2024-03-01")

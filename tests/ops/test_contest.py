@@ -61,13 +61,21 @@ def test_the_test_rows_cannot_reach_the_challenger_but_decide_the_scores(champio
     assert plain.scores["champion"]["cells"] == plain.scores["challenger"]["cells"] == 64 * 24 * 2
 
 
-def test_equal_models_score_equally_and_seen_rows_are_refused(champion, tmp_path):
+def test_equal_models_score_equally_and_seen_rows_are_not_scored(champion, tmp_path):
     panel = take_snapshot(feed_in(tmp_path, content=GROWN)).panel
     times, twins = ticks(panel.items[0].timestamps), dict.fromkeys("ab", champion.model)
     scores = score_together(twins, panel, times[FIRST], 0)
     assert scores["a"] == scores["b"]
-    with pytest.raises(RuntimeError, match="has seen"):
-        score_together(twins, panel, times[FIRST - 1], 0)
+    assert score_together(twins, panel, times[FIRST - DAY], 0) == scores
+
+
+@pytest.mark.parametrize(("before", "after"), [("MS", "ME"), ("ME", "MS"), ("QS", "QE"), ("W-MON", "W-SUN")])
+def test_rows_that_are_stamped_on_another_day_are_not_new(before, after, tmp_path):
+    first = crowned(planned(feed_in(tmp_path, content=table(40, freq=before), horizon=2, effort=0)))
+    later = feed_in(tmp_path, content=table(45, freq=after), horizon=2, effort=0)
+    assert "Only 5 rows" in planned(later, first)
+    judged = replace(first.lineage, judged_until=table(43, freq=before).time.iloc[-1].value // 1000)
+    assert "Only 2 rows" in planned(later, replace(first, lineage=judged))
 
 
 def test_a_year_of_runs_keeps_bringing_fresher_challengers(champion, tmp_path):

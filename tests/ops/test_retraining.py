@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import ssol
+from ssol.backtesting.origins import first_unseen
 from ssol.cli.main import main
 from ssol.ops.retraining import hindsight
 from ssol.ops.retraining.contest import Lineage, Outcome, hold_contest
@@ -283,7 +284,7 @@ def test_a_clock_change_in_new_rows_is_no_fault(tmp_path):
     winter = take_snapshot(feed_in(tmp_path, content=zoned(FIRST)))
     model = ssol.fit(winter.panel, horizon=24, effort=0.001, quiet=True)
     spring = take_snapshot(feed_in(tmp_path, content=zoned(725)), model.schema, winter.extent)
-    assert model.record.is_unseen(spring.panel.items[0].timestamps).sum() == 725 - FIRST
+    assert first_unseen(spring.panel.items[0], spring.panel.grid, [model]) == FIRST
 
 
 def test_names_stay_text_on_the_page():

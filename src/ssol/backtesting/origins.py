@@ -8,7 +8,9 @@ import numpy as np
 
 from ssol.backtesting.verdict import LEAST_ORIGINS
 from ssol.errors import DataError, SettingError
+from ssol.inference.record import comes_after
 from ssol.inference.trained import Trained
+from ssol.panel.grid import Grid
 from ssol.panel.items import Item, Panel
 from ssol.prepare.planning import typical_length
 from ssol.prepare.schema import item_rows
@@ -59,8 +61,10 @@ def earlier_rows(panel: Panel, horizon: int, test: int | None, least_to_fit: int
     return replace(panel, items=tuple(item for item in items if not np.isnan(item.values).all()))
 
 
-def first_unseen(item: Item, models: Sequence[Trained]) -> int:
-    return max(int((~model.record.is_unseen(item.timestamps)).sum()) for model in models)
+def first_unseen(item: Item, grid: Grid, models: Sequence[Trained]) -> int:
+    """The first row that no model's training, early stopping or calibration can have seen."""
+    unseen = (comes_after(item.timestamps, grid, model.record.seen_until, model.schema.grid) for model in models)
+    return max(int((~rows).sum()) for rows in unseen)
 
 
 def any_within(present: np.ndarray, first: np.ndarray, stop: np.ndarray) -> np.ndarray:

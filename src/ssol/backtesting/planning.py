@@ -17,7 +17,8 @@ from ssol.errors import DataError, ModelError
 from ssol.inference.trained import Trained
 from ssol.limits import check_path_cells
 from ssol.messages import counted, listed, quoted
-from ssol.panel.items import Panel
+from ssol.panel.items import Item, Panel
+from ssol.prepare.schema import Schema
 from ssol.results.batches import ticks
 from ssol.results.ids import IdColumns, describe_totals
 
@@ -41,7 +42,10 @@ def plan_backtest(model: Trained, panel: Panel, request: Request, earlier: Panel
     check_path_cells(request.samples * model.horizon * len(panel.channels))
     everyone, schema = [model, *request.rivals.values()], model.schema
     fitted_on = {item.id: len(item.values) for item in earlier.items} if earlier else None
-    seen = [first_unseen(item, everyone) if fitted_on is None else fitted_on.get(item.id, 0) for item in panel.items]
+    seen = [
+        first_unseen(item, panel.grid, everyone) if fitted_on is None else fitted_on.get(item.id, 0)
+        for item in panel.items
+    ]
     seen_until = stamp_text(max((one.record.seen_until for one in everyone), key=lambda at: getattr(at, "value", at)))
     cases = [
         item_case(schema, item, possible_origins(item, first, everyone))
@@ -71,14 +75,17 @@ def plan_backtest(model: Trained, panel: Panel, request: Request, earlier: Panel
         cases = _with_origins(total_cases(schema, cases, groups), notes)
     plan = Plan(_trials(cases, model, request), id_columns, seen_until, sum(seen), notes, totals)
     if request.rival is not None:
-        rival = named_like(read_rival(request.rival, panel, schema.targets, schema.reading), cases)
+        theirs = read_rival(request.rival, panel, schema.targets, schema.reading)
+        rival = named_like(theirs, cases)
+        if totals and theirs.values.index.unique("item").intersection([item.id for item in panel.items]).empty:
+            _check_totals_whole([item for item in panel.items if item.id in unscored], plan.trials, schema)
         _meet_rival(plan, rival, cases, model, request)
     return plan
 
 
 def _check_rivals(model: Trained, rivals: Mapping[str, Trained]) -> None:
     def task(of: Trained) -> tuple[Any, ...]:
-        return of.horizon, of.schema.grid.step, set(of.schema.channels), set(of.schema.targets)
+        return of.horizon, of.schema.grid.step.length, set(of.schema.channels), set(of.schema.targets)
 
     for name, rival in rivals.items():
         rival.require_task("forecast")
@@ -109,6 +116,17 @@ def _with_origins(totals: Sequence[Case], notes: list[str]) -> list[Case]:
     return [case for case in totals if len(case.rows)]
 
 
+def _check_totals_whole(left_out: Sequence[Item], trials: Trials, schema: Schema) -> None:
+    """A rival's totals count every item, and would be judged against totals that lack some."""
+    tested = trials.stamps(trials.leads)
+    values = {item.id: item.values[item.timestamps.isin(tested)][:, schema.chosen] for item in left_out}
+    if active := [name for name, its in values.items() if np.nansum(np.abs(its))]:
+        raise DataError(
+            f"The totals that are tested lack {listed(active, 5)}, which cannot be forecast, and the rival's do not; "
+            "give --rival a forecast for each item."
+        )
+
+
 def _trials(cases: Sequence[Case], model: Trained, request: Request) -> Trials:
     possible = [case.rows for case in cases]
     if request.sum_by is None:
@@ -121,7 +139,7 @@ def _trials(cases: Sequence[Case], model: Trained, request: Request) -> Trials:
 
 def _meet_rival(plan: Plan, rival: RivalTable, cases: Sequence[Case], model: Trained, request: Request) -> None:
     """Narrow the plan to the forecasts that the rival has too."""
-    grid, trials, dated = model.schema.grid, plan.trials, "origin" in rival.values.index.names
+    grid, trials, dated = rival.grid, plan.trials, "origin" in rival.values.index.names
     points = points_of(rival, trials, grid)
     if dated and np.isnan(points).all((1, 2)).mean() > 0.5:
         # Planners forecast once a week or a month, and so from few of the origins that a backtest would choose.

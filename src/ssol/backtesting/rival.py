@@ -10,8 +10,9 @@ import pandas as pd
 
 from ssol.backtesting.cases import Case, Trials
 from ssol.backtesting.result import stamp_text
-from ssol.backtesting.rival_tables import RivalTable, time_keys
+from ssol.backtesting.rival_tables import RivalTable
 from ssol.errors import DataError
+from ssol.inference.record import periods
 from ssol.messages import listed
 from ssol.panel.grid import Grid
 
@@ -44,7 +45,7 @@ def from_its_origins(rival: RivalTable, cases: Sequence[Case], grid: Grid) -> li
     origins, places = pairs["origin"].to_numpy(), pairs.groupby("item").indices
 
     def shared(case: Case) -> np.ndarray:
-        return np.isin(time_keys(case.timestamps[case.rows - 1], grid), origins[places.get(case.id or "", [])])
+        return np.isin(periods(case.timestamps[case.rows - 1], grid), origins[places.get(case.id or "", [])])
 
     return [case.at(case.rows[shared(case)]) for case in cases]
 
@@ -54,8 +55,8 @@ def points_of(rival: RivalTable, trials: Trials, grid: Grid) -> np.ndarray:
     index, ids = rival.values.index, pd.Categorical([name or "" for name in trials.ids])
     keys = {
         "item": ids[trials.case.repeat(trials.horizon)],
-        "time": time_keys(trials.stamps(trials.leads), grid),
-        "origin": time_keys(trials.stamps(0), grid).repeat(trials.horizon),
+        "time": periods(trials.stamps(trials.leads), grid),
+        "origin": periods(trials.stamps(0), grid).repeat(trials.horizon),
     }
     wanted = pd.MultiIndex.from_arrays([keys[name] for name in index.names])
     return rival.values.reindex(wanted).to_numpy(np.float64).reshape(len(trials), trials.horizon, -1)

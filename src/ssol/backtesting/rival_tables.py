@@ -1,13 +1,14 @@
 """Reading the user's own forecasts: a table shaped like the data, or like the table of forecasts tested."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ssol.errors import DataError, InputError
+from ssol.inference.record import periods
 from ssol.messages import Notes, listed, quoted
 from ssol.panel.grid import Grid, from_wall, wall_micros
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Expected, Panel
@@ -19,8 +20,12 @@ from ssol.tables.formats.sources import load
 from ssol.tables.raw import RawTable, as_text, distinct_text, unmarked
 
 _POINT_COLUMNS = ("forecast", "0.5", "median", "mean", "value")
-# Not those that fill in the data's absent rows, which would make up forecasts, or that describe its own file.
-_SHARED_OPTIONS = ("time", "timezone", "freq", "missing", "date_order", "time_format", "decimal")
+# The rival is another file, with columns of its own. All else is read as the data is.
+_OWN_OPTIONS: dict[str, Any] = {
+    "columns": (),
+    "known": (),
+    **dict.fromkeys(("separator", "encoding", "header", "sheet")),
+}
 _OFFSET = r"[T ].*(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
 
@@ -30,15 +35,11 @@ class RivalTable:
     """A column for each target. The index has `item` ("" for none), `time`, and `origin` if the table does."""
     columns: list[str]
     """Those of the table that were taken as its forecasts."""
-
-
-def time_keys(stamps: pd.Index, grid: Grid) -> np.ndarray:
-    """Equal for stamps of the same row. A month is the same by its first day and by its last."""
-    return grid.units(wall_micros(stamps)) if grid.step.kind == "month" else ticks(stamps)
+    grid: Grid
 
 
 def read_rival(source: Any, panel: Panel, targets: tuple[str, ...], reading: ReadOptions) -> RivalTable:
-    options = ReadOptions(id=panel.id_columns, **{name: getattr(reading, name) for name in _SHARED_OPTIONS})
+    options = replace(reading, id=panel.id_columns, **_OWN_OPTIONS)
     try:
         table = load(source, options, panel.grid.freq, Notes())
         if table.cells.empty:
@@ -64,17 +65,44 @@ def _value_columns(table: RawTable, targets: tuple[str, ...]) -> dict[str, str]:
 def _read_wide(
     source: Any, table: RawTable, panel: Panel, targets: tuple[str, ...], options: ReadOptions
 ) -> RivalTable:
-    columns = _value_columns(table, targets)
+    ours, across = panel.origin, panel.origin and panel.grid.freq and not panel.origin.stamps
+    if ours and ours.stamps:  # a short table may leave open what the data has settled
+        options = replace(options, date_order=options.date_order or ours.stamps.date_order)
+    if ours and set(ours.decimals.values()) == {","} and table.text and table.text.separator != ",":
+        options = replace(options, decimal=options.decimal or ",")
+    named = any(map(table.find, (*targets, *_POINT_COLUMNS)))
+    columns = {name: name for name in targets} if across and not named else _value_columns(table, targets)
     theirs = read_panel(source, options, expect=Expected(tuple(columns.values()), panel.grid))
+    if panel.grid.freq and ours and ours.stamps and theirs.origin.stamps:
+        # Put on the data's grid, a week's figure would pass for a forecast of its first day.
+        gap = _least_gap(theirs.origin.stamps.wall)
+        if gap >= 2 * max(panel.grid.step.length, _least_gap(ours.stamps.wall)):
+            _refuse_step(gap, panel.grid)
+    lengths, rows = [len(item.values) for item in theirs.items], {item.id: len(item.values) for item in panel.items}
+    if not panel.grid.freq and any(rows.get(item.id, max(rows.values())) != len(item.values) for item in theirs.items):
+        raise DataError("Rows without times are matched by their number; give one for each of the data's, or --time.")
     for warning in theirs.warnings:
         logging.getLogger("ssol").warning("In the rival's forecasts: %s", warning)
     first, *others = (item.timestamps for item in theirs.items)
     stamps = first.append(others)
     stamps = stamps.tz_localize(None) if panel.grid.freq and not panel.grid.timezone else stamps
-    ids = np.array([item.id or "" for item in theirs.items], object).repeat([len(one.values) for one in theirs.items])
-    index = pd.MultiIndex.from_arrays([ids, time_keys(stamps, panel.grid)], names=["item", "time"])
+    ids = np.array([item.id or "" for item in theirs.items], object).repeat(lengths)
+    index = pd.MultiIndex.from_arrays([ids, periods(stamps, theirs.grid)], names=["item", "time"])
     values = pd.DataFrame(np.concatenate([item.values for item in theirs.items]), index, list(columns))
-    return RivalTable(values.reindex(columns=list(targets)), list(columns.values()))
+    return RivalTable(values.reindex(columns=list(targets)), list(columns.values()), panel.grid)
+
+
+def _least_gap(times: np.ndarray) -> float:
+    """Zero if there are too few times to tell."""
+    gaps = np.diff(np.unique(times))
+    return gaps.min() if len(gaps) > 2 else 0
+
+
+def _refuse_step(gap: float, grid: Grid) -> None:
+    raise DataError(
+        f"Its times are {gap / grid.step.length:.3g} steps apart, where the data has a row {grid.describe()}; "
+        "give forecasts at the data's step, or a --freq that is theirs."
+    )
 
 
 def _read_long(table: RawTable, panel: Panel, targets: tuple[str, ...], options: ReadOptions) -> RivalTable:
@@ -82,9 +110,12 @@ def _read_long(table: RawTable, panel: Panel, targets: tuple[str, ...], options:
     ids = table.resolve([ID_COLUMN], "", required=False) or [*filter(None, map(table.find, panel.id_columns))]
     items = read_ids(table.cells, ids)
     names = np.array([*(name or "" for name in items.names), ""], object)
-    keys = {"item": names[items.codes], "time": _times(table, time, panel.grid)}
+    times = _times(table, time, panel.grid)
+    if 0 < 2 * (gap := _least_gap(ticks(times)[items.codes == items.codes[0]])) <= panel.grid.step.length:
+        _refuse_step(gap, panel.grid)
+    keys = {"item": names[items.codes], "time": periods(times, panel.grid)}
     if origin := table.find("origin"):
-        keys["origin"] = _times(table, origin, panel.grid)
+        keys["origin"] = periods(_times(table, origin, panel.grid), panel.grid)
         if (early := keys["time"] <= keys["origin"]).any():
             place = table.place(table.cells.index[early.argmax()])
             raise DataError(f"In {place} the time is not after the origin; give as origin the last time seen.")
@@ -98,7 +129,7 @@ def _read_long(table: RawTable, panel: Panel, targets: tuple[str, ...], options:
         raise DataError(f"The forecast in {place} is for the same cell as an earlier one; give each once.")
     values = pd.DataFrame(dict(zip(columns, _numbers(table, list(columns.values()), options), strict=True)), index)
     values = values if channel is None else values[""].unstack("channel")
-    return RivalTable(values.reindex(columns=list(targets)), list(columns.values()))
+    return RivalTable(values.reindex(columns=list(targets)), list(columns.values()), panel.grid)
 
 
 def _one_of(table: RawTable, names: tuple[str, ...], what: str) -> str:
@@ -123,15 +154,15 @@ def _numbers(table: RawTable, names: list[str], options: ReadOptions) -> list[np
     return [numbers.values for numbers in columns.values()]
 
 
-def _times(table: RawTable, name: str, grid: Grid) -> np.ndarray:
+def _times(table: RawTable, name: str, grid: Grid) -> pd.Index:
     codes, text = distinct_text(table.cells[name])
     if grid.freq is None:
         _refuse_cell(table, name, np.append(~text.str.fullmatch(r"-?\d{1,18}"), True)[codes], "a row number")
-        return text.astype(np.int64).to_numpy()[codes]
+        return pd.Index(text.astype(np.int64))[codes]
     stamps = pd.DatetimeIndex(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))
     zoned = text.str.contains(_OFFSET)
     _refuse_cell(table, name, np.append(stamps.isna(), True)[codes], "a time such as 2024-03-01 or 2024-03-01 18:00")
     if grid.timezone and zoned.all():
-        return time_keys(stamps.tz_convert(grid.timezone), grid)[codes]
+        return stamps.tz_convert(grid.timezone)[codes]
     _refuse_cell(table, name, zoned.to_numpy()[codes], "every time with an offset if the data has a zone, or else none")
-    return time_keys(from_wall(wall_micros(stamps), grid.timezone), grid)[codes]
+    return from_wall(wall_micros(stamps), grid.timezone)[codes]

@@ -65,7 +65,7 @@ def backtest_panel(model: Trained, panel: Panel, request: Request, plan: Plan | 
         models=scores,
         comparisons=comparisons,
         source=source_name(request.data),
-        step=schema.grid.describe(),
+        step=panel.grid.describe(),
         horizon=model.horizon,
         season=season,
         samples=request.samples,

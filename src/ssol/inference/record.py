@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ssol.panel.grid import DAY, Grid, wall_micros
 from ssol.panel.items import Panel
+from ssol.results.batches import ticks
 from ssol.training.loop import Check
 
 _COLUMNS = {"mae": "MAE", "rmse": "RMSE", "crps": "CRPS", "coverage": "90% band covers"}
@@ -45,7 +47,24 @@ def _stamp_from_json(content: str | int) -> pd.Timestamp | int:
     return pd.Timestamp(content) if isinstance(content, str) else content
 
 
-def _is_after(timestamps: pd.Index, last: pd.Timestamp | int) -> np.ndarray:
+def periods(timestamps: pd.Index, grid: Grid) -> np.ndarray:
+    """Where the period of each row begins, in the units of the grid's step, whichever of its days stamps it.
+
+    A quarter or a year that is stamped late in a month ends with that month. A week's stamp does not tell.
+    """
+    step = grid.step
+    if step.kind in ("row", "time"):
+        return ticks(timestamps)
+    wall = wall_micros(timestamps)
+    if step.kind == "day":
+        return wall // DAY * DAY
+    return grid.units(wall) - (step.kind == "month") * (step.size - 1) * np.asarray(timestamps.day > 15)
+
+
+def comes_after(timestamps: pd.Index, grid: Grid, last: pd.Timestamp | int, its_grid: Grid) -> np.ndarray:
+    """Which rows begin after the end of the row `last`, of a table that may stamp its rows on other days."""
+    if {grid.step.kind, its_grid.step.kind}.isdisjoint(("row", "time")):
+        return periods(timestamps, grid) >= periods(pd.DatetimeIndex([last]), its_grid) + grid.step.size
     if isinstance(last, pd.Timestamp) and (last.tz is None) != (timestamps.tz is None):
         timestamps, last = timestamps.tz_localize(None), last.tz_localize(None)
     return np.asarray(timestamps > last)
@@ -68,13 +87,6 @@ class Record:
     def of(cls, panel: Panel, ends: list[int], seed: int, device: torch.device) -> "Record":
         trained_until = max(item.timestamps[end - 1] for item, end in zip(panel.items, ends, strict=True))
         return cls(seed, device.type, trained_until, max(item.timestamps[-1] for item in panel.items))
-
-    def is_after_training(self, timestamps: pd.Index) -> np.ndarray:
-        return _is_after(timestamps, self.trained_until)
-
-    def is_unseen(self, timestamps: pd.Index) -> np.ndarray:
-        """Which of these rows neither training, early stopping nor calibration can have seen."""
-        return _is_after(timestamps, self.seen_until)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {name: _stamp_to_json(getattr(self, name)) for name in ("trained_until", "seen_until")}

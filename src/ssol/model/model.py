@@ -18,7 +18,7 @@ from ssol.inference.anomalies import find_anomalies
 from ssol.inference.fills import Imputation, impute_panel
 from ssol.inference.forecasts import Forecast, forecast_panel
 from ssol.inference.heldout import score_windows
-from ssol.inference.record import HeldOut
+from ssol.inference.record import HeldOut, comes_after
 from ssol.inference.trained import Trained
 from ssol.limits import check_samples
 from ssol.messages import counted
@@ -142,11 +142,11 @@ class Model(Trained):
         """
         self.require_task("impute")
         schema, parts, starts, unseen, offset = self.schema, [], [], [], 0
-        for item in schema.read(table, **reading).items:
+        for item in (panel := schema.read(table, **reading)).items:
             parts.append(schema.rows(item, schema.units(item.values)))
             usable = usable_starts(parts[-1], schema)
             starts.append(offset + usable)
-            unseen.append(self.record.is_after_training(item.timestamps)[usable])
+            unseen.append(comes_after(item.timestamps, panel.grid, self.record.trained_until, schema.grid)[usable])
             offset += len(item.values)
         every, fresh = np.concatenate(starts), np.concatenate(unseen)
         if not len(every):

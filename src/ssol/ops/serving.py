@@ -2,8 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +11,7 @@ from mlflow.exceptions import MlflowException
 
 from ssol.errors import DataError, InputError, SettingError
 from ssol.limits import check_samples
+from ssol.messages import overheard
 from ssol.model.model import Model, load
 from ssol.panel.items import TIME_COLUMN
 from ssol.results.result import DEFAULT_QUANTILES, check_quantiles
@@ -21,24 +21,6 @@ WARNINGS = "warnings"
 # Of one request. Each gives way as far as one item needs at the default settings.
 MAX_ROWS, MAX_CELLS = 100_000, 2_000_000
 MAX_PATH_VALUES, MAX_ANSWER_VALUES = 20_000_000, 2_000_000
-
-
-@contextmanager
-def _overheard() -> Iterator[list[str]]:
-    """The warnings that this thread logs meanwhile. They still reach the log."""
-    heard: list[str] = []
-    logger, thread = logging.getLogger("ssol"), threading.get_ident()
-
-    def listen(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.WARNING and record.thread == thread:
-            heard.append(record.getMessage())
-        return True
-
-    logger.addFilter(listen)
-    try:
-        yield heard
-    finally:
-        logger.removeFilter(listen)
 
 
 class ServedModel:
@@ -73,7 +55,7 @@ class ServedModel:
         _check_size(items * (1 + len(levels)) * cells, max(MAX_ANSWER_VALUES, 4 * cells), "answer", "quantiles")
         for warning in panel.warnings:
             logging.getLogger("ssol").warning("%s", warning)
-        with _overheard() as heard:
+        with overheard() as heard:
             table = model.forecast(panel, samples=samples, seed=seed, quantiles=levels).to_frame()
         if schema.grid.freq is not None:
             codes, stamps = pd.factorize(table[TIME_COLUMN])

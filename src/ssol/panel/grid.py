@@ -2,7 +2,6 @@
 
 import datetime
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,7 +14,7 @@ import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
 from ssol.errors import DataError, SettingError
-from ssol.messages import counted, quoted
+from ssol.messages import counted, ignoring_warnings, quoted
 
 SECOND, MINUTE, HOUR, DAY = 10**6, 60 * 10**6, 3600 * 10**6, 86_400 * 10**6  # stamps are microseconds
 WEEK, YEAR = 7 * DAY, 31_557_600 * SECOND
@@ -65,7 +64,7 @@ def _parse_freq(freq: str) -> tuple[str, Step]:
     span = None if freq.endswith("ME") else _split_span(freq)
     alias = f"{span[0]:.15g}{_ALIASES.get(span[1], 'B')}" if span else freq
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             offset = to_offset(alias)
         code, n = offset.rule_code.split("-")[0], offset.n
         month = re.fullmatch(r"(B?)([MQY])([SE])", code)
@@ -283,7 +282,7 @@ class Grid:
         try:
             if parts is None and (not isinstance(span, str | datetime.timedelta | np.timedelta64) or _bare_m(span)):
                 raise ValueError(span)
-            with warnings.catch_warnings(action="ignore"):  # pandas deprecates the 'd' of '1d12h'
+            with ignoring_warnings():  # pandas deprecates the 'd' of '1d12h'
                 count, unit = parts or (pd.Timedelta(span) / pd.Timedelta(days=1), "day")
         except (ValueError, OverflowError):
             raise SettingError(

@@ -18,17 +18,19 @@ from typing import Any
 
 import numpy as np
 
+from ssol.backtesting.origins import first_unseen, possible_origins
 from ssol.errors import DataError, SettingError
+from ssol.inference.record import comes_after
 from ssol.inference.rolling import rolling_forecasts
 from ssol.model.fitting import fit
 from ssol.model.model import Model, load
 from ssol.ops.retraining.feeds import Feed, digest
 from ssol.ops.retraining.snapshot import Snapshot, ticks
-from ssol.panel.items import Item, Panel
+from ssol.panel.grid import from_instants
+from ssol.panel.items import Panel
 from ssol.prepare.planning import held_out_rows, steps_of
 from ssol.prepare.scaling import Scaling
 from ssol.prepare.schema import item_rows
-from ssol.prepare.windows import least_history
 from ssol.scoring.scorer import Scorer
 
 NOMINAL, TOLERANCE = 0.9, 0.1
@@ -102,12 +104,16 @@ def unpack(files: ModelFiles, device: str = "cpu") -> Model:
 
 def unseen_ticks(panel: Panel, champion: Champion) -> np.ndarray:
     """The times, ascending, that have a value to score and played no part in making or choosing the champion."""
-    found = []
+    model, judged, found = champion.model, champion.lineage.judged_until, []
+    if judged is not None and panel.grid.freq:
+        judged = from_instants(np.array([judged]), panel.grid.timezone)[0]
     for item in panel.items:
-        valued = ~np.isnan(item.values[:, champion.model.schema.chosen]).all(1)
-        found.append(ticks(item.timestamps)[valued & champion.model.record.is_unseen(item.timestamps)])
-    times, judged = np.unique(np.concatenate(found)), champion.lineage.judged_until
-    return times if judged is None else times[times > judged]
+        unseen = ~np.isnan(item.values[:, model.schema.chosen]).all(1)
+        unseen[: first_unseen(item, panel.grid, [model])] = False
+        if judged is not None:
+            unseen &= comes_after(item.timestamps, panel.grid, judged, model.schema.grid)
+        found.append(ticks(item.timestamps)[unseen])
+    return np.unique(np.concatenate(found))
 
 
 def rows_before(panel: Panel, tick: int | None) -> Panel:
@@ -178,27 +184,18 @@ def hold_contest(contest: Contest) -> Outcome:
 def score_together(models: dict[str, Model], panel: Panel, test_from: int, seed: int) -> dict[str, dict[str, float]]:
     """Every model on the same windows and noise, in standard deviations of each channel before the test."""
     scorers, count = {name: Scorer() for name in models}, int(np.clip(_WINDOWS // len(panel.items), *_ITEM_WINDOWS))
+    everyone = list(models.values())
     for item in panel.items:
-        origins = _origins(item, list(models.values()), test_from, count)
-        if not len(origins):
+        first = max(int(ticks(item.timestamps).searchsorted(test_from)), first_unseen(item, panel.grid, everyone))
+        if not len(rows := possible_origins(item, first, everyone)):
             continue
+        origins = rows[np.unique(np.linspace(0, len(rows) - 1, min(count, len(rows))).round().astype(int))]
         for name, model in models.items():
-            if not model.record.is_unseen(item.timestamps[origins]).all():
-                raise RuntimeError(f"The {name} has seen rows of the test.")
             units = Scaling.fit(item.values[: origins[0], model.schema.chosen])
             for batch in rolling_forecasts(model.schema, model.network, item, origins, _SAMPLES, seed):
                 scorers[name].update(*((cells - units.centre) / units.scale for cells in (batch.paths, batch.truth)))
     scores = {name: scorer.scores() | {"windows": scorer.windows} for name, scorer in scorers.items()}
     return scores if all("crps" in found for found in scores.values()) else {}
-
-
-def _origins(item: Item, models: list[Model], test_from: int, count: int) -> np.ndarray:
-    """Up to `count` first rows of windows that lie within the test, and from which every model has values to go on."""
-    first = max(int(np.searchsorted(ticks(item.timestamps), test_from)), *(least_history(m.schema) for m in models))
-    rows = np.arange(first, len(item.values) - models[0].horizon + 1)
-    valued = np.r_[0, (~np.isnan(item.values).all(1)).cumsum()]
-    rows = rows[valued[rows] > valued[np.maximum(rows - min(model.lookback for model in models), 0)]]
-    return rows[np.unique(np.linspace(0, len(rows) - 1, min(count, len(rows))).round().astype(int))]
 
 
 def judge(champion: dict[str, float], challenger: dict[str, float]) -> tuple[bool, list[str]]:

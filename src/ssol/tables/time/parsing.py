@@ -1,6 +1,5 @@
 """One column of cells to times: typed, written, or held as numbers."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from ssol.errors import DataError, SettingError
-from ssol.messages import Notes, quoted
+from ssol.messages import Notes, ignoring_warnings, quoted
 from ssol.panel.grid import DAY, LAST_STAMP, SECOND, wall_micros, zone_name
 from ssol.panel.items import TEXT
 from ssol.tables.cells import dates
@@ -105,7 +104,7 @@ def read_written(
     examples = text.iloc[:: max(1, len(text) // 499)].dropna().tolist() or text.dropna().tolist()
     stamps = _read_iso(text) or _read_any(name, text, options.date_order, notes, step, clock)
     if examples and not dates.has_usual_date(examples[len(examples) // 2]):
-        with warnings.catch_warnings(action="ignore"), suppress(ValueError, ArithmeticError):
+        with ignoring_warnings(), suppress(ValueError, ArithmeticError):
             guess = guess_datetime_format(examples[len(examples) // 2]) or ""
             if guess.startswith(("%Y%m", "%Y-%m", "%a %b")):  # the others leave day and month open
                 return _read_formatted(name, text, guess)
