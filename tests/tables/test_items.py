@@ -6,7 +6,7 @@ from ssol.errors import DataError
 from ssol.panel.grid import Grid
 from ssol.panel.items import Expected
 from ssol.tables import ReadOptions, read, read_panel, write_table
-from ssol.tables.tidy import read_tidy
+from ssol.tables.reading import read_tidy
 
 HOURS = pd.date_range("2024-01-13", periods=24, freq="h")
 HOURLY = Expected(("a", "b"), Grid("h"))

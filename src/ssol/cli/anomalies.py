@@ -37,10 +37,11 @@ def register(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ssol.panel.items import log_notes
     from ssol.report.plots import PICTURE_SUFFIXES, plot
     from ssol.results.anomalies import check_rate
     from ssol.results.selection import choose_names
-    from ssol.tables import TABLE_SUFFIXES, ReadOptions, log_notes, read_panel, write_table
+    from ssol.tables import TABLE_SUFFIXES, ReadOptions, read_panel, write_table
 
     options.check_flags(arguments)
     check_rate(arguments.rate)

@@ -87,7 +87,8 @@ def _checked(name: str, value: Any) -> Any:
     if name == "encoding":
         try:
             "".encode(value)
-            return codecs.lookup(value).name
+            name = codecs.lookup(value).name.removesuffix("-sig")  # a byte-order mark speaks for itself
+            return f"{name}-le" if name in ("utf-16", "utf-32") else name
         except (LookupError, ValueError):
             raise SettingError(f"There is no encoding {quoted(value)}; try utf-8, cp1252 or shift_jis.") from None
     return value

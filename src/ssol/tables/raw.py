@@ -23,7 +23,7 @@ class Text:
 
     utf8: bytes
     separator: str
-    encoding: str
+    encoding: str  # one that writes no byte-order mark of its own
     mark: bytes  # the byte-order mark, if any
     named_tsv: bool
 

@@ -1,4 +1,4 @@
-"""From a source to a panel: the order of the reader's steps."""
+"""From a source to a panel: the order of the reader's steps, and the short cut for a frame that needs none."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.frequencies import to_offset
 
 from ssol.errors import DataError
 from ssol.messages import Notes
-from ssol.panel.items import Expected, Panel, log_notes
+from ssol.panel.grid import DAY, zone_name
+from ssol.panel.items import Expected, Item, Panel, log_notes
+from ssol.tables.cells.numbers import sentinel_values
 from ssol.tables.columns.across import read_across
-from ssol.tables.columns.down import read_down
-from ssol.tables.columns.gridding import NOWHERE, Rows, build_items
+from ssol.tables.columns.channels import point_out_sentinels
+from ssol.tables.columns.down import Readings, read_down
+from ssol.tables.columns.gridding import NOWHERE, PlacedRows, build_items
 from ssol.tables.columns.ids import point_out_look_alikes, split_ids
-from ssol.tables.columns.readings import Readings
 from ssol.tables.formats.sources import load
 from ssol.tables.options import NO_OPTIONS, ReadOptions
 from ssol.tables.origin import Origin
 from ssol.tables.raw import RawTable
-from ssol.tables.tidy import read_tidy
 from ssol.tables.time.timeline import place_rows
 
 
@@ -68,7 +70,7 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None) -> P
     )
 
 
-def _placed(readings: Readings, options: ReadOptions, expect: Expected | None, notes: Notes) -> Rows:
+def _placed(readings: Readings, options: ReadOptions, expect: Expected | None, notes: Notes) -> PlacedRows:
     ids, stamps, values = split_ids(readings.ids, options.id), readings.stamps, readings.columns.values
     filled = ~np.isnan(values).all(axis=1) | (not values.shape[1])
     if stamps is not None and (width := len(stamps.wall)) < len(values):  # every row of the table has these times
@@ -83,7 +85,7 @@ def _placed(readings: Readings, options: ReadOptions, expect: Expected | None, n
     used = filled if readings.across else np.ones(len(filled), bool)
     if placing.dropped is not None:
         used = used & ~placing.dropped[placing.entries_of(slice(None))]
-    return Rows(ids, placing, used, filled)
+    return PlacedRows(ids, placing, used, filled)
 
 
 def _origin(
@@ -110,3 +112,57 @@ def _origin(
         columns.set_aside,
         summed,
     )
+
+
+def read_tidy(frame: pd.DataFrame, options: ReadOptions, expect: Expected) -> Panel | None:
+    """The panel, if the frame has just the model's channels and evenly spaced times; else None."""
+    grid, channels = expect.grid, tuple(expect.channels)
+    if grid.freq is None or grid.open_steps or options.known or options.freq or not channels or len(frame) < 2:
+        return None
+    if options.timezone not in (None, grid.timezone) or not set(options.columns) <= set(channels):
+        return None
+    names, index = frame.columns.tolist(), frame.index
+    others = [name for name in names if name not in channels]
+    if len(set(names)) != len(names) or len(names) - len(others) != len(channels):
+        return None
+    if len(others) == 1 and isinstance(index, pd.RangeIndex):
+        times = frame[others[0]].array
+        if not isinstance(times, pd.arrays.DatetimeArray):
+            return None
+        index = pd.DatetimeIndex(times, copy=False)
+        at = names.index(others[0])
+        frame = frame.iloc[:, 1:] if at == 0 else frame.drop(columns=others)
+        del names[at]
+    elif others or not isinstance(index, pd.DatetimeIndex):
+        return None
+    index = index if index.unit == "us" else index.as_unit("us")
+    if (index.tz and zone_name(index.tz)) != grid.timezone or not _is_on_grid(index, expect):
+        return None
+
+    values = frame.to_numpy()
+    if values.dtype.kind not in "iuf":
+        return None
+    if tuple(names) != channels:
+        values = values[:, [names.index(name) for name in channels]]
+    values = np.array(values, dtype=np.float64, order="C")
+    if not np.isfinite(values).all() and (np.isinf(values).any() or np.isnan(values).all()):
+        return None
+    if options.missing and np.isin(values, sentinel_values(options.missing)).any():
+        return None
+    notes = Notes()
+    point_out_sentinels(values, list(channels), options.missing, notes)
+    targets = tuple(name for name in channels if name in options.columns)
+    said = tuple(notes.sentences)
+    return Panel((Item(None, index, values),), channels, targets, grid=grid, notes=said, warnings=said)
+
+
+def _is_on_grid(index: pd.DatetimeIndex, expect: Expected) -> bool:
+    grid, step = expect.grid, expect.grid.step
+    times = index.asi8
+    if step.length > DAY and not to_offset(grid.freq).is_on_offset(index[0]):  # stamped on another day than the model's
+        return False
+    if not grid.follows_wall or (step.kind == "day" and grid.timezone is None):
+        return bool((times[1:] - times[:-1] == step.size).all())
+    if index.hasnans or times[-1] - times[0] < 0.8 * step.length * (len(times) - 1) or index[0].day > 28:
+        return False
+    return bool((grid.shifted(index[0], np.arange(len(index))).asi8 == times).all())

@@ -8,20 +8,18 @@ import pandas as pd
 
 from ssol.errors import DataError
 from ssol.messages import Notes, counted, listed, printable, quoted
-from ssol.panel.grid import DAY, SECOND
+from ssol.panel.grid import DAY, SECOND, WEEK
 from ssol.panel.items import TEXT, Expected
 from ssol.tables.cells.labels import TimeLabels, time_labels
 from ssol.tables.cells.numbers import read_numbers
 from ssol.tables.cells.vocabulary import ID, STEP_WORDS, part_named, suggests
 from ssol.tables.columns.channels import Columns, read_cells
-from ssol.tables.columns.data_rows import TOTAL, rows_with_id, rows_with_time
+from ssol.tables.columns.down import TOTAL, Readings, rows_with_id, rows_with_time
 from ssol.tables.columns.ids import Ids, find_id, holds_text, named_ids, read_ids
-from ssol.tables.columns.readings import Readings
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, as_text, distinct_text, spread
 from ssol.tables.time.finding import TimeFinder
 from ssol.tables.time.parsing import NO_TIME, Stamps, read_counted, read_written
-from ssol.tables.time.parts import within
 from ssol.tables.time.placing import is_uneven
 
 VALUE = "value"
@@ -29,6 +27,7 @@ VALUE = "value"
 _Times = tuple[Stamps, Stamps | None]
 _METER_COUNTS = (48, 96, 144, 288)  # so many columns may be the parts of a day under any word, as kWh_1 to kWh_48
 _USUAL_COUNTS = (4, 12, 24, 31, 52, 53, *_METER_COUNTS)  # quarters, months, hours and so on
+_PARTS_OF_A_DAY = (24, 48, 96, 144, 288, 1440)
 
 
 def read_across(table: RawTable, options: ReadOptions, expect: Expected | None, notes: Notes) -> Readings | None:
@@ -123,7 +122,7 @@ def _whole_across(
         codes, texts = distinct_text(table.cells[name])
         part = time_labels(texts.tolist()) if len(texts) < 1500 else None
         is_part = part is not None and (part.kind != "number" or part.word in STEP_WORDS or part_named(name))
-        if part is not None and is_part and (walls := within(whole.wall, part, notes)) is not None:
+        if part is not None and is_part and (walls := _within(whole.wall, part, notes)) is not None:
             at = spread(pd.Index(part.places).get_indexer(np.arange(len(texts))), codes, -1)
             return (Stamps(walls.T[at]), Stamps(np.where(at < 0, NO_TIME, at * DAY), {name: list})), True
     try:
@@ -145,7 +144,7 @@ def _parts_across(
     down = _time_down(table, others, options, notes)
     down = down if down is not None and not down.is_number else _years_down(table, others)
     if down is not None:
-        walls = within(down.wall, labels, notes)
+        walls = _within(down.wall, labels, notes)
         return None if walls is None else (Stamps(walls), down), labels.kind != "number" or labels.word in STEP_WORDS
     named = len(labels.places) >= 8 and any(holds_text(table.cells[name]) for name in others)
     if labels.kind != "number" or not (named or options.time_runs):
@@ -240,3 +239,71 @@ def _telling_apart(cells: pd.DataFrame, candidates: list[str]) -> list[str] | No
                 chosen = fewer if distinct(fewer) == len(cells) else chosen
             return chosen
     return None
+
+
+def _within(starts: np.ndarray, parts: TimeLabels, notes: Notes) -> np.ndarray | None:
+    """[start, part]: the time of each part of each year, month, week or day; None if they are no parts of those."""
+    timed = starts != NO_TIME
+    if not timed.any() or (starts[timed] % DAY).any():
+        return None
+    wall = np.where(timed, starts, starts[timed][0])[:, None]
+    found = _added(wall, parts.kind, np.array(parts.values), notes) if parts.kind not in ("date", "year") else None
+    return None if found is None else np.where(timed[:, None], found, NO_TIME)
+
+
+def _added(wall: np.ndarray, kind: str, values: np.ndarray, notes: Notes) -> np.ndarray | None:
+    if kind == "clock":
+        return wall + _from_midnight(values, notes)
+    if kind == "weekday":
+        weekday = (wall // DAY + 3) % 7
+        if (weekday == values[0]).all():
+            return wall + (values - weekday) % 7 * DAY
+        return wall - (weekday - values) % 7 * DAY if (weekday >= values[-1]).all() and np.ptp(weekday) == 0 else None
+    months = wall.view("M8[us]").astype("M8[M]")
+    monthly, count = (_micros(months) == wall).all(), len(values)
+    if monthly and not (months.astype(int) % 12).any():
+        if kind == "month":
+            return _micros(months + _from_january(values, notes))
+        if values.min() == 1 and count in (4, 12):
+            return _micros(months + (values - 1) * (12 // count))
+        if values.min() == 1 and count in (52, 53):  # ISO week 1 holds the fourth of January
+            first, following = (
+                _micros(np.busday_offset((months + later).astype("M8[D]") + 3, 0, "backward", "Mon"))
+                for later in (0, 12)
+            )
+            return _before(first + (values - 1) * WEEK, following)
+    if kind != "number" or values.min() > 1:
+        return None
+    if monthly:
+        return _before(wall + (values - 1) * DAY, _micros(months + 1)) if values.min() == 1 and count == 31 else None
+    daily = (np.diff(np.unique(wall)) == DAY).any()
+    return wall + (values - values.min()) * (DAY // count) if daily and count in _PARTS_OF_A_DAY else None
+
+
+def _micros(times: np.ndarray) -> np.ndarray:
+    return times.astype("M8[us]").view(np.int64)
+
+
+def _before(wall: np.ndarray, end: np.ndarray) -> np.ndarray:
+    return np.where(wall < end, wall, NO_TIME)
+
+
+def _from_midnight(clocks: np.ndarray, notes: Notes) -> np.ndarray:
+    step = int(np.median(np.diff(np.unique(clocks))))
+    if step in clocks and 0 not in clocks[:-1] and (clocks.max() == DAY or (clocks[0] == step and clocks[-1] == 0)):
+        notes.say("The times of day name the end of each interval, and were moved to its start.")
+        return np.where(clocks == 0, DAY, clocks) - step
+    return clocks + DAY * _turns(clocks, "midnight", "day", notes)
+
+
+def _from_january(months: np.ndarray, notes: Notes) -> np.ndarray:
+    return months - 1 + 12 * _turns(months, "January", "year", notes)
+
+
+def _turns(values: np.ndarray, start: str, period: str, notes: Notes) -> np.ndarray:
+    """1 for the parts that follow the turn of the day or the year, as in April to March."""
+    falls = np.diff(values) < 0
+    if falls.sum() != 1 or values[-1] >= values[0]:
+        return np.zeros(len(values), int)
+    notes.warn(f"The columns from {start} on were taken to lie in the next {period}; if not, put them first.")
+    return np.r_[0, np.cumsum(falls)]

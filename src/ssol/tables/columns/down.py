@@ -1,18 +1,38 @@
-"""Reading a table whose time runs down the rows."""
+"""Reading a table whose time runs down the rows, and telling its rows of data from totals, footers and blanks."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ssol.errors import DataError
-from ssol.messages import Notes, listed, printable, quoted
+from ssol.messages import Notes, counted, listed, printable, quoted
 from ssol.panel.grid import SECOND
 from ssol.panel.items import Expected
 from ssol.tables.cells.vocabulary import TIME, suggests
-from ssol.tables.columns.channels import Roles, read_columns
-from ssol.tables.columns.data_rows import rows_with_id, rows_with_time, rows_without_footer
-from ssol.tables.columns.ids import find_id, named_ids, read_ids
-from ssol.tables.columns.readings import Readings
+from ssol.tables.columns.channels import Columns, Roles, read_columns
+from ssol.tables.columns.ids import Ids, find_id, named_ids, read_ids
+from ssol.tables.formats.layout import NUMBER, WORDS, cell_kind
 from ssol.tables.options import ReadOptions
-from ssol.tables.raw import RawTable, as_slice
+from ssol.tables.raw import RawTable, as_slice, as_text
 from ssol.tables.time.finding import TimeFinder
 from ssol.tables.time.parsing import NO_TIME, Stamps, read_counted
+
+TOTAL = re.compile(r"(grand |sub)?totals?\b.*|sum|summe|gesamt|average|mean|合计|合計", re.IGNORECASE)
+_EARLIEST, _LATEST = (np.datetime64(year, "us").astype(np.int64) for year in ("0100", "9000"))
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """One for each of `rows`; or where time runs across, for each of their cells in the columns `across`."""
+
+    rows: np.ndarray  # positions in the table's cells
+    ids: Ids
+    stamps: Stamps | None  # of each reading, or only of those in one row if all rows share them
+    columns: Columns
+    targets: list[str]
+    across: tuple[str, ...] = ()
+    impossible: np.ndarray | None = None  # the cells for a time that does not exist, such as 30 February
 
 
 def read_down(table: RawTable, options: ReadOptions, expect: Expected | None, notes: Notes) -> Readings:
@@ -26,7 +46,7 @@ def read_down(table: RawTable, options: ReadOptions, expect: Expected | None, no
     time_columns = list(stamps.writers) if stamps else []
     _check_roles(time=time_columns, id=id_columns, known=known, columns=targets)
 
-    rows = rows_with_time(table, stamps, notes) if stamps else rows_without_footer(table, notes)
+    rows = rows_with_time(table, stamps, notes) if stamps else _rows_without_footer(table, notes)
     if stamps is not None:
         free = [name for name in table.names if name not in spoken_for and name not in time_columns]
         id_columns = find_id(table.take(rows), free, stamps.wall[as_slice(rows)], id_columns, options, expect, notes)
@@ -81,3 +101,53 @@ def _find_time(
     else:
         notes.say(f"The time is in {listed(stamps.writers)}{f' ({stamps.form})' if stamps.form else ''}.")
     return stamps
+
+
+def rows_with_time(table: RawTable, stamps: Stamps, notes: Notes) -> np.ndarray:
+    """The positions of the rows that have a time. Too many others mean that the times were misread."""
+    timed = (stamps.wall != NO_TIME) & (stamps.wall > _EARLIEST) & (stamps.wall < _LATEST)
+    if timed.all():
+        return np.arange(len(timed), dtype=np.int32)
+    rows = np.flatnonzero(timed).astype(np.int32)
+    others = table.cells[~timed].apply(as_text)
+    others = others[others.notna().any(axis=1)]
+    if len(others):
+        first = others.iloc[0]
+        shown = quoted(" ".join(first[list(stamps.writers)].dropna()) or " ".join(first.dropna()), 40)
+        where = f"{shown} ({table.place(others.index[0])})"
+        written = others[list(stamps.writers)].apply(lambda cells: cells.str.contains(r"\d")).any(axis=1)
+        if not len(rows) or written.sum() > max(5, 0.05 * len(rows)):
+            raise DataError(
+                f"Cannot read the time in {counted(len(others), 'row')} of {listed(stamps.writers)}, first {where}; "
+                "write all times in one form, or give --time-format."
+            )
+        notes.warn(f"Left out {counted(len(others), 'row')} with no readable time, first {where}.")
+    return rows
+
+
+def _rows_without_footer(table: RawTable, notes: Notes) -> np.ndarray:
+    """For a table with no time: all rows down to the last one of data."""
+    end = len(table.cells)
+    if not table.from_frame:
+        end = int(np.flatnonzero(np.r_[True, table.cells.notna().any(axis=1)])[-1])
+        for _ in range(min(20, end - 1)):
+            cells = [str(cell).strip() for cell in table.cells.iloc[end - 1].dropna()]
+            kinds = set(map(cell_kind, cells))
+            if cells and not any(map(TOTAL.fullmatch, cells)) and (NUMBER in kinds or WORDS not in kinds):
+                break
+            end -= 1
+            if cells:
+                place = table.place(table.cells.index[end])
+                notes.warn(f"Left out the footer {quoted(' '.join(cells), 40)} ({place}).")
+    return np.arange(max(end, 1))
+
+
+def rows_with_id(table: RawTable, rows: np.ndarray, ids: Ids, notes: Notes) -> tuple[np.ndarray, Ids]:
+    blank = ids.codes < 0
+    if not blank.any():
+        return rows, ids
+    if blank.all():
+        raise DataError("The id column is empty; name another with --id.")
+    first = table.place(table.cells.index[rows[blank.argmax()]])
+    notes.warn(f"Left out {counted(blank.sum(), 'row')} with no id, first {first}.")
+    return rows[~blank], replace(ids, codes=ids.codes[~blank])

@@ -1,4 +1,4 @@
-"""Laying rows out on the grid. All items lie end to end in one array, of which each takes a view."""
+"""Laying rows out on the grid, merging those that share a place. All items lie end to end in one array."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,16 +13,17 @@ from ssol.messages import Notes, counted, listed, quoted
 from ssol.panel.items import Item
 from ssol.tables.columns.channels import Columns
 from ssol.tables.columns.ids import Ids
-from ssol.tables.columns.merging import merged, merged_known, tell_of_absent
 from ssol.tables.options import ReadOptions
 from ssol.tables.time.placing import Placing
 
 NOWHERE = np.iinfo(np.int32).max  # the position of a row that is not on the grid
 _PART = 1 << 20
+_DONE = {"sum": "Summed", "mean": "Averaged", "last": "Kept the last of"}
+_CHOICES = "give --aggregate sum for amounts such as sales, or else --aggregate mean or last"
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class PlacedRows:
     """A table's rows, in its own order. Those that are not `used` have a place, but count as absent."""
 
     ids: Ids
@@ -38,7 +39,7 @@ class Rows:
 
 
 def build_items(
-    rows: Rows, columns: Columns, options: ReadOptions, notes: Notes
+    rows: PlacedRows, columns: Columns, options: ReadOptions, notes: Notes
 ) -> tuple[list[Item], dict[str, str], np.ndarray]:
     """The usable items, why each other one is not, and each row's position in its item."""
     firsts, starts, lengths, skipped = _spans(rows, notes)
@@ -53,7 +54,7 @@ def build_items(
         places[part] = np.where((steps >= 0) & (steps < own_lengths[codes]), offsets[codes] + steps, NOWHERE)
     values, known, present = _on_grid(rows, columns, places, int(offsets[-1]), options, notes)
     if absent := len(present) - int(np.count_nonzero(present)):
-        tell_of_absent(absent, values, options, notes)
+        _tell_of_absent(absent, values, options, notes)
 
     grid, items = rows.placing.grid, []
     indexes: dict[tuple[int, int], pd.Index] = {}
@@ -74,7 +75,7 @@ def build_items(
     return items, skipped, places
 
 
-def _spans(rows: Rows, notes: Notes) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, str]]:
+def _spans(rows: PlacedRows, notes: Notes) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, str]]:
     """Each item's first slot, the stamp there, and its length, which is 0 if it is left out; and why it is."""
     count, names, far = len(rows.ids.names), rows.ids.names, 2**61
     firsts, lasts, starts = np.full(count, far), np.full(count, -far), np.zeros(count, np.int64)
@@ -131,7 +132,7 @@ def _point_out_hole(positions: np.ndarray, stamps: pd.Index, name: str | None, n
 
 
 def _to_the_last_time(
-    rows: Rows, starts: np.ndarray, lengths: np.ndarray, notes: Notes
+    rows: PlacedRows, starts: np.ndarray, lengths: np.ndarray, notes: Notes
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each item's length if it runs to the table's last value, and how much of it does not lie ahead of that."""
     placing, grid = rows.placing, rows.placing.grid
@@ -158,7 +159,7 @@ def _to_the_last_time(
 
 
 def _on_grid(
-    rows: Rows, columns: Columns, places: np.ndarray, length: int, options: ReadOptions, notes: Notes
+    rows: PlacedRows, columns: Columns, places: np.ndarray, length: int, options: ReadOptions, notes: Notes
 ) -> tuple[np.ndarray, pd.DataFrame | None, np.ndarray]:
     """The values and the known columns on the grid, and which of its rows the table has."""
     values, known = columns.values, columns.known if columns.known.shape[1] else None
@@ -174,10 +175,10 @@ def _on_grid(
         own = np.flatnonzero(used)
         if repeats:
             own = own[np.argsort(rows.placing.entries_of(own), kind="stable")]
-            result = merged(values[own], places[own], rows.placing, options.aggregate, notes)
+            result = _merged(values[own], places[own], rows.placing, options.aggregate, notes)
             grid[result.index] = result
         if known is not None:
-            known = merged_known(known.iloc[own], places[own]) if repeats else known.iloc[own].set_axis(places[own])
+            known = _merged_known(known.iloc[own], places[own]) if repeats else known.iloc[own].set_axis(places[own])
             known = known.reindex(pd.RangeIndex(length))
     if not repeats and rows.placing.binned and rows.placing.error.any():
         edge = "last day" if rows.placing.closes else "start"
@@ -192,3 +193,63 @@ def _item(ids: Ids, code: int, timestamps: pd.Index, values: np.ndarray, known: 
         if known.iloc[end:].notna().to_numpy().any():
             return Item(name, timestamps[:end], values[:end], known.iloc[:end], known.iloc[end:], keys)
     return Item(name, timestamps, values, known, keys=keys)
+
+
+def _merged(values: np.ndarray, places: np.ndarray, placing: Placing, how: str | None, notes: Notes) -> pd.DataFrame:
+    """One row for each place, from rows in the order of time."""
+    groups = pd.DataFrame(values).groupby(places)
+    lowest = groups.min()
+    differ = (groups.max() > lowest).to_numpy(bool)
+    if how == "sum":
+        result = groups.sum(min_count=1)
+        _point_out_thin_sums(groups.count().to_numpy(), groups.size().to_numpy()[:, None], notes)
+    else:  # a mean of equal values need not be exact
+        result = groups.last() if how == "last" else groups.mean().where(differ, lowest)
+    if placing.binned:
+        done = (
+            f"{_DONE[how or 'mean']} {counted(len(values), 'row')} into {counted(len(result), 'bin')}, "
+            f"{placing.grid.describe()}, each stamped with its {'last day' if placing.closes else 'start'}"
+        )
+    elif how:
+        done = f"{_DONE[how]} the rows that share a time, which makes {len(result):,} of {len(values):,}"
+    else:
+        rule = f"the values differ at {counted(differ.any(axis=1).sum(), 'time')}, where their mean is taken"
+        done = f"Merged {counted(len(values) - len(result), 'row')} with a repeated time; "
+        done += rule if differ.any() else "the values agree"
+    if how is None and differ.any():
+        notes.warn(f"{done}; {_CHOICES}.")
+    else:
+        notes.say(f"{done}.")
+    return result
+
+
+def _merged_known(known: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
+    return known.groupby(places).agg(
+        {name: "mean" if cells.dtype.kind == "f" else "last" for name, cells in known.items()}
+    )
+
+
+def _point_out_thin_sums(counts: np.ndarray, rows: np.ndarray, notes: Notes) -> None:
+    """A sum lacks values if some of its rows are empty, or if nearly all the others are of equally many, and more."""
+    usual = np.median(counts, axis=0)
+    regular = (np.abs(counts - usual) <= 0.1 * usual).mean(axis=0) >= 0.8
+    if thin := int(((counts > 0) & ((counts < rows) | ((counts < 0.9 * usual) & regular))).any(axis=1).sum()):
+        notes.warn(f"Empty cells or fewer rows than usual went into {counted(thin, 'sum')}, which may be too low.")
+
+
+def _tell_of_absent(absent: int, values: np.ndarray, options: ReadOptions, notes: Notes) -> None:
+    """`values` is the whole grid, with its `absent` rows still empty."""
+    added = f"Added {counted(absent, 'absent row')} as {'zeros' if options.absent == 'zero' else 'gaps'}"
+    added += f", of {len(values):,} on the grid"
+    if options.absent is None and (options.aggregate or (absent > len(values) / 20 and _lacks_only_zeros(values))):
+        notes.warn(f"{added}; give --absent zero if no row means that nothing happened, or else --absent missing.")
+    elif options.absent is None and absent > len(values) / 2:
+        notes.warn(f"{added}; --absent missing or --absent zero says what they mean.")
+    else:
+        notes.say(f"{added}.")
+
+
+def _lacks_only_zeros(values: np.ndarray) -> bool:
+    """Whether a channel holds counts from 1 up, as where only the days with a sale are written down."""
+    sample = values[:: max(1, len(values) // 100_003)]
+    return bool(((np.fmin.reduce(sample) == 1) & ~(sample % 1 > 0).any(axis=0)).any())

@@ -12,7 +12,7 @@ from ssol.messages import Notes, listed, printable, quoted
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Expected, joined_id
 from ssol.tables.cells.numbers import read_numbers
 from ssol.tables.cells.vocabulary import ID, SOURCE, suggests
-from ssol.tables.formats.headers import EMPTY, WORDS, cell_kind
+from ssol.tables.formats.layout import EMPTY, WORDS, cell_kind
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, as_text, distinct_text, loose, spread, unmarked, words
 from ssol.tables.time.placing import is_uneven

@@ -1,69 +1,86 @@
 """CSV and its relatives, split into cells that stay text."""
 
-import codecs
-import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from charset_normalizer import from_bytes
 
 from ssol.errors import DataError
-from ssol.limits import check_cells, check_channels
+from ssol.limits import MAX_CHANNELS, check_cells, check_channels
 from ssol.messages import Notes, counted, quoted
 from ssol.panel.items import TEXT
 from ssol.tables.cells.dates import has_usual_date
 from ssol.tables.formats import arrow
-from ssol.tables.formats.headers import DATE, EMPTY, NUMBER, WORDS, cell_kind, find_layout
-from ssol.tables.formats.stacked import choose_table
+from ssol.tables.formats.layout import DATE, EMPTY, NUMBER, WORDS, Rows, cell_kind, choose_table, find_layout
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, Text, unique_names
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+LINE_END = re.compile(r"\r\n?|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _LINE_OF_BYTES = re.compile(_LINE.pattern.encode())
 _QUOTED_LINE = re.compile(r'"((?:[^"]|"")*+)"[,;\t]*(\s*)')
 _BREAK = re.compile(rb'\n(?:[,;|\t "]*\r?\n|"?#)')
 _STACKED_BYTES = 1_000_000  # as far as other tables are looked for
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 400, 60_000
-_ENDLESS = "A cell runs on for over 100,000 characters; close its quote, or check the file."
 
 
-def lines_of(text: str, start: int = 0) -> Iterator[str]:
-    return (line[0] for line in _LINE.finditer(text, start))
+def lines_of(text: str) -> Iterator[str]:
+    return (line[0] for line in _LINE.finditer(text))
 
 
-def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record's cells, with the number of lines read up to its end."""
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _parse(
+    text: bytes | memoryview, separator: str, types: list[pa.DataType], has_quotes: bool = True
+) -> tuple[pa.Table, dict[int, pyarrow.csv.InvalidRow]]:
+    """The records that have a cell for each of `types`, and the others by their place among all."""
+    columns, odd = {str(at): kind for at, kind in enumerate(types)}, dict[int, pyarrow.csv.InvalidRow]()
+    parsing = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes)
+    parsing.ignore_empty_lines = len(types) > 1
+    parsing.invalid_row_handler = lambda row: odd.update({row.number - 1: row}) or "skip"
+    block = max(1 << 22, len(types) << 14)
+    reading = pyarrow.csv.ReadOptions(column_names=list(columns), block_size=block, use_threads=False)
+    cells = pyarrow.csv.ConvertOptions(
+        column_types=columns, null_values=[""], strings_can_be_null=True, check_utf8=False
+    )
     try:
-        for cells in reader:
-            yield reader.line_num, cells
-    except csv.Error:
-        raise DataError(_ENDLESS) from None
+        return pyarrow.csv.read_csv(pa.BufferReader(text or b"\n"), reading, parsing, cells), odd
+    except pa.ArrowInvalid:
+        raise DataError("A cell runs on for megabytes; close its quote, or check the file.") from None
 
 
-def decode(data: bytes, name: str, options: ReadOptions, notes: Notes) -> tuple[bytes, str]:
-    """The text in UTF-8, and its own encoding."""
-    # A table has too few words for guessing by language, so the sample is one byte: the first encoding that fits wins.
-    encodings = [options.encoding] if options.encoding else _ENCODINGS
-    decoded = from_bytes(data, steps=1, chunk_size=1, threshold=100, cp_isolation=encodings, preemptive_behaviour=False)
-    match = decoded.best()
-    utf8 = b"" if match is None else data if match.encoding == "utf_8" else str(match).encode()
-    if match is None or utf8.count(0, 0, 1000) > len(utf8[:1000]) / 20:
-        raise DataError(f"{name} is not text in a known encoding; give CSV, Parquet or xlsx, or name its --encoding.")
-    if not options.encoding and not match.encoding.startswith("utf"):
-        notes.say(f"The text is not UTF-8 and was read as {match.encoding}; if names look wrong, give --encoding.")
-    return utf8.removeprefix(codecs.BOM_UTF8), match.encoding
+def _records(lines: list[str], separator: str) -> list[list[str]]:
+    """Each record's cells. Arrow takes one width at a time, so it counts them first."""
+    single, odd = _parse(_unpadded("".join(lines), separator).encode(), separator, [pa.string()])
+    rows = {at: row.text.split(separator) for at, row in odd.items()}
+    quoting = sorted((row.actual_columns, at) for at, row in odd.items() if '"' in row.text)
+    for width, group in groupby(quoting, itemgetter(0)):
+        places = [at for _, at in group]
+        if width <= MAX_CHANNELS:
+            table, _ = _parse("\n".join(odd[at].text for at in places).encode(), separator, [pa.string()] * width)
+            rows |= {
+                at: [cell or "" for cell in row.values()] for at, row in zip(places, table.to_pylist(), strict=True)
+            }
+    others = ([] if cell is None else [cell] for cell in single[0].to_pylist())
+    return [rows.get(at) or next(others) for at in range(len(single) + len(odd) if lines else 0)]
+
+
+def _unpadded(text: str, separator: str) -> str:
+    """Arrow knows no padding: neither before a quote, nor between the cells of aligned columns."""
+    mark = re.escape(separator)
+    if separator != " ":
+        return re.sub(rf'(?<![^{mark}\r\n]) *("(?:[^"]|"")*+")', r"\1", text) if ' "' in text else text
+    text = re.sub(r'(?<!\S)("(?:[^"]|"")*+")|[ \t]+', lambda found: found[1] or " ", text)
+    return re.sub(r"(?<![^\r\n]) | (?![^\r\n])", "", text)
+
+
+def _lines_in(rows: Rows) -> int:
+    return len(rows) + sum(len(LINE_END.findall(",".join(row))) for row in rows)
 
 
 def read_delimited(text: Text, options: ReadOptions, notes: Notes) -> RawTable:
@@ -79,19 +96,17 @@ def read_delimited(text: Text, options: ReadOptions, notes: Notes) -> RawTable:
     start, end = _table_lines(utf8, separator, options.header, notes)
     if start or end:
         lines = _sample(utf8, max(start, options.header or 0))[:end]
-    head = list(records(lines, separator))
-    check_channels(max((len(cells) for _, cells in head), default=0))
-    layout = find_layout([cells if line > start else [] for line, cells in head], options.header, notes)
-    above = head[layout.first - 1][0] if layout.first else 0
+    head = _records(lines[start:], separator)
+    check_channels(max(map(len, head), default=0))
+    labels, first = find_layout([*[[]] * start, *head], options.header, notes)
+    above = start + _lines_in(head[: max(0, first - start)])
     body = _body(utf8[: _size_of(utf8, end)] if end else utf8, _size_of(utf8, above))
-    if separator == " " or f'{separator} "' in "".join(lines):  # Arrow knows no padding
-        bare = io.StringIO()
-        csv.writer(bare, delimiter=separator).writerows(r for _, r in records(lines_of(str(body, "utf-8")), separator))
-        body = _body(bare.getvalue().encode(), 0)
-    cells = _split(body or memoryview(b"\n"), separator, len(layout.labels), above, notes)
-    cells.columns = unique_names(layout.labels)
+    if separator == " " or f'{separator} "' in "".join(lines):
+        body = memoryview(_unpadded(str(body, "utf-8"), separator).encode())
+    cells = _split(body, separator, len(labels), above, notes)
+    cells.columns = unique_names(labels)
     packed = [name for name, kind in cells.dtypes.items() if isinstance(kind, pd.CategoricalDtype)]
-    return RawTable(cells, layout.labels, text=replace(text, utf8=utf8, separator=separator), packed=packed)
+    return RawTable(cells, labels, text=replace(text, utf8=utf8, separator=separator), packed=packed)
 
 
 def _size_of(utf8: bytes, lines: int) -> int:
@@ -131,9 +146,9 @@ def is_quoted_by_line(lines: list[str]) -> bool:
         return False
     bare_lines = list(map(_unquoted, lines))
     separator = _find_separator(bare_lines)
-    widths = Counter(len(row) for _, row in records(bare_lines, separator) if _is_data(row))
+    widths = Counter(len(row) for row in _records(bare_lines, separator) if _is_data(row))
     width = max(widths, key=widths.__getitem__, default=0)
-    return width > 1 and sum(len(row) == width and _is_data(row) for _, row in records(inner, separator)) > 1
+    return width > 1 and sum(len(row) == width and _is_data(row) for row in _records(inner, separator)) > 1
 
 
 def _table_lines(utf8: bytes, separator: str, header: int | None, notes: Notes) -> tuple[int, int | None]:
@@ -142,18 +157,16 @@ def _table_lines(utf8: bytes, separator: str, header: int | None, notes: Notes) 
     breaks = [found.start() for found in _BREAK.finditer(top if b"\n" in top else top.replace(b"\r", b"\n"))]
     if not breaks:
         return 0, None
-    found = list(
-        records(_sample(top[: breaks[-1] + _SAMPLE_CHARACTERS].rpartition(b"\n")[0] or top, len(top)), separator)
-    )
-    start, end = choose_table([cells for _, cells in found], header, notes)
-    return found[start - 1][0] if start else 0, None if end is None else found[end - 1][0]
+    rows = _records(_sample(top[: breaks[-1] + _SAMPLE_CHARACTERS].rpartition(b"\n")[0] or top, len(top)), separator)
+    start, end = choose_table(rows, header, notes)
+    return _lines_in(rows[:start]), None if end is None else _lines_in(rows[:end])
 
 
 def _find_separator(lines: list[str]) -> str:
     """The mark that cuts the lines into the largest share of numbers and dates."""
     shares, tail = {}, [line for line in lines if line.strip(" \t\r\n,;")][-40:]
     for mark in "\t;|, ":
-        rows = [cells[:200] for _, cells in records(tail, mark)]
+        rows = [cells[:200] for cells in _records(tail, mark)]
         if 2 * sum(len(row) > 1 for row in rows) >= len(rows) > 0:
             kinds = Counter(cell_kind(cell) for row in rows for cell in row)
             shares[mark] = (kinds[NUMBER] + kinds[DATE]) / max(1, kinds.total() - kinds[EMPTY])
@@ -174,21 +187,11 @@ def _split(body: memoryview, separator: str, width: int, above: int, notes: Note
     blocks = np.array_split(np.frombuffer(body, np.uint8), 1 + len(body) // 2**18)
     count = 1 + max(sum(int(np.count_nonzero(block == end)) for block in blocks) for end in b"\r\n")
     check_cells(count, width)
-    names, odd = [str(at) for at in range(width)], dict[int, str]()
-    parsing = pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=width > 1)
-    parsing.newlines_in_values = any(ord('"') in block for block in blocks)
-    parsing.invalid_row_handler = lambda row: odd.update({row.number - 1: row.text}) or "skip"
-    reading = pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 22, width << 14), use_threads=False)
     packed = _repeating(body, separator, width) if count >= arrow.PACKED_ROWS else ()
-    types = {
-        name: pa.dictionary(pa.int32(), pa.string()) if int(name) in packed else pa.large_string() for name in names
-    }
-    text = pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=False)
-    try:
-        cells = arrow.to_pandas(pyarrow.csv.read_csv(pa.BufferReader(body), reading, parsing, text))
-    except pa.ArrowInvalid:
-        raise DataError(_ENDLESS) from None
-    rows = {at: next(records([text], separator))[1] for at, text in odd.items()}
+    types = [pa.dictionary(pa.int32(), pa.string()) if at in packed else pa.large_string() for at in range(width)]
+    table, odd = _parse(body, separator, types, any(ord('"') in block for block in blocks))
+    cells, names = arrow.to_pandas(table), table.column_names
+    rows = dict(zip(odd, _records([f"{row.text}\n" for row in odd.values()], separator), strict=True))
     if rows:
         evened = [[cell or None for cell in (row + [""] * width)[:width]] for row in rows.values()]
         cells.index = pd.RangeIndex(len(cells) + len(rows)).difference(list(rows))

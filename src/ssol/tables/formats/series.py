@@ -20,7 +20,7 @@ _TSF_STEPS = {"half_hourly": "30min", "minutely": "min", "secondly": "s"}
 
 
 @dataclass(frozen=True, eq=False)
-class _Series:
+class _Line:
     name: str
     start: pd.Timestamp | None
     values: np.ndarray  # [time, channel]
@@ -32,7 +32,7 @@ def read_tsf(text: str, name: str, freq: str | None) -> pd.DataFrame:
     kinds = [kind.lower() for kind in re.findall(r"(?im)^@attribute\s+\S+\s+(\w+)", head)]
     if step := re.search(r"(?im)^@frequency\s+(\S+)", head):
         freq = _TSF_STEPS.get(step[1].lower(), step[1].replace("_", " "))
-    series: list[_Series] = []
+    series: list[_Line] = []
     for number, line in enumerate(body.splitlines(), len((head + "@data\n").splitlines()) + 1):
         if not line.strip() or line.startswith("#"):
             continue
@@ -46,18 +46,18 @@ def read_tsf(text: str, name: str, freq: str | None) -> pd.DataFrame:
             raise DataError(
                 f"Line {number:,} of {name} is no series as its header has them ({quoted(error)})."
             ) from None
-        series.append(_Series(label, starts[0] if starts else None, numbers[:, None]))
+        series.append(_Line(label, starts[0] if starts else None, numbers[:, None]))
     return _long_table(series, name, freq)
 
 
 def read_json_lines(text: str, name: str, freq: str | None, notes: Notes) -> pd.DataFrame:
-    series, unused = list[_Series](), dict[str, None]()
+    series, unused = list[_Line](), dict[str, None]()
     try:
         lines = (line for line in io.StringIO(text, newline=None) if line.strip())
         for entry in json.loads(text) if text.lstrip().startswith("[") else map(json.loads, lines):
             values = np.atleast_2d(np.array(entry["target"], np.float64)).T
             start = _start(str(entry["start"])) if "start" in entry else None
-            series.append(_Series(str(entry.get(ID_COLUMN, len(series) + 1)), start, values))
+            series.append(_Line(str(entry.get(ID_COLUMN, len(series) + 1)), start, values))
             unused |= dict.fromkeys(key for key in entry if key not in ("start", "target", ID_COLUMN))
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise DataError(
@@ -75,7 +75,7 @@ def _start(text: str) -> pd.Timestamp:
     return pd.Timestamp(text)
 
 
-def _long_table(series: list[_Series], name: str, freq: str | None) -> pd.DataFrame:
+def _long_table(series: list[_Line], name: str, freq: str | None) -> pd.DataFrame:
     if not series:
         raise DataError(f"{name} holds no series; give a file with one on each line.")
     if len({(one.start is None, one.start and one.start.tz, one.values.shape[1:]) for one in series}) > 1:

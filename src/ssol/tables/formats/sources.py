@@ -12,16 +12,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from charset_normalizer.utils import identify_sig_or_bom
 
 from ssol import limits
 from ssol.errors import DataError
 from ssol.messages import Notes, printable
 from ssol.tables.formats import series
 from ssol.tables.formats.arrow import from_arrow, read_parquet
+from ssol.tables.formats.delimited import read_delimited
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, Text, unique_names
 
+_MARKS = {"\ufeff".encode(name): name for name in ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")}
 _UNREAD = {
     rb"\xd0\xcf\x11\xe0": "an old or encrypted workbook",
     rb"%PDF": "a PDF",
@@ -63,16 +64,29 @@ def load(source: Any, options: ReadOptions, freq: str | None, notes: Notes) -> R
         from ssol.tables.formats.workbook import read_workbook
 
         return read_workbook(data, name, options, notes)
-    from ssol.tables.formats.delimited import decode, read_delimited
-
-    utf8, encoding = decode(data, name, options, notes)
-    if series.TSF.search(utf8[:20_000]):
-        return _from_frame(series.read_tsf(utf8.decode(), name, freq))
-    if series.JSON_LINES.match(utf8[:1_000_000]):
-        return _from_frame(series.read_json_lines(utf8.decode(), name, freq, notes))
-    text = Text(utf8, "", encoding, identify_sig_or_bom(data[:8])[1], name.lower().endswith(".tsv"))
+    text = _decoded(data, name, options.encoding, notes)
     del data
+    if series.TSF.search(text.utf8[:20_000]):
+        return _from_frame(series.read_tsf(text.content, name, freq))
+    if series.JSON_LINES.match(text.utf8[:1_000_000]):
+        return _from_frame(series.read_json_lines(text.content, name, freq, notes))
     return read_delimited(text, options, notes)
+
+
+def _decoded(data: bytes, name: str, encoding: str | None, notes: Notes) -> Text:
+    """In the encoding that a byte-order mark or the user names; else in UTF-8, or as Excel saves CSV in the West."""
+    mark, encoding = next(((mark, own) for mark, own in _MARKS.items() if data.startswith(mark)), (b"", encoding))
+    data = data.removeprefix(mark)
+    try:
+        if encoding is None and not data.isascii() and data.decode(errors="replace").encode() != data:
+            encoding = "cp1252"
+            notes.say("The text is not UTF-8 and was read as cp1252; if names look wrong, give --encoding.")
+        utf8 = data.decode(encoding).encode() if encoding else data
+    except UnicodeError:
+        utf8 = b"\0"
+    if utf8.count(0, 0, 1000) > len(utf8[:1000]) / 20:
+        raise DataError(f"{name} is not text in a known encoding; give CSV, Parquet or xlsx, or name its --encoding.")
+    return Text(utf8, "", encoding or "utf-8", mark, name.lower().endswith(".tsv"))
 
 
 def _read_bytes(source: Any, name: str) -> bytes:

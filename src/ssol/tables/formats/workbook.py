@@ -17,8 +17,7 @@ from ssol.limits import FREE_BYTES, check_channels, check_unpacked
 from ssol.messages import Notes, listed, quoted
 from ssol.panel.items import TEXT
 from ssol.tables.formats.delimited import is_quoted_by_line, read_delimited
-from ssol.tables.formats.headers import NUMBER, cell_kind, find_layout
-from ssol.tables.formats.stacked import choose_table
+from ssol.tables.formats.layout import NUMBER, cell_kind, choose_table, find_layout
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, Text, unique_names
 
@@ -43,11 +42,11 @@ def read_workbook(data: bytes, name: str, options: ReadOptions, notes: Notes) ->
         _as_text(rows[: _STACKED_CELLS // max(1, len(rows[0]) if rows else 0)]), options.header, notes
     )
     head = _as_text(rows[:end][start : max(start, options.header or 0) + _SAMPLE_ROWS])
-    layout = find_layout([*[[]] * start, *head], options.header, notes)
-    body = rows[layout.first : end]
-    columns = zip(*body, strict=True) if body else [()] * len(layout.labels)
-    cells = pd.DataFrame(dict(zip(unique_names(layout.labels), map(_as_column, columns), strict=True)))
-    return RawTable(cells.set_axis(pd.RangeIndex(layout.first + 1, layout.first + 1 + len(body))), layout.labels)
+    labels, first = find_layout([*[[]] * start, *head], options.header, notes)
+    body = rows[first:end]
+    columns = zip(*body, strict=True) if body else [()] * len(labels)
+    cells = pd.DataFrame(dict(zip(unique_names(labels), map(_as_column, columns), strict=True)))
+    return RawTable(cells.set_axis(pd.RangeIndex(first + 1, first + 1 + len(body))), labels)
 
 
 def _check_size(data: bytes, name: str) -> None:

@@ -1,9 +1,8 @@
 """Writing a filled table. From text to text, every character that need not change stays."""
 
-import codecs
 import re
 from collections.abc import Iterator
-from itertools import islice, tee
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +10,8 @@ import pandas as pd
 
 from ssol.files import PathLike, atomic_path, check_output
 from ssol.panel.items import Panel
-from ssol.tables.formats.delimited import lines_of, records
-from ssol.tables.formats.headers import WORDS, cell_kind
+from ssol.tables.formats.delimited import LINE_END, lines_of
+from ssol.tables.formats.layout import WORDS, cell_kind
 from ssol.tables.raw import Text
 from ssol.tables.write.files import TABLE_SUFFIXES, open_binary, write_table
 from ssol.tables.write.filled_frame import Changes, Filled, flat_frame, plan_changes
@@ -33,21 +32,13 @@ def write_filled(panel: Panel, filled: Filled, path: PathLike | None) -> None:
     with atomic_path(path) as temporary, open_binary(temporary, compress=name.endswith(".gz")) as file:
         file.write(text.mark)
         while batch := "".join(islice(pieces, 10_000)):
-            file.write(batch.encode(_codec(text), "replace"))
+            file.write(batch.encode(text.encoding, "replace"))
 
 
 def _keeps_dialect(text: Text, name: str) -> bool:
     if name.endswith(".tsv"):
         return text.separator == "\t"
     return name.endswith((".csv", ".csv.gz")) and not text.named_tsv
-
-
-def _codec(text: Text) -> str:
-    """The encoding, in a form that adds no byte-order mark of its own."""
-    name = codecs.lookup(text.encoding).name.removesuffix("-sig")
-    if name in ("utf-16", "utf-32"):
-        return name + ("-be" if text.mark.endswith(b"\xfe\xff") else "-le")
-    return name
 
 
 def _rewritten(text: Text, changes: Changes) -> Iterator[str]:
@@ -60,7 +51,7 @@ def _rewritten(text: Text, changes: Changes) -> Iterator[str]:
     # A new row follows the row before it, so that it stays above any blank line or footer.
     follows = pd.Series(changes.before).groupby(np.r_[numbers[0] - 1, numbers][changes.before]).indices
     labels = {table.names.index(name): cells for name, cells in changes.labels.items()}
-    newline = found[0] if (found := re.search(r"\r\n|\r|\n", text.content)) else "\n"
+    newline = found[0] if (found := LINE_END.search(text.content)) else "\n"
 
     armed = re.compile(
         rf'(?:^|[{re.escape(text.separator)}\r\n])[\s"]*(?:[=@]|[+-](?![\d.]*(?:{re.escape(text.separator)}|\s*$)))'
@@ -112,14 +103,12 @@ def _numbered_records(text: Text, first: int) -> Iterator[tuple[int, str]]:
     """The text in pieces, each with the number of its first line: one for each record from line `first` on."""
     lines = lines_of(text.content)
     yield from enumerate(islice(lines, first - 1), 1)
-    if '"' not in text.content:
-        yield from enumerate(lines, first)
-        return
-    lines, ahead = tee(lines)
-    done = 0
-    for end, _ in records(ahead, text.separator):
-        yield first + done, "".join(islice(lines, end - done))
-        done = end
+    rest = "".join(lines)
+    mark = re.escape(text.separator)
+    whole = rf'(?:(?<![^{mark}\r\n]) *"[^"]*+(?:""[^"]*+)*+"|[^\r\n])++(?:\r\n?|\n)?|\r\n?|\n'
+    for record in (found[0] for found in re.finditer(whole, rest)) if '"' in rest else lines_of(rest):
+        yield first, record
+        first += 1 + len(LINE_END.findall(record.rstrip("\r\n")))
 
 
 def _raw_cells(line: str, separator: str) -> list[str]:

@@ -1,10 +1,11 @@
-"""Finding the names and the first row of data below titles, export details and units."""
+"""Finding the table among the rows of a file: which of several, its names, and its first row of data."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 
 from ssol.errors import DataError
 from ssol.messages import Notes, counted, quoted
@@ -19,6 +20,7 @@ _UNIT = re.compile(
     r"[\[(].*[\])]|.*[°%µ²³€$].*|\w{1,4}/\w{1,4}|[kMGm]?(Wh?|V|A|Pa|bar)|hPa|deg ?[CF]?|mm|cm|km|kg|pp[mb]|"
     r"EUR|USD|UTC|TS|RN|pcs|units?|(?i:yyyy|dd|hh)\W.*"
 )
+_COMMENT = re.compile(r"#($|[\s#-])")
 
 
 @lru_cache(maxsize=4096)
@@ -34,14 +36,11 @@ def cell_kind(cell: str) -> str:
     return NUMBER if looks_numeric(bare) else EMPTY if bare == ":" else WORDS
 
 
-@dataclass(frozen=True)
-class Layout:
-    labels: list[str]  # one for each column, empty where it has no name
-    first: int  # the first row of data
+def find_layout(rows: Rows, header: int | None, notes: Notes) -> tuple[list[str], int]:
+    """From a file's first rows: each column's name, empty if it has none, and the first row of data.
 
-
-def find_layout(rows: Rows, header: int | None, notes: Notes) -> Layout:
-    """From a file's first rows. `header` is the user's word on which row, from 1, has the names."""
+    `header` is the user's word on which row, from 1, has the names.
+    """
     if header is not None and header > len(rows):
         raise DataError(f"--header {header} is past the end of the table; give the row that holds the names.")
     skip = header or 0
@@ -53,16 +52,16 @@ def find_layout(rows: Rows, header: int | None, notes: Notes) -> Layout:
     usual = "".join(map(_usual_kind, zip(*(row for row in body if len(row) == width), strict=True)))
     if header is not None:
         labels = list(rows[header - 1]) if header else []
-        return Layout(labels + [""] * (width - len(labels)), header)
+        return labels + [""] * (width - len(labels)), header
 
     if (times := _row_of_times(rows, kinds)) is not None:
         _tell_of_skipped(rows, [at for at in range(times) if kinds[at].strip()], "above", notes.say)
-        return Layout([*rows[times], *[""] * (width - len(rows[times]))], times + 1)
+        return [*rows[times], *[""] * (width - len(rows[times]))], times + 1
     first = _first_data_row(rows, kinds, usual)
     above = [at for at in range(first) if any(cell.strip() for cell in rows[at])]
     if not above:
         notes.say("There is no header, so the columns are named by position.")
-        return Layout([""] * width, first)
+        return [""] * width, first
     block = max((at for at in range(above[-1]) if at not in above), default=-1)  # a blank row ends the preamble
     chosen = max(above[-5:], key=lambda at: (*_header_rank(rows[at], usual, at > block), at))
     if DATE not in usual:  # a stray word does not make a row of numbers part of the header
@@ -72,7 +71,7 @@ def find_layout(rows: Rows, header: int | None, notes: Notes) -> Layout:
     below = above[above.index(chosen) + 1 :]
     _tell_of_skipped(rows, above[: above.index(chosen)], "above", notes.say)
     _tell_of_skipped(rows, below, "below", notes.warn if below and NUMBER in kinds[below[0]] else notes.say)
-    return Layout(labels, first)
+    return labels, first
 
 
 def _tell_of_skipped(rows: Rows, skipped: list[int], side: str, tell: Callable[[str], None]) -> None:
@@ -168,3 +167,69 @@ def _labels(rows: Rows, chosen: int, neighbours: list[int], usual: str) -> list[
             elif at < chosen and labels[column].strip() and labels[column] in repeated:
                 labels[column] = f"{group} {labels[column]}"
     return labels
+
+
+@dataclass(frozen=True)
+class _Table:
+    start: int
+    header: int
+    names: tuple[str, ...]
+    timed: bool
+
+
+def choose_table(rows: Rows, header: int | None, notes: Notes) -> tuple[int, int | None]:
+    """The rows at which a table starts and stops: that of `header`, or else the first with a time."""
+    tables = _tables(rows)
+    if len(tables) < 2:
+        return 0, None
+    ends = [*(table.start for table in tables[1:]), len(rows)]
+    sizes = [end - table.start for table, end in zip(tables, ends, strict=True)]
+    if header:
+        chosen = next((at for at, end in enumerate(ends) if header <= end), len(tables) - 1)
+    else:  # a few lines of details above a long table may hold a date too
+        timed = (at for at, table in enumerate(tables) if table.timed and sizes[at] >= min(20, max(sizes) / 4))
+        chosen = next(timed, sizes.index(max(sizes)))
+        others = [table for at, table in enumerate(tables) if at != chosen]
+        tell = notes.warn if chosen + 1 < len(tables) else notes.say
+        tell(
+            f"Read the table under row {tables[chosen].header + 1:,} and left out {counted(len(others), 'other')}, "
+            f"first {quoted(', '.join(others[0].names), 40)}; --header picks one by its row, as {others[0].header + 1}."
+        )
+    start, end = tables[chosen].start * bool(chosen), ends[chosen]
+    while end > start and _is_break(rows[end - 1]):
+        end -= 1
+    return start, end if chosen + 1 < len(tables) else None
+
+
+def _is_break(row: Sequence[str]) -> bool:
+    return not "".join(row).strip() or bool(_COMMENT.match(row[0]))
+
+
+def _blocks(rows: Rows) -> list[list[int]]:
+    """The runs of rows between breaks. A break between two like rows of data does not end one."""
+    blocks: list[list[int]] = []
+    for is_apart, run in groupby(range(len(rows)), lambda at: _is_break(rows[at])):
+        if not is_apart:
+            block = list(run)
+            kinds = [*map(cell_kind, rows[block[0]])]
+            if blocks and NUMBER in kinds and kinds == [*map(cell_kind, rows[blocks[-1][-1]])]:
+                blocks[-1] += block
+            else:
+                blocks.append(block)
+    return blocks
+
+
+def _tables(rows: Rows) -> list[_Table]:
+    """A table starts where other names than the last follow a blank line or a comment."""
+    tables: list[_Table] = []
+    for block in _blocks(rows):
+        kinds = ["".join(map(cell_kind, rows[at])) for at in block[:12]]
+        for at, above, below in zip(block[:-2], kinds, kinds[1:], strict=False):
+            over_data = [kind for kind, under in zip(above, below, strict=False) if under in (NUMBER, DATE)]
+            names = tuple(cell.strip() for cell in rows[at] if cell.strip())
+            if len(names) > 1 and WORDS in over_data and NUMBER not in above and DATE not in above:
+                if not tables or tables[-1].names != names:
+                    timed = DATE in below or any(suggests(name, TIME | PERIOD) for name in names[:2])
+                    tables.append(_Table(block[0], at, names, timed))
+                break
+    return tables
