@@ -24,6 +24,11 @@ def check_effort(effort: Any) -> float:
     return float(effort)
 
 
+def check_type(name: str, value: Any, kind: Any, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise SettingError(f"{name} is {value!r:.80}; give {wanted}.")
+
+
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise SettingError(f"{name} is {value!r}; choose from {', '.join(choices)}.")
@@ -242,4 +247,7 @@ def preset(recipe: str = "default", task: str = "forecast") -> Settings:
 
 def with_changes(defaults: Settings, changes: Settings | Mapping[str, Any] | None) -> Settings:
     """Whole settings replace the defaults."""
+    check_type(
+        "settings", changes, Settings | Mapping | None, "a dict of changes, such as {'denoiser': {'steps': 500}}"
+    )
     return changes if isinstance(changes, Settings) else defaults.changed(changes or {})

@@ -79,6 +79,14 @@ def test_encoding_and_its_stored_form(caplog):
         encoder.encode(later.assign(price="high"))
 
 
+def test_a_category_is_known_in_another_letter_case_unless_two_are_so_alike(caplog):
+    encoder = KnownEncoder.fit([pd.DataFrame({"kind": ["A", "Promo", "a"]})])
+    assert (
+        encoder.encode(pd.DataFrame({"kind": ["PROMO ", "a"]})).tolist() == [[0, 1, 0], [0, 0, 1]] and not caplog.text
+    )
+    assert encoder.encode(pd.DataFrame({"kind": ["a "]})).tolist() == [[0, 0, 0]] and "never saw 'a '" in caplog.text
+
+
 def test_categories_are_bounded_and_constants_are_finite():
     frame = pd.DataFrame({"name": [f"n{n}" for n in range(500)], "flat": 1e9})
     encoded = KnownEncoder.fit([frame], None).encode(frame)

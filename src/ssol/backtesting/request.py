@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ssol.backtesting.verdict import NAIVE_BASELINES, RIVAL
-from ssol.config import whole_number
+from ssol.config import check_type, whole_number
 from ssol.errors import SettingError
 from ssol.files import PathLike, check_output
 from ssol.inference.trained import Trained
@@ -42,6 +42,10 @@ class Request:
         self.samples, self.seed = int(self.samples), whole_number("seed", self.seed, 0)
         self.origins = None if self.origins is None else whole_number("origins", self.origins)
         self.quantiles = check_quantiles(self.quantiles)
+        check_type("forecasts", self.forecasts, str | os.PathLike | bool | None, "True, or a path to write them to")
+        check_type("rivals", self.rivals, Mapping, "a dict of models by name")
+        for name, model in self.rivals.items():
+            check_type(f"The rival {quoted(name)}", model, Trained, "a model, or give a table as `rival`")
         for name in {"ssol", *NAIVE_BASELINES, *([] if self.rival is None else [RIVAL])}.intersection(self.rivals):
             raise SettingError(f"A rival is named {quoted(name)}, as another forecaster is; choose another name.")
         if isinstance(self.forecasts, str | os.PathLike):

@@ -268,6 +268,6 @@ def forecast_panel(
         logging.getLogger("ssol").warning(message, listed(behind))
     aheads = {item.id: following[ends[item.id]] for item in usable}
     items = _future_paths(schema, network, usable, aheads, futures, samples, seed, bounds)
-    schema.encoder.warn_if_strange(futures.values())
+    schema.encoder.warn_if_strange(futures.values(), [ahead.asked for ahead in following.values()])
     about = panel.skipped | skipped, IdColumns.of(panel), network.items_move_together, quiet, stopped
     return Forecast(items, schema.targets, panel.grid, quantiles, *about).keep_if_small()

@@ -1,6 +1,7 @@
 """From a table to a trained model, at once or step by step."""
 
 import logging
+import os
 import shutil
 import sys
 import time
@@ -13,7 +14,7 @@ from typing import Any
 import torch
 from tqdm.auto import tqdm
 
-from ssol.config import Settings, check_choice, check_effort, preset, whole_number, with_changes
+from ssol.config import Settings, check_choice, check_effort, check_type, preset, whole_number, with_changes
 from ssol.devices import choose_device
 from ssol.errors import InputError, ModelError, SettingError, TrainingError
 from ssol.files import PathLike
@@ -68,6 +69,8 @@ class Fitting:
         **reading: Any,
     ) -> None:
         self._seed, self._device, self.quiet = whole_number("seed", seed, 0), choose_device(device), quiet
+        check_type("checkpoints", checkpoints, str | os.PathLike | None, "a folder")
+        check_type("start_from", start_from, Model | str | os.PathLike | None, "a model or its folder")
         self._all_checkpoints = None if checkpoints is None else Path(checkpoints)
         defaults, self._trains = preset(recipe, task), bool(check_effort(effort))
         request = planning.Request(task, horizon, lookback, validation, holidays, bounds, season)

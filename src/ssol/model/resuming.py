@@ -53,6 +53,7 @@ def fingerprint(model: Model, rows: Rows, effort: float, held: int) -> str:
     """Checkpoints of other data, settings or starting weights lie elsewhere, so none is resumed by mistake."""
     schema, settings = model.schema.to_json(), model.settings.to_json()
     schema.pop("span", None)  # which has no bearing on the training
+    schema["known"].pop("dates", None)  # The rows hold the same as flags, and earlier releases had none.
     if not model.settings.pretrained:
         _drop_what_serves_the_prior(schema, settings)
     for name in ("crps_weight", "composition_weight"):  # Earlier formats named their folders without these.

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from datetime import date
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -10,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ssol.config import check_type
 from ssol.errors import DataError, SettingError
 from ssol.messages import listed, quoted
 from ssol.panel.items import TEXT
-from ssol.prepare.special_days import day_flags, kinds_among, special_days
+from ssol.prepare.special_days import Dated, Holiday, dates_of, day_flags, kinds_among, warn_if_empty, warn_if_lost
 
 MAX_CATEGORIES = 32  # the most frequent ones; the others share the all-zero code
 
@@ -60,6 +62,10 @@ class _Column:
         if self.categories:
             labels = _labels(column).ffill().bfill()
             codes = pd.Index(self.categories).get_indexer(labels)
+            if (codes < 0).any():  # Another export's 'PROMO ' is the category 'Promo', unless two are so alike.
+                plain = pd.Series(self.categories).str.strip().str.casefold().drop_duplicates(keep=False)
+                alike = labels.str.strip().str.casefold().map(dict(zip(plain, plain.index, strict=True)))
+                codes = np.where(codes < 0, alike.to_numpy(np.float64, na_value=-1), codes)
             unseen = labels[codes < 0].dropna().unique()
             if len(unseen) and not self.has_rare:
                 logging.getLogger("ssol").warning(
@@ -95,13 +101,16 @@ class KnownEncoder:
     holidays: str | None = None
     days: tuple[str, ...] = ()
     """The kinds of special day that have a feature, beside the one for any holiday."""
+    dated: Dated = ()
+    """Models of 0.3.0 and before have none."""
 
     @classmethod
     def fit(cls, frames: Sequence[pd.DataFrame], holidays: str | None = None) -> "KnownEncoder":
+        check_type("holidays", holidays, str | None, "an ISO country code such as DE, or DE-BY")
         if holidays is not None:
-            special_days(holidays, 2020, 2020)
             if not all(isinstance(frame.index, pd.DatetimeIndex) for frame in frames):
                 raise SettingError("Holidays need dates, and the table has no time column; name one with --time.")
+            warn_if_empty(holidays, [frame.index for frame in frames])
         names = frames[0].columns if len(frames) else ()
         return cls(tuple(_Column.fit(name, [frame[name] for frame in frames]) for name in names), holidays)
 
@@ -109,7 +118,8 @@ class KnownEncoder:
         """With a feature for each kind of special day among these times, unless they lie days apart."""
         if self.holidays is None or len(stamps) < 2 or (stamps[1:] - stamps[:-1]).min() > pd.Timedelta(hours=25):
             return self
-        return replace(self, days=kinds_among(self.holidays, stamps))
+        days = kinds_among(self.holidays, stamps)
+        return replace(self, days=days, dated=dates_of(self.holidays, days, stamps))
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -137,11 +147,14 @@ class KnownEncoder:
             return np.zeros((len(frame), self.width), np.float32)
         blocks = [column.encode(frame[column.name]) for column in self._columns]
         if self.holidays is not None:
-            blocks.append(day_flags(self.holidays, self.days, frame.index))
+            blocks.append(day_flags(self.holidays, self.days, self.dated, frame.index))
         return np.concatenate(blocks, axis=1, dtype=np.float32)
 
-    def warn_if_strange(self, futures: Collection[pd.DataFrame]) -> None:
-        """Of frames that `encode` takes."""
+    def warn_if_strange(self, futures: Collection[pd.DataFrame], times: Collection[pd.Index]) -> None:
+        """Of frames that `encode` takes, and of the times that are forecast."""
+        if self.holidays is not None:
+            warn_if_empty(self.holidays, times)
+            warn_if_lost(self.holidays, self.dated)
         for column in self._columns if futures else ():
             if not column.categories:
                 parts = [frame[column.name].to_numpy(np.float64, na_value=np.nan) for frame in futures]
@@ -150,7 +163,8 @@ class KnownEncoder:
     def to_json(self) -> dict[str, Any]:
         lists = ("categories", "seen")
         columns = [asdict(column) | {name: list(getattr(column, name)) for name in lists} for column in self._columns]
-        return {"columns": columns, "holidays": self.holidays} | ({"days": list(self.days)} if self.days else {})
+        days = {"days": list(self.days), "dates": {kind: list(map(str, dates)) for kind, dates in self.dated}}
+        return {"columns": columns, "holidays": self.holidays} | {name: one for name, one in days.items() if one}
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "KnownEncoder":
@@ -158,4 +172,6 @@ class KnownEncoder:
             _Column(**entry | {name: tuple(entry.get(name, ())) for name in ("categories", "seen")})
             for entry in content["columns"]
         )
-        return cls(tuple(columns), content["holidays"], tuple(content.get("days", ())))
+        dates = content.get("dates", {})
+        dated = (Holiday(kind, tuple(map(date.fromisoformat, its))) for kind, its in dates.items() if its)
+        return cls(tuple(columns), content["holidays"], tuple(content.get("days", ())), tuple(dated))

@@ -28,6 +28,8 @@ def stated_periods(grid: Grid, season: Any) -> tuple[float, ...] | None:
 
 
 def _steps(grid: Grid, part: Any) -> float:
+    if isinstance(part, bool):
+        raise SettingError(f"The season is {part}; give such as 7,364 or 1d,1w, or none.")
     try:
         steps = float(part)
     except (TypeError, ValueError):
