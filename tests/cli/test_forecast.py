@@ -63,7 +63,8 @@ def test_answers_come_from_the_forecasts_paths(ssol):
     level = float(np.median(paths[..., :2].sum(2).max(1)))
     scope = "--channels load,temperature --across sum --start +1 --end '2024-01-13 03:00'"
     answers = table(ssol(f"ask my.csv --model model --seed 2 --total --peak --above {level} --below 0 {scope}").out)
-    assert [question.split()[0] for question in answers["question"]] == ["total", "peak", "above", "below"]
+    chances = [f"above {level:.15g} at any one step", "below 0 at any one step"]
+    assert answers["question"].tolist() == ["total", "peak", *chances]
     assert answers["mean"][0] == pytest.approx(paths[..., :2].sum((1, 2)).mean())
     assert answers["chance"][2:].tolist() == [0.5, 0]
 
@@ -73,6 +74,8 @@ def test_answers_on_a_terminal_are_aligned_and_cannot_steer_it(ssol, monkeypatch
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     lines = ssol("ask sites.csv --model sites --future future.csv --total --above -1e9").out.splitlines()
     assert len(lines) == 5 and len(set(map(len, lines))) == 1 and "\\x1b[2Jn" in lines[1] and lines[-1].endswith(" 1")
+    pd.read_csv("my.csv").assign(load=1e7).to_csv("large.csv", index=False)
+    assert "e+" not in ssol("ask large.csv --model model --total --channels load").out
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
@@ -98,7 +101,7 @@ def test_totals_of_a_table_with_gaps_are_uncertain_only_where_it_has_them(ssol):
 def test_help_loads_nothing_heavy_and_a_forecast_nothing_needless(ssol):
     code = """if True:
         import contextlib, sys
-        from ssol.cli.main import COMMANDS, main
+        from ssol.cli.main import main
         for name in ("demo", "inspect", "fit", "forecast", "ask", "impute", "backtest"):
             with contextlib.suppress(SystemExit):
                 main([name, "--help"])
@@ -123,6 +126,24 @@ def test_totals_by_an_id_column_agree_with_the_items_and_with_the_questions(ssol
     asked = table(ssol("ask m.csv --model m --sum-by all --total").out)
     assert asked["mean"].tolist() == pytest.approx([expected.sum()])
     assert "totals by site of 4 items" in Path("sites.svg").read_text()
+    both = table(ssol("forecast m.csv --model m --sum-by site --sum-by all --explain parts.csv --plot p.html").out)
+    assert both["level"].tolist() == ["site"] * 12 + ["all"] * 6
+    np.testing.assert_allclose(both["mean"], [*expected, *expected.groupby("timestamp").sum()])
+
+
+def test_a_list_may_be_given_in_parts(ssol):
+    parts = "--channels load --channels price --quantiles 0.1 --quantiles 0.9 --seed 1 --seed 1"
+    whole = "--channels load,price --quantiles 0.1,0.9 --seed 1"
+    assert (
+        ssol(f"ask my.csv --model model --total {parts}").out == ssol(f"ask my.csv --model model --total {whole}").out
+    )
+
+
+def test_a_total_without_an_item_must_be_asked_for(ssol):
+    pd.read_csv("future.csv").assign(site="north").to_csv("north.csv", index=False)
+    line = "forecast sites.csv --model sites --future north.csv"
+    assert "would lack 'south'" in ssol(f"{line} --sum-by all", status=2).err
+    np.testing.assert_allclose(table(ssol(f"{line} --sum-by all --partial").out)["mean"], table(ssol(line).out)["mean"])
 
 
 def test_a_total_that_cannot_be_had_is_refused_before_training(ssol, no_training):

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import ssol
+from ssol.cli.feeds import chosen_feeds
 from ssol.cli.main import build_parser, main
-from ssol.cli.retrain import chosen_feeds
 from ssol.ops.retraining.feeds import Feed, read_feeds
 from ssol.ops.runtime.cluster import check_address
 

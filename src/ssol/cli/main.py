@@ -1,64 +1,17 @@
-"""The `ssol` command. Each subcommand's module imports the library only when it runs, so `--help` is instant."""
+"""The `ssol` command: its messages and its exit status."""
 
-import argparse
 import errno
 import io
+import logging
 import os
-import re
 import sys
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
 
-import ssol
-from ssol.cli import anomalies, ask, backtest, demo, fit, forecast, impute, inspect, retrain, rollback, schedule
-from ssol.cli.options import notes_on_stderr
+from ssol.cli.flags import build_parser
 from ssol.errors import InputError, SsolError
-
-COMMANDS = (
-    demo,
-    inspect,
-    fit,
-    forecast,
-    ask,
-    impute,
-    backtest,
-    anomalies,
-    retrain,
-    schedule,
-    rollback,
-)
-
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **keywords: Any) -> None:
-        # An abbreviation that works today would break when a flag is added.
-        super().__init__(allow_abbrev=False, **keywords)
-        # As from Python 3.14: `-5:5` and `-200,-9999` are values, not flags.
-        self._negative_number_matcher = re.compile(r"-\.?\d")
-
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"ssol: {message[0].upper()}{message[1:]}; see `{self.prog} --help`.\n")
-
-
-class _Version(argparse.Action):
-    """argparse's own would have every command pay for looking the version up."""
-
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        print(f"ssol {ssol.__version__}")
-        parser.exit()
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="ssol",
-        description="Probabilistic forecasts and gap filling for tables of time series.",
-        epilog="Start with `ssol demo`, or `ssol forecast my.csv --horizon 2d --plot f.png`.",
-    )
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in COMMANDS:
-        command.register(commands)
-    return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -70,10 +23,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parser.parse_args(words)
     try:
-        with notes_on_stderr(getattr(arguments, "quiet", False)):
-            status = arguments.run(arguments) or 0
+        with _notes_on_stderr(arguments.quiet):
+            _run(arguments)
         sys.stdout.flush()
-        return status
+        return 0
     except SsolError as error:
         print(f"ssol: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -89,6 +42,31 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"ssol: Cannot write: {error.strerror}; make room, or choose another place.", file=sys.stderr)
         _drop_standard_output()
         return 2
+
+
+def _run(arguments: Namespace) -> None:
+    from ssol.cli.checks import check_all_apply
+
+    check_all_apply(arguments)
+    home = "feeds" if arguments.command in ("retrain", "schedule", "rollback") else "commands"
+    getattr(import_module(f"ssol.cli.{home}"), arguments.command)(arguments)
+
+
+@contextmanager
+def _notes_on_stderr(quiet: bool) -> Iterator[None]:
+    """Show what the logger "ssol" says, or only its warnings."""
+    logger, handler = logging.getLogger("ssol"), logging.StreamHandler(sys.stderr)
+    handler.setLevel(logging.WARNING if quiet else logging.INFO)
+    level, propagate = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate
 
 
 def _drop_standard_output() -> None:

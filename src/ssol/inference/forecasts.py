@@ -251,7 +251,8 @@ def forecast_panel(
         raise DataError(f"{whose} {reason}; give a longer history.")
     ends = {item.id: item.timestamps[-1] for item in panel.items}
     following = {end: _ahead(schema, panel.grid, end, horizon) for end in set(ends.values())}
-    futures, lacking = {}, {one: f"it {reason}" for one, reason in obstacles.items()}
+    futures: dict[str | None, pd.DataFrame] = {}
+    lacking = {one: f"it {reason}" for one, reason in obstacles.items()}
     if future is not None or panel.known:
         futures, without = future_known(replace(panel, items=usable), future, reading, horizon)
         lacking = {one: reason for one, reason in without.items() if one not in panel.skipped} | lacking

@@ -1,0 +1,53 @@
+"""What the commands on feeds do. Each imports MLflow and Prefect only once its flags have been checked."""
+
+import logging
+from argparse import Namespace
+from pathlib import Path
+
+from ssol.cli.checks import bounds_keyword, values_of
+from ssol.errors import SettingError
+from ssol.ops.retraining.feeds import KEYS, PATHS, Feed, read_feeds
+from ssol.ops.running import Running, run_once
+
+
+def chosen_feeds(arguments: Namespace) -> list[Feed]:
+    given = values_of(arguments, *KEYS) | bounds_keyword(arguments)
+    if arguments.data is None:
+        here = {key: str(Path(given[key]).expanduser().absolute()) for key in PATHS if key in given}
+        return read_feeds(arguments.params, given | here, arguments.name)
+    if arguments.name is None:
+        raise SettingError("The feed has no name; give --name, under which MLflow keeps its models.")
+    return [Feed.of(arguments.name, given)]
+
+
+def _running(arguments: Namespace) -> Running:
+    running = Running(arguments.retries, arguments.retry_delay, arguments.dask)
+    running.check()
+    return running
+
+
+def retrain(arguments: Namespace) -> None:
+    running = _running(arguments)
+    run_once(chosen_feeds(arguments), running, replace=arguments.replace, accept=arguments.accept)
+
+
+def schedule(arguments: Namespace) -> None:
+    from ssol.ops.scheduling import feed_deployments, repro_deployment, serve
+
+    running = _running(arguments)
+    if arguments.repro is None:
+        deployments = feed_deployments(chosen_feeds(arguments))
+    elif arguments.data:
+        raise SettingError("--repro schedules the pipeline, not a feed; leave out DATA.")
+    else:
+        deployments = [repro_deployment(arguments.repro, arguments.cron, arguments.cron_timezone or arguments.timezone)]
+    try:
+        serve(deployments, running, arguments.port)
+    except KeyboardInterrupt:  # the way a schedule is meant to end
+        logging.getLogger("ssol").info("Stopped.")
+
+
+def rollback(arguments: Namespace) -> None:
+    from ssol.ops.retraining.rollback import roll_back
+
+    logging.getLogger("ssol").info("%s", roll_back(arguments.name, arguments.to))
