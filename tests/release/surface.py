@@ -35,7 +35,7 @@ def is_promised(name):
         return name.endswith(".run")
     if name.startswith(("ssol.Anomalies.", "ssol.Explanation.")):
         return name.endswith(".to_frame")  # the others are those of whichever pandas is installed
-    return name != "ssol.cli.main.main" and not name.endswith(" is a dataclass")
+    return name not in ("ssol.cli.main.main", "ssol.Model.steps_within") and not name.endswith(" is a dataclass")
 
 
 def _default(value):
