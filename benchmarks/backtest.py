@@ -62,7 +62,7 @@ def walk() -> None:
         ours, naive = found.models["ssol"], found.models["naive"]
         ratios = (f"{ours[name] / naive[name]:.2f}" for name in ("mae", "crps"))
         lines.append((f"{rows:,} × {channels}", *ratios, f"{ours['coverage']:.0%}", f"`{found.verdict.outcome}`"))
-    header = ["Rows × channels", "MAE over naive's", "CRPS over naive's", "90% band holds", "Verdict"]
+    header = ["Rows × channels", "MAE over naive's", "CRPS over naive's", "90% band covers", "Verdict"]
     publish("backtest.md", "walks", header, lines)
 
 

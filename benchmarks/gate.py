@@ -23,7 +23,7 @@ from benchmarks.figures import parser_of, publish
 from pipeline.report.markdown import markdown
 from ssol.ops.retraining.feeds import Feed
 from ssol.ops.retraining.gate.outline import Outline
-from ssol.ops.retraining.gate.verdict import Hold, Verdict, examine
+from ssol.ops.retraining.gate.verdict import GateResult, Hold, examine
 from ssol.ops.retraining.snapshot import Snapshot, day_rows, extent_of, without_strays
 from ssol.panel.items import Item, Panel
 from ssol.prepare.schema import item_rows
@@ -151,7 +151,7 @@ def snapshot_of(panel: Panel, last: Outline | None = None) -> Snapshot:
     return Snapshot(b"", panel, ReadOptions(), extent_of(panel), left_out=left_out)
 
 
-def run(champion: "ssol.Model", panel: Panel, state: State) -> tuple[Verdict, State]:
+def run(champion: "ssol.Model", panel: Panel, state: State) -> tuple[GateResult, State]:
     snapshot = snapshot_of(panel, state.last)
     verdict = examine(Feed("feed", "", champion.horizon, ""), snapshot, champion, state.last, state.hold)
     return verdict, State(state.last if verdict.reasons else verdict.outline, verdict.hold)
@@ -167,7 +167,7 @@ def plantings(panel: Panel, first: int, day: int, rng: np.random.Generator) -> I
             yield Planting(item, channel, first, onset, rng)
 
 
-def replay(whole: Panel, champion: "ssol.Model", first: int, days: int, seed: int) -> Iterator[tuple[str, Verdict]]:
+def replay(whole: Panel, champion: "ssol.Model", first: int, days: int, seed: int) -> Iterator[tuple[str, GateResult]]:
     """Each run's fault, or "sound", and the verdict. Of a fault's verdict only what is new is kept."""
     day, rng, sound, states = day_rows(whole.grid), np.random.default_rng(seed), [], []
     state = State(Outline.of(snapshot_of(first_rows(whole, first))))

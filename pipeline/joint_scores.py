@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ssol.scoring.energy import energy_scores
 from ssol.scoring.quantiles import band_quantiles, sorted_last
+from ssol.scoring.scorer import energy_scores
 
 _BAND = (0.05, 0.95)
 

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 
 from pipeline.parts import Parts
+from pipeline.scorer import ProtocolScorer
 from ssol.config import Layout, whole_number
 from ssol.errors import DataError
 from ssol.inference.rolling import Batch, rolling_forecasts
 from ssol.model.model import Model
 from ssol.nets.network import ONE_CALL, Sampler
 from ssol.scoring.baselines import fill_forward
-from ssol.scoring.scorer import LEVELS, Scorer
+from ssol.scoring.scorer import LEVELS
 from ssol.training.rows import ForecastWindows, Rows, spread_indices
 
 _RESTING_SHARE = 0.05
@@ -43,18 +44,18 @@ def standardised_forecasts(
         yield Batch(rows, parts.standardised(paths), parts.standardised(truth))
 
 
-def scored(parts: Parts, batches: Iterable[Batch]) -> Scorer:
+def scored(parts: Parts, batches: Iterable[Batch]) -> ProtocolScorer:
     """Where a channel often rests on its least value, as solar power does, the other cells' coverage is given too."""
     training = parts.item.values[: parts.ends[0]]
     least = np.nanmin(training, 0)
     floor = np.where((training == least).mean(0) > _RESTING_SHARE, parts.standardised(least), -np.inf)
-    scorer = Scorer(bounds=(floor, np.full_like(floor, np.inf)) if np.isfinite(floor).any() else None)
+    scorer = ProtocolScorer(bounds=(floor, np.full_like(floor, np.inf)) if np.isfinite(floor).any() else None)
     for batch in batches:
         scorer.update(batch.paths, batch.truth)
     return scorer
 
 
-def summary(scorer: Scorer) -> dict[str, Any]:
+def summary(scorer: ProtocolScorer) -> dict[str, Any]:
     """The scores, the reliability diagram, and the error by lead time."""
     by_lead = scorer.by_lead()["crps"]
     leads = np.unique(np.geomspace(1, len(by_lead), _LEAD_POINTS).round().astype(int))

@@ -78,6 +78,13 @@ def _is_logged(store: Store, experiment: str, digest: str) -> bool:
     return any(run.info.status == "FINISHED" for run in runs)
 
 
+def _log_dataset(run: TrackedRun, name: str, sha256: str) -> None:
+    from mlflow.entities import Dataset, DatasetInput
+
+    dataset = Dataset(name, sha256[:8], "code", json.dumps({"tags": {"sha256": sha256}}))
+    run.client.log_inputs(run.id, [DatasetInput(dataset)])
+
+
 def _log_numbers(run: TrackedRun, result: Result) -> None:
     settings = {name: result[name] for name in _SETTINGS if name in result}
     costs: dict[str, float] = defaultdict(float)
@@ -119,7 +126,7 @@ def _log_if_new(store: Store, path: Path) -> bool:
             return False
         tags["mlflow.parentRunId"] = _group(store, experiment, result)
         with store.run(experiment, run_name(result), tags, span(result)) as run:
-            run.log_dataset(result["data"], last["data_sha256"])
+            _log_dataset(run, result["data"], last["data_sha256"])
             _log_numbers(run, result)
             _log_files(run, result, path)
     return True

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from benchmarks.peers.job import Job
-from ssol.scoring.scorer import Scorer
+from pipeline.scorer import ProtocolScorer
 from ssol.training.masks import markov_mask
 from ssol.training.rows import spread_indices
 
@@ -71,7 +71,7 @@ def score(job: Job, answers: np.ndarray, *, has_paths: bool) -> dict[str, float]
     that cross are sorted.
     """
     floor = np.where((job.values[: job.validation_end] >= 0).all(0), 0, -np.inf)
-    scorer = Scorer(bounds=(job.standard(floor), np.full(job.channels, np.inf)))
+    scorer = ProtocolScorer(bounds=(job.standard(floor), np.full(job.channels, np.inf)))
     truth = job.standard(np.where(job.hidden, job.values[job.window_rows(slice(None))], np.nan))
     for answer, observed in zip(answers, truth, strict=True):
         standard = job.standard(np.maximum(answer, floor))[None]

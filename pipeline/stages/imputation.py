@@ -12,6 +12,7 @@ from pipeline.flow import training_stage
 from pipeline.parts import Parts
 from pipeline.publishing import publish
 from pipeline.results import load_trained, plain
+from pipeline.scorer import ProtocolScorer
 from pipeline.stage import budgeted, model_folder, param, run_stage
 from pipeline.stages.train import fit_run
 from ssol.errors import DataError
@@ -19,7 +20,6 @@ from ssol.inference.rolling import isolated_fills
 from ssol.model.model import Model
 from ssol.nets.gaps import bridge
 from ssol.scoring.quantiles import band_quantiles, sorted_last
-from ssol.scoring.scorer import Scorer
 from ssol.training.loop import derive_seed
 from ssol.training.masks import markov_mask
 
@@ -44,7 +44,7 @@ def score_mask(
     values = parts.item.values[starts[:, None] + np.arange(model.lookback)]
     generator = torch.Generator().manual_seed(derive_seed(seed, "mask", ratio, run))
     hidden = markov_mask((len(starts), values.shape[2], model.lookback), ratio, run, generator).transpose(1, 2).numpy()
-    ours, lines, scaled, middle = Scorer(), Scorer(), min_max(parts), len(np.unique(starts)) // 2
+    ours, lines, scaled, middle = ProtocolScorer(), ProtocolScorer(), min_max(parts), len(np.unique(starts)) // 2
     for rows, paths, truth in isolated_fills(model.schema, model.network, parts.item, starts, hidden, samples, seed):
         if 0 <= (place := middle - ours.windows) < len(rows):
             bands = band_quantiles(sorted_last(scaled(paths[place]), 0), (0.05, 0.5, 0.95))

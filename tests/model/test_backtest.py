@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import ssol
-from ssol.backtesting.baselines import choose_season
+from ssol.backtesting.forecasters import choose_season
 from ssol.backtesting.origins import earlier_rows
 from ssol.messages import log, silence
 from ssol.panel.items import Panel

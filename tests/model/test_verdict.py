@@ -50,7 +50,7 @@ def test_items_share_periods_and_a_long_pause_adds_few():
 
 def test_the_interval_is_students():
     found = compare(np.array([4.0, 5, 6, 5]), np.full(4, 10.0), np.ones(4))
-    assert (found.skill, found.high) == pytest.approx((0.5, 0.5 + 3.18 * np.std([0.4, 0.5, 0.6, 0.5], ddof=1) / 2))
+    assert (found.skill, found.high) == pytest.approx((0.5, 0.5 + 3.182446 * np.std([0.4, 0.5, 0.6, 0.5], ddof=1) / 2))
     assert difference(found, "seasonal_naive") == "50% lower than seasonal naive's (95% interval: 37% to 63% lower)"
 
 
@@ -66,7 +66,7 @@ def test_a_flawless_baseline_wins():
         (Comparison("level", 0.01, -0.02, 0.04), BETTER, {}, "No skill.* naive baseline.*1.0% lower"),
         (Comparison("too_few", 0.5), Comparison("too_few", 0.4), {}, "Too few origins.*at least 192 unseen rows"),
         (BETTER, BETTER, {"coverage": 0.6}, "60% of the values: they are too narrow"),
-        (BETTER, BETTER, {"coverage_time_sum": 0.5}, "totals over the horizon held only 50%"),
+        (BETTER, BETTER, {"coverage_time_sum": 0.5}, "totals over the horizon covered only 50%"),
     ],
 )
 def test_the_verdict_in_words(naive, seasonal, scores, words):

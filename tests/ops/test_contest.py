@@ -9,8 +9,9 @@ import pytest
 
 import ssol
 from ssol.model.model import Model
-from ssol.ops.retraining.contest import Champion, hold_contest, judge, plan_contest, rows_before, score_together, unpack
-from ssol.ops.retraining.snapshot import take_snapshot, ticks
+from ssol.ops.retraining.contest import Champion, judge, plan_contest, rows_before, run_contest, score_together, unpack
+from ssol.ops.retraining.snapshot import take_snapshot
+from ssol.results.batches import ticks
 from tests.ops.support import DAY, FIRST, GROWN, WEEK, feed_in, table
 
 
@@ -19,7 +20,7 @@ def planned(feed, champion=None):
 
 
 def crowned(plan):
-    files = hold_contest(plan).challenger
+    files = run_contest(plan).challenger
     return Champion(files, unpack(files), plan.lineage)
 
 
@@ -51,7 +52,7 @@ def test_the_test_rows_cannot_reach_the_challenger_but_decide_the_scores(champio
     for shift in (0, 30):
         rows.loc[GROWN - 240 :, "load"] += shift
         plan = planned(feed_in(tmp_path, content=rows), champion)
-        outcomes.append(hold_contest(plan))
+        outcomes.append(run_contest(plan))
     plain, shifted = outcomes
     assert plan.why_cold is None
     assert unpack(plain.challenger).record.seen_until == rows.time[GROWN - 241]
@@ -107,7 +108,7 @@ def test_other_settings_start_cold(champion, tmp_path):
 
 def test_a_table_too_short_for_both_training_and_test_keeps_the_champion(champion, tmp_path):
     assert "too short" in planned(feed_in(tmp_path, content=table(GROWN)[-242:]), champion)
-    assert hold_contest(planned(feed_in(tmp_path, content=table(GROWN)[-250:]), champion)).scores
+    assert run_contest(planned(feed_in(tmp_path, content=table(GROWN)[-250:]), champion)).scores
 
 
 def test_many_items_with_a_known_column(tmp_path):
@@ -121,9 +122,9 @@ def test_many_items_with_a_known_column(tmp_path):
     first = crowned(planned(feed_in(tmp_path, content=sites(300, enumerate("ab")), **settings)))
     newcomer = sites(400, [(2, "c")])[-40:]
     later = feed_in(tmp_path, content=pd.concat([sites(400, enumerate("ab")), newcomer]), **settings)
-    assert hold_contest(planned(later, first)).scores["challenger"]["windows"] == 2 * 25
+    assert run_contest(planned(later, first)).scores["challenger"]["windows"] == 2 * 25
     with pytest.raises(ssol.DataError, match="'price' has no value"):
-        planned(feed_in(tmp_path, content=sites(400, enumerate("ab"))[:-1], **settings), first)
+        planned(feed_in(tmp_path, content=sites(400, enumerate("ab")).drop(index=423), **settings), first)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import ssol
 from ssol.cli.feeds import chosen_feeds
 from ssol.cli.main import build_parser, main
 from ssol.ops.retraining.feeds import Feed, read_feeds
-from ssol.ops.runtime.cluster import check_address
+from ssol.ops.running import check_address
 
 ROOT = Path(__file__).parents[2]
 PARAMS = """

@@ -12,10 +12,9 @@ import ssol
 from ssol.ops.retraining import contest
 from ssol.ops.retraining.feeds import Feed
 from ssol.ops.retraining.registry import load_registered
-from ssol.ops.retraining.rollback import roll_back
-from ssol.ops.retraining.snapshot import ticks
-from ssol.ops.retraining.steps import retrain
+from ssol.ops.retraining.steps import retrain, roll_back
 from ssol.ops.tracking import Store
+from ssol.results.batches import ticks
 from ssol.scoring.scorer import LEVELS
 from tests.ops.support import champion_of, is_champions_forecast
 from tests.release.cases import SHOPS, STORED, TABLE

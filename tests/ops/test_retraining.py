@@ -13,14 +13,12 @@ import pytest
 import ssol
 from ssol.backtesting.origins import first_unseen
 from ssol.cli.main import main
-from ssol.ops.retraining import hindsight
-from ssol.ops.retraining.contest import Lineage, Outcome, hold_contest
+from ssol.ops.retraining.contest import Lineage, Outcome, run_contest
 from ssol.ops.retraining.decisions import Report
-from ssol.ops.retraining.journal import Entry, Journal
+from ssol.ops.retraining.journal import Entry, Journal, score_issued, standard_values
 from ssol.ops.retraining.registry import Registry, from_tag, load_registered
-from ssol.ops.retraining.rollback import roll_back
 from ssol.ops.retraining.snapshot import take_snapshot
-from ssol.ops.retraining.steps import feed_run, retrain
+from ssol.ops.retraining.steps import feed_run, retrain, roll_back
 from ssol.ops.runtime.processes import LOOPBACK, free_port
 from ssol.ops.tracking import Store
 from ssol.panel.items import Panel
@@ -54,10 +52,10 @@ def trained(folder):
     """A first champion and its challenger, trained once. Tests give them the scores that they need."""
     feed = feed_in(folder, "trained", FIRST)
     with feed_run(feed) as (run, _):
-        first = hold_contest(run.prepare())
+        first = run_contest(run.prepare())
         run.conclude(first)
     with feed_run(feed_in(folder, "trained", GROWN)) as (run, _):
-        return first, hold_contest(run.prepare())
+        return first, run_contest(run.prepare())
 
 
 @pytest.fixture
@@ -300,7 +298,7 @@ def test_the_first_stored_formats_still_read():
         from_tag('{"format_version": 99}')
     # The quantile at level q is 20 q, then 100 more. The values 10 and 0 have a deviation of 5; the third is absent.
     panel = Panel.from_array([[10.0], [0.0], [np.nan]], ["load"], "2024-01-01", "h")
-    scores = hindsight.score_issued(pd.read_parquet(FIXTURES / "quantiles-1.parquet"), hindsight.standard_values(panel))
+    scores = score_issued(pd.read_parquet(FIXTURES / "quantiles-1.parquet"), standard_values(panel))
     assert (scores["cells"], scores["coverage"], scores["mae"]) == (2, 0.5, (0 + 110) / 2 / 5)
 
 

@@ -11,8 +11,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc.scoring_server import init, invocations
 
 import ssol
-from ssol.ops.bundling import save_mlflow_model
 from ssol.ops.retraining.snapshot import take_snapshot
+from ssol.ops.serving import save_mlflow_model
 from tests.ops.support import FIRST, feed_in, table
 
 

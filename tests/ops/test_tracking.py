@@ -49,7 +49,8 @@ def test_a_model_is_logged_with_settings_curves_and_folder(root, tmp_path):
     model.save(tmp_path / "m")
     store = Store(root)
     with store.run("trials", "first", {"data": "noise"}) as run:
-        run.log_model(model, tmp_path / "m")
+        run.log_model(model)
+        store.client.log_artifacts(run.id, str(tmp_path / "m"), "model")
         run.log_scores({"mae": {"CO(GT)": 0.5, "empty": float("nan")}})
     logged = store.client.get_run(run.id)
     assert (logged.info.status, logged.info.run_name, logged.data.tags["data"]) == ("FINISHED", "first", "noise")

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from pipeline.scorer import ProtocolScorer
 from ssol.scoring.breakdown import Breakdown
-from ssol.scoring.scorer import LEVELS, Scorer
+from ssol.scoring.scorer import LEVELS
 
 
 def example(windows=30):
@@ -25,7 +26,7 @@ def added(found, paths, truth, scale, place):
 
 def test_it_agrees_with_the_scorer_however_the_windows_are_batched():
     paths, truth, scale = example()
-    scorer, found = Scorer(sum_steps=6), Breakdown(2, 1, 2)
+    scorer, found = ProtocolScorer(sum_steps=6), Breakdown(2, 1, 2)
     scorer.update(paths, truth)
     added(found, paths[:7], truth[:7], scale, 0)
     added(found, paths[7:], truth[7:], scale, 1)

@@ -3,13 +3,14 @@ import math
 import numpy as np
 import pytest
 
+from pipeline.scorer import ProtocolScorer
 from ssol.scoring.baselines import fill_forward, naive_paths
 from ssol.scoring.quantiles import band_quantiles, score_quantiles, sorted_last
-from ssol.scoring.scorer import LEVELS, Scorer
+from ssol.scoring.scorer import LEVELS
 
 
 def scores(paths, truth, **options):
-    scorer = Scorer(**options)
+    scorer = ProtocolScorer(**options)
     scorer.update(paths, truth)
     return scorer.scores()
 
@@ -56,7 +57,7 @@ def test_independent_paths_fail_on_the_sums_of_dependent_data():
 def test_batches_add_up_and_gaps_in_the_truth_are_left_out():
     rng = np.random.default_rng(0)
     paths, truth = rng.normal(size=(6, 9, 30, 3)), rng.normal(size=(6, 30, 3))
-    truth[..., 2], streamed = np.nan, Scorer()
+    truth[..., 2], streamed = np.nan, ProtocolScorer()
     for part in (slice(1), slice(1, None)):
         streamed.update(paths[part], truth[part])
     assert streamed.scores() == pytest.approx(scores(paths[..., :2], truth[..., :2]))

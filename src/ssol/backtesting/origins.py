@@ -1,10 +1,11 @@
-"""Which rows a backtest keeps back, and from which of them it forecasts."""
+"""Which rows a backtest keeps back, from which of them it forecasts, and the items or totals that it scores there."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
+import pandas as pd
 
 from ssol.backtesting.verdict import LEAST_ORIGINS
 from ssol.errors import DataError, SettingError
@@ -13,8 +14,9 @@ from ssol.inference.trained import Trained
 from ssol.panel.grid import Grid
 from ssol.panel.items import Item, Panel
 from ssol.prepare.planning import typical_length
-from ssol.prepare.schema import item_rows
+from ssol.prepare.schema import Schema, item_rows
 from ssol.prepare.windows import least_history
+from ssol.results.batches import ticks
 from ssol.training.rows import spread_indices
 
 USUAL_ORIGINS = 100
@@ -38,23 +40,23 @@ def earlier_rows(panel: Panel, horizon: int, test: int | None, least_to_fit: int
     if test is not None and test < horizon:
         raise SettingError(f"test is {test} rows; give at least {horizon}, so that one forecast fits.")
     rows = typical_length(panel)
-    held = test or _test_rows(rows, horizon, least_to_fit)
-    if rows < held + least_to_fit:
+    tested = test or _test_rows(rows, horizon, least_to_fit)
+    if rows < tested + least_to_fit:
         whose = "The typical item" if panel.has_ids else "The table"
         raise DataError(
-            f"{whose} has {rows} rows, and a backtest of {horizon} steps needs at least {held + least_to_fit}; "
+            f"{whose} has {rows} rows, and a backtest of {horizon} steps needs at least {tested + least_to_fit}; "
             f"give more rows or a shorter {'test' if test else 'horizon'}."
         )
     # The time at which the middle row's item would be cut, if each went its own way.
-    long_enough = [item for item in panel.items if len(item.values) > held]
-    long_enough.sort(key=lambda item: item.timestamps[-held])
+    long_enough = [item for item in panel.items if len(item.values) > tested]
+    long_enough.sort(key=lambda item: item.timestamps[-tested])
     weights = np.cumsum([len(item.values) for item in long_enough])
-    cut = long_enough[np.searchsorted(weights, weights[-1] / 2)].timestamps[-held]
+    cut = long_enough[np.searchsorted(weights, weights[-1] / 2)].timestamps[-tested]
 
     def kept(item: Item) -> int:
         common = item.timestamps.searchsorted(cut)
         end = np.flatnonzero(~np.isnan(item.values).all(1)).max(initial=-1) + 1
-        own = end - max(horizon, min(held, end // 3, end - least_to_fit))
+        own = end - max(horizon, min(tested, end // 3, end - least_to_fit))
         return own if not together and own > 0 and end - common < horizon else common
 
     items = (item_rows(item, slice(kept(item))) for item in panel.items)
@@ -103,3 +105,97 @@ def origins_for_totals(possible: Sequence[np.ndarray], each: int | None, items: 
     """Each origin of the totals costs a forecast of all their `items`. Every level of totals gets the same times."""
     each = each or int(np.clip(_MOST_SUMMED // items, LEAST_ORIGINS, USUAL_ORIGINS))
     return [rows[_spread(len(rows), each)] for rows in possible]
+
+
+@dataclass(frozen=True, eq=False)
+class BacktestCase:
+    id: str | None
+    timestamps: pd.Index
+    values: np.ndarray
+    """[time, target]"""
+    rows: np.ndarray
+    """The row at which each forecast begins."""
+    parts: Sequence[tuple[Item, int]]
+    """The items that add up to it, each with the row at which it begins."""
+
+    def at(self, rows: np.ndarray) -> "BacktestCase":
+        return replace(self, rows=rows)
+
+    def item_origins(self) -> list[tuple[Item, np.ndarray]]:
+        return [(item, self.rows - first) for item, first in self.parts]
+
+
+def item_case(schema: Schema, item: Item, possible: np.ndarray) -> BacktestCase:
+    values = item.values if schema.targets == schema.channels else item.values[:, schema.chosen]
+    return BacktestCase(item.id, item.timestamps, values, possible, [(item, 0)])
+
+
+def total_case(schema: Schema, name: str | None, members: Sequence[BacktestCase]) -> BacktestCase:
+    """An item adds nothing before it begins. The total ends with the first to end; its origins are those of all."""
+    starts = np.array([ticks(member.timestamps)[0] for member in members])
+    stamps = members[int(starts.argmin())].timestamps
+    firsts = ticks(stamps).searchsorted(starts).tolist()
+    in_step = np.isin(starts, ticks(stamps)).all()
+    stop = min(first + len(member.values) for first, member in zip(firsts, members, strict=True))
+    values, votes = np.zeros((stop, len(schema.targets))), np.zeros(stop, int)
+    for first, member in zip(firsts, members, strict=True):
+        if first < stop and in_step:
+            values[first:] += member.values[: stop - first]
+            votes[first + member.rows[member.rows < stop - first]] += 1
+    rows = np.flatnonzero(votes == len(members))
+    rows = rows[any_within(np.isnan(values).sum(1) < values.shape[1], rows, rows + schema.layout.horizon)]
+    parts = [(member.parts[0][0], first) for first, member in zip(firsts, members, strict=True)]
+    return BacktestCase(name, stamps[:stop], values, rows, parts)
+
+
+def total_cases(
+    schema: Schema, cases: Sequence[BacktestCase], groups: Mapping[str | None, str | None]
+) -> list[BacktestCase]:
+    members: dict[str | None, list[BacktestCase]] = {}
+    for case in cases:
+        members.setdefault(groups[case.id], []).append(case)
+    return [total_case(schema, name, its) for name, its in members.items()]
+
+
+class Trials:
+    """Every forecast to be tested, as a window each: case by case, and in each by origin."""
+
+    def __init__(self, cases: Sequence[BacktestCase], horizon: int) -> None:
+        self.cases, self.horizon = cases, horizon
+        self.counts = np.array([len(case.rows) for case in cases])
+        self.case = np.arange(len(cases)).repeat(self.counts)
+        self.row = np.concatenate([case.rows for case in cases])
+        spans = [slice(case.rows[0] - 1, case.rows[-1] + horizon) for case in cases]
+        first, *others = (case.timestamps[span] for case, span in zip(cases, spans, strict=True))
+        self._stamps = first.append(others)
+        self._values = np.concatenate([case.values[span] for case, span in zip(cases, spans, strict=True)])
+        shifts = np.cumsum([0, *(span.stop - span.start for span in spans[:-1])]) - [span.start for span in spans]
+        self._at = self.row + shifts[self.case]
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    @property
+    def ids(self) -> list[str | None]:
+        return [case.id for case in self.cases]
+
+    def stamps(self, lead: int | np.ndarray) -> pd.Index:
+        """[window and lead]. Lead 0 is the last time seen."""
+        return self._stamps.take((self._at[:, None] + lead - 1).ravel())
+
+    @property
+    def leads(self) -> np.ndarray:
+        return np.arange(1, self.horizon + 1)
+
+    def actual(self, windows: slice = slice(None)) -> np.ndarray:
+        """[window, time, target]"""
+        return self._values[self._at[windows, None] + np.arange(self.horizon)]
+
+    @cached_property
+    def _begun(self) -> np.ndarray:
+        return np.array([np.argmax(~np.isnan(case.values), axis=0) for case in self.cases])
+
+    def truth(self, windows: slice = slice(None)) -> np.ndarray:
+        """Until a channel has had a value no baseline can forecast it, so nobody is scored on it."""
+        begun = self.row[windows, None] > self._begun[self.case[windows]]
+        return np.where(begun[:, None], self.actual(windows), np.nan)

@@ -1,30 +1,78 @@
 """Which forecasts a backtest will score. All of it is known before any training, and so is every refusal."""
 
-import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ssol.backtesting.cases import Case, Trials, item_case, total_cases
-from ssol.backtesting.origins import choose_origins, first_unseen, origins_for_totals, possible_origins
-from ssol.backtesting.request import Request, source_name
+from ssol.backtesting.origins import (
+    BacktestCase,
+    Trials,
+    choose_origins,
+    first_unseen,
+    item_case,
+    origins_for_totals,
+    possible_origins,
+    total_cases,
+)
 from ssol.backtesting.result import stamp_text
-from ssol.backtesting.rival import describe_lacking, from_its_origins, named_like, points_of
-from ssol.backtesting.rival_tables import RivalTable, read_rival
-from ssol.errors import DataError, ModelError
+from ssol.backtesting.rival import RivalTable, describe_lacking, from_its_origins, named_like, points_of, read_rival
+from ssol.backtesting.verdict import NAIVE_BASELINES, RIVAL
+from ssol.config import check_type, whole_number
+from ssol.errors import DataError, ModelError, SettingError
+from ssol.files import PathLike, check_output
 from ssol.inference.trained import Trained
-from ssol.limits import check_path_cells
-from ssol.messages import counted, listed, quoted
+from ssol.limits import check_path_cells, check_samples
+from ssol.messages import counted, listed, log, quoted
 from ssol.panel.items import Item, Panel
 from ssol.prepare.schema import Schema
 from ssol.results.batches import ticks
 from ssol.results.ids import IdColumns, describe_totals
+from ssol.results.result import check_quantiles
+from ssol.tables import TABLE_SUFFIXES
+
+
+def source_name(data: Any) -> str | None:
+    """A file's name without its folder, which a colleague has no use for."""
+    return Path(data).name if isinstance(data, str | os.PathLike) and data != "-" else None
 
 
 @dataclass
-class Plan:
+class BacktestRequest:
+    """The arguments of `Model.backtest`."""
+
+    data: Any
+    origins: int | None
+    samples: int
+    seed: int
+    quiet: bool
+    rival: Any
+    forecasts: PathLike | bool | None
+    quantiles: Any
+    sum_by: Any
+    rivals: Mapping[str, Trained] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_samples(self.samples)
+        self.samples, self.seed = int(self.samples), whole_number("seed", self.seed, 0)
+        self.origins = None if self.origins is None else whole_number("origins", self.origins)
+        self.quantiles = check_quantiles(self.quantiles)
+        check_type("forecasts", self.forecasts, str | os.PathLike | bool | None, "True, or a path to write them to")
+        check_type("rivals", self.rivals, Mapping, "a dict of models by name")
+        for name, model in self.rivals.items():
+            check_type(f"The rival {quoted(name)}", model, Trained, "a model, or give a table as `rival`")
+        for name in {"ssol", *NAIVE_BASELINES, *([] if self.rival is None else [RIVAL])}.intersection(self.rivals):
+            raise SettingError(f"A rival is named {quoted(name)}, as another forecaster is; choose another name.")
+        if isinstance(self.forecasts, str | os.PathLike):
+            inputs = [source for source in (self.data, self.rival) if source_name(source)]
+            check_output(self.forecasts, inputs=inputs, suffixes=TABLE_SUFFIXES)
+
+
+@dataclass
+class BacktestPlan:
     trials: Trials
     id_columns: IdColumns
     seen_until: str
@@ -36,7 +84,7 @@ class Plan:
     rival_points: np.ndarray | None = field(default=None, repr=False)
 
 
-def plan_backtest(model: Trained, panel: Panel, request: Request, earlier: Panel | None = None) -> Plan:
+def plan_backtest(model: Trained, panel: Panel, request: BacktestRequest, earlier: Panel | None = None) -> BacktestPlan:
     """`earlier` has the rows that the model is fitted on, where the backtest does the fitting."""
     _check_rivals(model, request.rivals)
     check_path_cells(request.samples * model.horizon * len(panel.channels))
@@ -73,7 +121,7 @@ def plan_backtest(model: Trained, panel: Panel, request: Request, earlier: Panel
         groups, id_columns = id_columns.groups((case.id for case in cases), request.sum_by)
         totals = describe_totals(len(groups), id_columns)
         cases = _with_origins(total_cases(schema, cases, groups), notes)
-    plan = Plan(_trials(cases, model, request), id_columns, seen_until, sum(seen), notes, totals)
+    plan = BacktestPlan(_trials(cases, model, request), id_columns, seen_until, sum(seen), notes, totals)
     if request.rival is not None:
         theirs = read_rival(request.rival, panel, schema.targets, schema.reading)
         rival = named_like(theirs, cases)
@@ -101,12 +149,12 @@ def _on_split(left_out: int, seen_until: str, fitted_here: bool) -> str:
     return f"No row was left out: all come after {seen_until}, the last that training or calibration saw."
 
 
-def _tested_early(cases: Sequence[Case], earlier: Panel) -> list[str | None]:
+def _tested_early(cases: Sequence[BacktestCase], earlier: Panel) -> list[str | None]:
     last_seen = max(ticks(item.timestamps)[-1] for item in earlier.items)
     return [case.id for case in cases if ticks(case.timestamps)[case.rows[0]] <= last_seen]
 
 
-def _with_origins(totals: Sequence[Case], notes: list[str]) -> list[Case]:
+def _with_origins(totals: Sequence[BacktestCase], notes: list[str]) -> list[BacktestCase]:
     cause = "no origin from which all its items can be forecast and then have values"
     apart = [case.id for case in totals if not len(case.rows)]
     if len(apart) == len(totals):
@@ -127,7 +175,7 @@ def _check_totals_whole(left_out: Sequence[Item], trials: Trials, schema: Schema
         )
 
 
-def _trials(cases: Sequence[Case], model: Trained, request: Request) -> Trials:
+def _trials(cases: Sequence[BacktestCase], model: Trained, request: BacktestRequest) -> Trials:
     possible = [case.rows for case in cases]
     if request.sum_by is None:
         chosen = choose_origins(possible, request.origins, model.horizon * len(model.schema.channels))
@@ -137,7 +185,9 @@ def _trials(cases: Sequence[Case], model: Trained, request: Request) -> Trials:
     return Trials([case.at(rows) for case, rows in zip(cases, chosen, strict=True)], model.horizon)
 
 
-def _meet_rival(plan: Plan, rival: RivalTable, cases: Sequence[Case], model: Trained, request: Request) -> None:
+def _meet_rival(
+    plan: BacktestPlan, rival: RivalTable, cases: Sequence[BacktestCase], model: Trained, request: BacktestRequest
+) -> None:
     """Narrow the plan to the forecasts that the rival has too."""
     grid, trials, dated = rival.grid, plan.trials, "origin" in rival.values.index.names
     points = points_of(rival, trials, grid)
@@ -167,7 +217,7 @@ def _meet_rival(plan: Plan, rival: RivalTable, cases: Sequence[Case], model: Tra
     }
     if lacking.any():
         message = "The rival lacks %s of the %s cells tested, so nobody is scored on those."
-        logging.getLogger("ssol").warning(message, f"{lacking.sum():,}", f"{scored.sum():,}")
+        log.warning(message, f"{lacking.sum():,}", f"{scored.sum():,}")
     met = (scored & ~lacking).any((1, 2))
     kept = zip(trials.cases, np.split(met, trials.counts.cumsum()[:-1]), strict=True)
     plan.trials = Trials([case.at(case.rows[its]) for case, its in kept if its.any()], model.horizon)

@@ -34,9 +34,9 @@ TITLES = {
     "crps": "CRPS",
     "scaled_crps": "Scaled CRPS",
     "energy_score": "Energy score",
-    "coverage": "90% band holds: values",
-    "coverage_time_sum": "90% band holds: totals over the horizon",
-    "coverage_channel_sum": "90% band holds: totals over channels",
+    "coverage": "90% band covers: values",
+    "coverage_time_sum": "90% band covers: totals over the horizon",
+    "coverage_channel_sum": "90% band covers: totals over channels",
 }
 _PRINTED_ROWS, _PRINTED_GAPS = 12, 5
 
@@ -61,7 +61,7 @@ def format_score(metric: str, value: float | None) -> str:
 
 
 def short_title(metric: str) -> str:
-    return "Band holds" if metric == "coverage" else TITLES[metric]
+    return "Band covers" if metric == "coverage" else TITLES[metric]
 
 
 def format_gain(gain: float | None) -> str:

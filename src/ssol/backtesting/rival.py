@@ -1,23 +1,177 @@
-"""Matching the user's own forecasts to the cells that a backtest scores."""
+"""The user's own forecasts: reading their table, and matching it to the cells that a backtest scores."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ssol.backtesting.cases import Case, Trials
+from ssol.backtesting.origins import BacktestCase, Trials
 from ssol.backtesting.result import stamp_text
-from ssol.backtesting.rival_tables import RivalTable
-from ssol.errors import DataError
+from ssol.errors import DataError, InputError
 from ssol.inference.record import periods
-from ssol.messages import listed
-from ssol.panel.grid import Grid
+from ssol.messages import Notes, listed, log, quoted
+from ssol.panel.grid import Grid, from_wall, wall_micros
+from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Expected, Panel
+from ssol.results.batches import ticks
+from ssol.tables import ReadOptions, read_panel
+from ssol.tables.cells.numbers import read_numbers, settle_decimals
+from ssol.tables.columns.ids import read_ids
+from ssol.tables.formats.sources import load
+from ssol.tables.raw import RawTable, as_text, distinct_text, unmarked
+
+_POINT_COLUMNS = ("forecast", "0.5", "median", "mean", "value")
+# The rival is another file, with columns of its own. All else is read as the data is.
+_OWN_OPTIONS: dict[str, Any] = {
+    "columns": (),
+    "known": (),
+    **dict.fromkeys(("separator", "encoding", "header", "sheet")),
+}
+_OFFSET = r"[T ].*(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
 
-def named_like(rival: RivalTable, cases: Sequence[Case]) -> RivalTable:
+@dataclass(frozen=True, eq=False)
+class RivalTable:
+    values: pd.DataFrame
+    """A column for each target. The index has `item` ("" for none), `time`, and `origin` if the table does."""
+    columns: list[str]
+    """Those of the table that were taken as its forecasts."""
+    grid: Grid
+
+
+def read_rival(source: Any, panel: Panel, targets: tuple[str, ...], reading: ReadOptions) -> RivalTable:
+    options = replace(reading, id=panel.id_columns, **_OWN_OPTIONS)
+    try:
+        table = load(source, options, panel.grid.freq, Notes())
+        if table.cells.empty:
+            raise DataError("The table has no rows; give one with a forecast in each.")
+        roles = {name for name in ("origin", "channel") if table.find(name)} - {*panel.id_columns, *panel.channels}
+        if roles or (table.find(ID_COLUMN) and table.find("origin")):
+            return _read_long(table, panel, targets, options)
+        return _read_wide(source, table, panel, targets, options)
+    except InputError as error:
+        raise DataError(f"Cannot use the rival's forecasts. {error}") from None
+
+
+def _value_columns(table: RawTable, targets: tuple[str, ...]) -> dict[str, str]:
+    """By target. A column called `forecast` comes first, since one with the target's name may then hold the actuals."""
+    found = {name: column for name in targets if (column := table.find(name))}
+    if len(targets) == 1 and (not found or table.find("forecast")):
+        found = dict(zip(targets, filter(None, map(table.find, _POINT_COLUMNS)), strict=False))
+    if not found:
+        raise DataError(f"No column is named {listed(targets)}; the table has {listed(table.names, 30)}.")
+    return found
+
+
+def _read_wide(
+    source: Any, table: RawTable, panel: Panel, targets: tuple[str, ...], options: ReadOptions
+) -> RivalTable:
+    ours, across = panel.origin, panel.origin and panel.grid.freq and not panel.origin.stamps
+    if ours and ours.stamps:  # a short table may leave open what the data has settled
+        options = replace(options, date_order=options.date_order or ours.stamps.date_order)
+    if ours and set(ours.decimals.values()) == {","} and table.text and table.text.separator != ",":
+        options = replace(options, decimal=options.decimal or ",")
+    named = any(map(table.find, (*targets, *_POINT_COLUMNS)))
+    columns = {name: name for name in targets} if across and not named else _value_columns(table, targets)
+    theirs = read_panel(source, options, expect=Expected(tuple(columns.values()), panel.grid))
+    if panel.grid.freq and ours and ours.stamps and theirs.origin.stamps:
+        # Put on the data's grid, a week's figure would pass for a forecast of its first day.
+        gap = _least_gap(theirs.origin.stamps.wall)
+        if gap >= 2 * max(panel.grid.step.length, _least_gap(ours.stamps.wall)):
+            _refuse_step(gap, panel.grid)
+    lengths, rows = [len(item.values) for item in theirs.items], {item.id: len(item.values) for item in panel.items}
+    if not panel.grid.freq and any(rows.get(item.id, max(rows.values())) != len(item.values) for item in theirs.items):
+        raise DataError("Rows without times are matched by their number; give one for each of the data's, or --time.")
+    for warning in theirs.warnings:
+        log.warning("In the rival's forecasts: %s", warning)
+    first, *others = (item.timestamps for item in theirs.items)
+    stamps = first.append(others)
+    stamps = stamps.tz_localize(None) if panel.grid.freq and not panel.grid.timezone else stamps
+    ids = np.array([item.id or "" for item in theirs.items], object).repeat(lengths)
+    index = pd.MultiIndex.from_arrays([ids, periods(stamps, theirs.grid)], names=["item", "time"])
+    values = pd.DataFrame(np.concatenate([item.values for item in theirs.items]), index, list(columns))
+    return RivalTable(values.reindex(columns=list(targets)), list(columns.values()), panel.grid)
+
+
+def _least_gap(times: np.ndarray) -> float:
+    """Zero if there are too few times to tell."""
+    gaps = np.diff(np.unique(times))
+    return gaps.min() if len(gaps) > 2 else 0
+
+
+def _refuse_step(gap: float, grid: Grid) -> None:
+    raise DataError(
+        f"Its times are {gap / grid.step.length:.3g} steps apart, where the data has a row {grid.describe()}; "
+        "give forecasts at the data's step, or a --freq that is theirs."
+    )
+
+
+def _read_long(table: RawTable, panel: Panel, targets: tuple[str, ...], options: ReadOptions) -> RivalTable:
+    time = _one_of(table, (TIME_COLUMN, *options.time[:1], "time", "date"), "the time that is forecast")
+    ids = table.resolve([ID_COLUMN], "", required=False) or [*filter(None, map(table.find, panel.id_columns))]
+    items = read_ids(table.cells, ids)
+    names = np.array([*(name or "" for name in items.names), ""], object)
+    times = _times(table, time, panel.grid)
+    if 0 < 2 * (gap := _least_gap(ticks(times)[items.codes == items.codes[0]])) <= panel.grid.step.length:
+        _refuse_step(gap, panel.grid)
+    keys = {"item": names[items.codes], "time": periods(times, panel.grid)}
+    if origin := table.find("origin"):
+        keys["origin"] = periods(_times(table, origin, panel.grid), panel.grid)
+        if (early := keys["time"] <= keys["origin"]).any():
+            place = table.place(table.cells.index[early.argmax()])
+            raise DataError(f"In {place} the time is not after the origin; give as origin the last time seen.")
+    channel = table.find("channel") if table.find("channel") not in ids else None
+    columns = _value_columns(table, targets) if channel is None else {"": _one_of(table, _POINT_COLUMNS, "forecasts")}
+    if channel is not None:
+        keys["channel"] = unmarked(as_text(table.cells[channel])).to_numpy()
+    index = pd.MultiIndex.from_frame(pd.DataFrame(keys))
+    if index.has_duplicates:
+        place = table.place(table.cells.index[index.duplicated().argmax()])
+        raise DataError(f"The forecast in {place} is for the same cell as an earlier one; give each once.")
+    values = pd.DataFrame(dict(zip(columns, _numbers(table, list(columns.values()), options), strict=True)), index)
+    values = values if channel is None else values[""].unstack("channel")
+    return RivalTable(values.reindex(columns=list(targets)), list(columns.values()), panel.grid)
+
+
+def _one_of(table: RawTable, names: tuple[str, ...], what: str) -> str:
+    for column in filter(None, map(table.find, names)):
+        return column
+    raise DataError(f"No column holds {what}; call it {quoted(names[0])}. The table has {listed(table.names, 30)}.")
+
+
+def _refuse_cell(table: RawTable, name: str, wrong: np.ndarray, wanted: str) -> None:
+    if wrong.any():
+        at = wrong.argmax()
+        cell, place = quoted(table.cells[name].iloc[at]), table.place(table.cells.index[at])
+        raise DataError(f"In {place}, the column {quoted(name)} has {cell}; give {wanted}.")
+
+
+def _numbers(table: RawTable, names: list[str], options: ReadOptions) -> list[np.ndarray]:
+    columns = {name: read_numbers(table.cells[name], options.missing) for name in names}
+    settle_decimals(columns, options.decimal, table.text.separator if table.text else None)
+    for name, numbers in columns.items():
+        wrong = np.isinf(numbers.values) | (False if numbers.unreadable is None else numbers.unreadable)
+        _refuse_cell(table, name, wrong, "a number, or nothing")
+    return [numbers.values for numbers in columns.values()]
+
+
+def _times(table: RawTable, name: str, grid: Grid) -> pd.Index:
+    codes, text = distinct_text(table.cells[name])
+    if grid.freq is None:
+        _refuse_cell(table, name, np.append(~text.str.fullmatch(r"-?\d{1,18}"), True)[codes], "a row number")
+        return pd.Index(text.astype(np.int64))[codes]
+    stamps = pd.DatetimeIndex(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))
+    zoned = text.str.contains(_OFFSET)
+    _refuse_cell(table, name, np.append(stamps.isna(), True)[codes], "a time such as 2024-03-01 or 2024-03-01 18:00")
+    if grid.timezone and zoned.all():
+        return stamps.tz_convert(grid.timezone)[codes]
+    _refuse_cell(table, name, zoned.to_numpy()[codes], "every time with an offset if the data has a zone, or else none")
+    return from_wall(wall_micros(stamps), grid.timezone)[codes]
+
+
+def named_like(rival: RivalTable, cases: Sequence[BacktestCase]) -> RivalTable:
     """Under the cases' ids. Forecasts of a total's items are added up; a lone series needs no name."""
     values, names = rival.values, set(rival.values.index.unique("item"))
     groups = {item.id: case.id or "" for case in cases for item, _ in case.parts}
@@ -39,12 +193,12 @@ def _summed(values: pd.DataFrame, groups: Mapping[Any, str]) -> pd.DataFrame:
     return totals.where(counts.eq(totals.index.get_level_values("item").map(Counter(groups.values())), axis=0))
 
 
-def from_its_origins(rival: RivalTable, cases: Sequence[Case], grid: Grid) -> list[Case]:
+def from_its_origins(rival: RivalTable, cases: Sequence[BacktestCase], grid: Grid) -> list[BacktestCase]:
     """Each case at just those of its origins from which the rival forecast it."""
     pairs = rival.values.index.droplevel("time").unique().to_frame(index=False)
     origins, places = pairs["origin"].to_numpy(), pairs.groupby("item").indices
 
-    def shared(case: Case) -> np.ndarray:
+    def shared(case: BacktestCase) -> np.ndarray:
         return np.isin(periods(case.timestamps[case.rows - 1], grid), origins[places.get(case.id or "", [])])
 
     return [case.at(case.rows[shared(case)]) for case in cases]

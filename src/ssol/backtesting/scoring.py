@@ -1,46 +1,96 @@
 """Scoring a plan's forecasts, by the model and by everyone that it is compared with."""
 
-import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
 
 import numpy as np
+import pandas as pd
 from tqdm.auto import tqdm
 
-from ssol.backtesting.baselines import baseline_paths, choose_season, is_sparse, limits_of, usual_change
-from ssol.backtesting.cases import Case
-from ssol.backtesting.exhibits import Exhibits
-from ssol.backtesting.forecasters import in_batches, model_paths
-from ssol.backtesting.planning import Plan, plan_backtest
-from ssol.backtesting.request import Request, source_name
+from ssol.backtesting.forecasters import (
+    baseline_paths,
+    choose_season,
+    in_batches,
+    is_sparse,
+    limits_of,
+    model_paths,
+    usual_change,
+)
+from ssol.backtesting.origins import BacktestCase
+from ssol.backtesting.planning import BacktestPlan, BacktestRequest, plan_backtest, source_name
 from ssol.backtesting.result import Backtest, Scores, stamp_text
 from ssol.backtesting.verdict import LEAST_SKILL, MOST_PERIODS, NAIVE_BASELINES, RIVAL, ZERO, Blocks, compare, judge
 from ssol.errors import DataError
 from ssol.inference.forecasts import forecast_within
 from ssol.inference.trained import Trained
-from ssol.messages import counted, listed, silence
+from ssol.messages import counted, listed, log, silence
 from ssol.panel.items import Panel
 from ssol.results.explanation import Explanation
+from ssol.results.fans import Fan, context_rows, curves_of, make_room
+from ssol.results.item_paths import column_names, mean_and_quantiles
 from ssol.results.totals import TOO_NARROW
 from ssol.scoring.breakdown import POINT_METRICS, Breakdown, Means
 from ssol.tables import write_table
 
+_FANS_EACH = 6
 
-def backtest_panel(model: Trained, panel: Panel, request: Request, plan: Plan | None = None) -> Backtest:
+
+class KeptForecasts:
+    """What is kept of ssol's forecasts as they pass: a few fans, and on request the table of them all."""
+
+    def __init__(self, plan: BacktestPlan, channels: list[str], season: int, levels: tuple[float, ...] | None) -> None:
+        """With no `levels` there is no table."""
+        self._plan, self._channels, self._levels, trials = plan, channels, levels, plan.trials
+        self._context = context_rows(trials.horizon, season)
+        self._room = room = make_room(len(trials.cases), len(channels), self._context, trials.horizon, _FANS_EACH)
+        # The last origin and others evenly spaced: chosen without a look at how they fared.
+        ends, counts = trials.counts.cumsum()[: room.items], trials.counts[: room.items]
+        self._shown = np.unique(ends - counts + np.linspace(counts - 1, 0, room.fans).round().astype(int))
+        self.fans: list[Fan] = []
+        self._summaries: list[np.ndarray] = []
+
+    def take(self, windows: slice, paths: np.ndarray) -> None:
+        trials, shown = self._plan.trials, slice(self._room.channels)
+        for window in self._shown[slice(*self._shown.searchsorted((windows.start, windows.stop)))].tolist():
+            case, origin = trials.cases[trials.case[window]], trials.row[window]
+            span = slice(max(0, origin - self._context), origin + trials.horizon)
+            curves = curves_of(paths[window - windows.start, ..., shown])
+            self.fans.append(Fan(case.id, case.timestamps[span], case.values[span, shown], curves))
+        if self._levels is not None:
+            self._summaries.append(mean_and_quantiles(paths.swapaxes(0, 1), self._levels))
+
+    def table(self) -> pd.DataFrame | None:
+        if self._levels is None:
+            return None
+        trials, width, points = self._plan.trials, len(self._channels), self._plan.rival_points
+        labels = {
+            "origin": trials.stamps(0).repeat(trials.horizon * width),
+            "timestamp": trials.stamps(trials.leads).repeat(width),
+            "channel": pd.array(self._channels, dtype="str").take(np.tile(range(width), len(trials) * trials.horizon)),
+        }
+        values = dict(zip(column_names(self._levels), np.concatenate(self._summaries, 1), strict=True))
+        values |= {"actual": trials.actual()} | ({} if points is None else {RIVAL: points})
+        columns = labels | {name: column.ravel() for name, column in values.items()}
+        return self._plan.id_columns.labelled(trials.ids, trials.counts * trials.horizon * width, columns)
+
+
+def backtest_panel(
+    model: Trained, panel: Panel, request: BacktestRequest, plan: BacktestPlan | None = None
+) -> Backtest:
     plan = plan or plan_backtest(model, panel, request)
     trials, schema = plan.trials, model.schema
     notes = [*plan.notes]
     if plan.totals and not model.network.items_move_together and any(case.parts[1:] for case in trials.cases):
-        logging.getLogger("ssol").warning(TOO_NARROW)
+        log.warning(TOO_NARROW)
         notes.append(TOO_NARROW)
     longest = max(trials.cases, key=lambda case: case.rows[0])
     season = choose_season(schema, longest.values[: longest.rows[0]])
     baselines = [*NAIVE_BASELINES, *([ZERO] if is_sparse(trials.cases) and ZERO not in request.rivals else [])]
     stamps = trials.stamps(1)
     blocks = Blocks(schema.grid.clock(stamps), trials.case, trials.horizon)
-    exhibits = Exhibits(plan, model.channels, season, request.quantiles if request.forecasts else None)
-    found = _score(model, plan, request, baselines, season, blocks, exhibits)
+    kept = KeptForecasts(plan, model.channels, season, request.quantiles if request.forecasts else None)
+    found = _score(model, plan, request, baselines, season, blocks, kept)
     ours, pointwise = found["ssol"], [RIVAL] if plan.rival else []
     scores = {name: _plain(one.overall, name in pointwise) for name, one in found.items()}
     if not scores["ssol"]["cells"]:
@@ -81,13 +131,13 @@ def backtest_panel(model: Trained, panel: Panel, request: Request, plan: Plan | 
         by_item={name: _by_name(one.by_item, name in pointwise, ids) for name, one in found.items()},
         by_lead={name: _plain(one.by_lead, name in pointwise) for name, one in found.items()},
         reliability={name: _listed(one.reliability(), name in pointwise) for name, one in found.items()},
-        fans=exhibits.fans,
+        fans=kept.fans,
         baselines=baselines,
         pooled=blocks.pooled,
         totals=plan.totals,
         rival=plan.rival,
-        forecasts=exhibits.table(),
-        explanation=None if plan.totals else _explain_last(model, trials.cases, exhibits, request),
+        forecasts=kept.table(),
+        explanation=None if plan.totals else _explain_last(model, trials.cases, kept, request),
     )
     if isinstance(request.forecasts, str | os.PathLike):
         write_table(result.forecasts, request.forecasts)
@@ -95,7 +145,13 @@ def backtest_panel(model: Trained, panel: Panel, request: Request, plan: Plan | 
 
 
 def _score(
-    model: Trained, plan: Plan, request: Request, baselines: list[str], season: int, blocks: Blocks, exhibits: Exhibits
+    model: Trained,
+    plan: BacktestPlan,
+    request: BacktestRequest,
+    baselines: list[str],
+    season: int,
+    blocks: Blocks,
+    kept: KeptForecasts,
 ) -> dict[str, Breakdown]:
     trials, schema, points, drawing = plan.trials, model.schema, plan.rival_points, (request.samples, request.seed)
     models, found = {"ssol": model, **request.rivals}, {}
@@ -119,14 +175,16 @@ def _score(
                     truth[np.isnan(points[windows])] = np.nan
                 found[name].update(paths, truth, scales[cases], cases, blocks.of(windows))
                 if name == "ssol":
-                    exhibits.take(windows, paths)
+                    kept.take(windows, paths)
                 bar.update(len(paths))
     return found
 
 
-def _explain_last(model: Trained, cases: Sequence[Case], exhibits: Exhibits, request: Request) -> Explanation:
+def _explain_last(
+    model: Trained, cases: Sequence[BacktestCase], kept: KeptForecasts, request: BacktestRequest
+) -> Explanation:
     """Of each item that the report charts."""
-    charted = {fan.item_id for fan in exhibits.fans}
+    charted = {fan.item_id for fan in kept.fans}
     last = {item: origins[-1] for case in cases if case.id in charted for item, origins in case.item_origins()}
     with silence():
         return forecast_within(model.schema, model.network, last, request.samples, request.seed).explain()

@@ -9,6 +9,7 @@ import numpy as np
 from ssol.messages import listed
 
 NAIVE_BASELINES = ("naive", "seasonal_naive")
+_OUTCOMES = ("worse", "too_few", "level", "better")
 ZERO, RIVAL = "zero", "rival"
 LEAST_ORIGINS, LEAST_ITEMS = 20, 8
 LEAST_PERIODS, MOST_PERIODS = 4, 20
@@ -17,8 +18,6 @@ PERIOD_HORIZONS = 2
 # A baseline's bands come from a limited record, which alone costs it a percent or two of CRPS.
 LEAST_SKILL = 0.03
 _SOUND_COVERAGE, _SOUND_FOR_TOTALS = (0.83, 0.97), 0.78
-# Student's t at 97.5%, for 3 to 19 degrees of freedom.
-_T = (3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13, 2.12, 2.11, 2.10, 2.09)
 
 
 @dataclass(frozen=True)
@@ -88,6 +87,8 @@ class Blocks:
 
 def compare(ours: np.ndarray, theirs: np.ndarray, cells: np.ndarray) -> Comparison:
     """A paired t-test on two forecasters' total losses in each block, [way, block]. The ways' variances add up."""
+    from scipy.special import stdtrit
+
     ours, theirs, counts = np.atleast_2d(ours), np.atleast_2d(theirs), np.count_nonzero(np.atleast_2d(cells), axis=1)
     own, total = ours[0].sum(), theirs[0].sum()
     if counts.min() < LEAST_PERIODS:
@@ -97,7 +98,7 @@ def compare(ours: np.ndarray, theirs: np.ndarray, cells: np.ndarray) -> Comparis
     skill = float(1 - own / total)
     # The standard error of a ratio of sums, which is right too where some blocks are harder than others.
     errors = np.sqrt(counts / (counts - 1) * np.square(ours - (1 - skill) * theirs).sum(1)) / total
-    margin = float(np.linalg.norm(np.take(_T, counts - LEAST_PERIODS) * errors))
+    margin = float(np.linalg.norm(stdtrit(counts - 1, 0.975) * errors))
     clear = abs(skill) > max(margin, LEAST_SKILL)
     return Comparison(("better" if skill > 0 else "worse") if clear else "level", skill, skill - margin, skill + margin)
 
@@ -121,9 +122,7 @@ def difference(comparison: Comparison, rival: str) -> str:
 def hardest(comparisons: Mapping[str, Comparison]) -> str:
     def hardest_first(name: str) -> tuple[int, float]:
         found = comparisons[name]
-        return ("worse", "too_few", "level", "better").index(
-            found.outcome
-        ), -np.inf if found.skill is None else found.skill
+        return _OUTCOMES.index(found.outcome), -np.inf if found.skill is None else found.skill
 
     return min(comparisons, key=hardest_first)
 
@@ -181,12 +180,14 @@ def _shortfall(origins: int, horizon: int) -> str:
 
 
 def _on_bands(scores: Mapping[str, Any], enough_origins: bool) -> Iterator[str]:
-    held, totals = f"Its 90% bands held {scores['coverage']:.0%} of the values", scores["coverage_time_sum"]
+    covered, totals = f"Its 90% bands covered {scores['coverage']:.0%} of the values", scores["coverage_time_sum"]
     if not enough_origins:
-        yield f"{held}."
+        yield f"{covered}."
     elif scores["coverage"] < _SOUND_COVERAGE[0]:
-        yield f"{held}: they are too narrow, so allow for more than they show."
+        yield f"{covered}: they are too narrow, so allow for more than they show."
     else:
-        yield held + (": they err on the safe side." if scores["coverage"] > _SOUND_COVERAGE[1] else ", about right.")
+        yield covered + (
+            ": they err on the safe side." if scores["coverage"] > _SOUND_COVERAGE[1] else ", about right."
+        )
         if totals < _SOUND_FOR_TOTALS:
-            yield f"Those for totals over the horizon held only {totals:.0%}, so allow for more than they show."
+            yield f"Those for totals over the horizon covered only {totals:.0%}, so allow for more than they show."

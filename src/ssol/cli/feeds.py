@@ -32,7 +32,7 @@ def retrain(arguments: Namespace) -> None:
 
 
 def schedule(arguments: Namespace) -> None:
-    from ssol.ops.scheduling import feed_deployments, repro_deployment, serve
+    from ssol.ops.running import feed_deployments, repro_deployment, serve
 
     running = _running(arguments)
     if arguments.repro is None:
@@ -48,6 +48,6 @@ def schedule(arguments: Namespace) -> None:
 
 
 def rollback(arguments: Namespace) -> None:
-    from ssol.ops.retraining.rollback import roll_back
+    from ssol.ops.retraining.steps import roll_back
 
     logging.getLogger("ssol").info("%s", roll_back(arguments.name, arguments.to))

@@ -1,18 +1,17 @@
 """`ssol.backtest`: fit on a table's earlier rows, and test on the rest."""
 
 import inspect
-import logging
 from typing import Any
 
 from ssol.backtesting.origins import earlier_rows
-from ssol.backtesting.planning import plan_backtest
-from ssol.backtesting.request import Request
+from ssol.backtesting.planning import BacktestRequest, plan_backtest
 from ssol.backtesting.result import Backtest
 from ssol.backtesting.scoring import backtest_panel
 from ssol.config import preset, with_changes
 from ssol.errors import SettingError
 from ssol.files import PathLike
 from ssol.limits import check_horizon, check_path_cells
+from ssol.messages import log
 from ssol.model.fitting import Fitting
 from ssol.panel.items import log_notes
 from ssol.prepare.planning import least_rows, steps_of
@@ -41,7 +40,7 @@ def backtest(
     Other keywords are those of `Model.backtest` and of `ssol.fit`. Print the result for its scores and its verdict.
     """
     seed, quiet = options.get("seed", 0), options.get("quiet", False)
-    request = Request(data, origins, samples, seed, quiet, rival, forecasts, quantiles, sum_by)
+    request = BacktestRequest(data, origins, samples, seed, quiet, rival, forecasts, quantiles, sum_by)
     if horizon is None:
         raise SettingError("A backtest needs a horizon; give a number of steps or a duration, such as 24 or 2d.")
     if options.get("start_from") is not None:
@@ -60,9 +59,7 @@ def backtest(
     held = None if test is None else panel.grid.steps(test, "test")
     earlier = earlier_rows(panel, steps, held, least, together=sum_by is not None)
     kept = sum(len(item.values) for item in panel.items) - sum(len(item.values) for item in earlier.items)
-    logging.getLogger("ssol").info(
-        "Keeping the last %s rows back for the backtest, and fitting on the rest.", f"{kept:,}"
-    )
+    log.info("Keeping the last %s rows back for the backtest, and fitting on the rest.", f"{kept:,}")
     fitting = Fitting(earlier, horizon=steps, **options)
     plan = plan_backtest(fitting.model, panel, request, earlier)
     for step in STEPS:

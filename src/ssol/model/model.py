@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ssol.backtesting.request import Request
+from ssol.backtesting.planning import BacktestRequest
 from ssol.backtesting.result import Backtest
 from ssol.backtesting.scoring import backtest_panel
 from ssol.config import whole_number
@@ -92,7 +92,9 @@ class Model(Trained):
         Print the result for its scores and its verdict.
         """
         self._ready("forecast", samples, seed, quantiles, device)
-        request = Request(data, origins, samples, seed, quiet, rival, forecasts, quantiles, sum_by, rivals or {})
+        request = BacktestRequest(
+            data, origins, samples, seed, quiet, rival, forecasts, quantiles, sum_by, rivals or {}
+        )
         schema = replace(self.schema, bounds=self.schema.bounds.overridden(self.schema.channels, bounds))
         schema = replace(schema, reading=schema.reading.merged(**reading))
         model, panel = Model(schema, self.network, self.record), schema.read(data)

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,18 +21,18 @@ from prefect.runtime import flow_run
 from prefect.states import Crashed
 
 from ssol.errors import InputError, SsolError
-from ssol.ops.retraining.contest import hold_contest
+from ssol.messages import log, quoted
+from ssol.ops.retraining.contest import run_contest
 from ssol.ops.retraining.decisions import Report
 from ssol.ops.retraining.feeds import Feed, digest
-from ssol.ops.retraining.journal import FLOW_RUN
+from ssol.ops.retraining.journal import FLOW_RUN, KILLED
 from ssol.ops.retraining.steps import FeedRun, feed_run
-from ssol.ops.runtime import cluster
 from ssol.ops.runtime.processes import guarded
-from ssol.ops.runtime.watchdog import KILLED, Watchdog
 
+GPU = "GPU"
 _OPTIONS: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
 _prepare = task(name="snapshot and validate", **_OPTIONS)(FeedRun.prepare)
-_challenge = task(name="train and score", **_OPTIONS)(hold_contest)
+_challenge = task(name="train and score", **_OPTIONS)(run_contest)
 _conclude = task(name="register, decide and forecast", **_OPTIONS)(FeedRun.conclude)
 
 
@@ -55,22 +55,21 @@ def retrain_flow(feeds: dict[str, dict[str, Any]], replace: bool = False, accept
     def begin(name: str) -> Callable[[], None]:
         feed, tags = Feed.of(name, feeds[name]), {FLOW_RUN: flow_run.id}
         with ExitStack() as stack:
-            turn = feed_run(feed, replace=replace, accept=accept, tags=tags, watchdog=watchdog)
-            run, killed = stack.enter_context(turn)
+            run, killed = stack.enter_context(feed_run(feed, replace=replace, accept=accept, tags=tags))
             _mark_crashed(killed)
             outcome = _start_contest(run, remote)
-            held = unfinished.enter_context(stack.pop_all())
+            turn = unfinished.enter_context(stack.pop_all())
 
         def finish() -> None:
-            with held:
+            with turn:
                 report = _named(_conclude, name)(run, outcome())
             reports.append(report)
             _publish(report)
 
         return finish
 
-    with Watchdog() as watchdog, ExitStack() as unfinished:
-        # In one order everywhere, or two flows could each wait for a feed that the other holds.
+    with ExitStack() as unfinished:
+        # In one order everywhere, or two flows could each wait for a feed that the other has locked.
         for batch in [sorted(feeds)] if remote else [[name] for name in sorted(feeds)]:
             begun = {name: attempt(name, partial(begin, name)) for name in batch}
             for name, finish in begun.items():
@@ -92,7 +91,7 @@ def _start_contest(run: FeedRun, remote: Any) -> Callable[[], Any]:
         return lambda: None
     if remote is None:
         return partial(challenge, contest)
-    with cluster.placement(remote, run.feed.device):
+    with _placement(remote, run.feed.device):
         return challenge.submit(contest).result
 
 
@@ -107,11 +106,11 @@ def _publish(report: Report) -> None:
     for warning in report.warnings:
         get_run_logger().warning("%s: %s", report.name, warning)
     if not failed:
-        logging.getLogger("ssol").info("%s", report)
+        log.info("%s", report)
     try:
         create_markdown_artifact(report.markdown(), key=artifact_key(report.name), description=report.decision)
     except HTTPError as error:  # the decision stands, and MLflow has it
-        logging.getLogger("ssol").warning("Prefect did not take the page on %s: %s", report.name, error)
+        log.warning("Prefect did not take the page on %s: %s", report.name, error)
 
 
 def _mark_crashed(flow_runs: Sequence[str]) -> None:
@@ -143,5 +142,25 @@ def repro_flow(targets: list[str]) -> None:
 
 
 def configured(chosen: Any, retries: int, retry_delay: float, dask: str | None = None) -> Any:
-    runner = {"task_runner": cluster.task_runner(dask)} if dask else {}
-    return chosen.with_options(retries=retries, retry_delay_seconds=retry_delay, **runner)
+    if dask:
+        from prefect_dask import DaskTaskRunner
+
+        chosen = chosen.with_options(task_runner=DaskTaskRunner(address=dask))
+    return chosen.with_options(retries=retries, retry_delay_seconds=retry_delay)
+
+
+def _placement(runner: Any, device: str) -> AbstractContextManager[Any]:
+    """A task submitted in this block takes one GPU, if the workers offer any or `device` insists."""
+    import dask
+
+    try:
+        workers = runner.client.scheduler_info(n_workers=-1)["workers"].values()
+    except (OSError, ValueError) as error:
+        raise SsolError(
+            f"Cannot reach the Dask scheduler at {quoted(runner.address)} ({quoted(error)}); start it, or check --dask."
+        ) from None
+    offered = any(worker.get("resources", {}).get(GPU) for worker in workers)
+    wanted = device.startswith("cuda") or (offered and device == "auto")
+    if not workers or (wanted and not offered):
+        log.warning("Waiting for a Dask worker%s.", f" with the resource {GPU}" * wanted)
+    return dask.annotate(resources={GPU: 1}) if wanted else nullcontext()

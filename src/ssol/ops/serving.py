@@ -1,19 +1,30 @@
-"""What `mlflow models serve` loads. Registered versions name this module and `_load_pyfunc`, so neither may move."""
+"""A model as an MLflow model: its folder, this package's source, a signature and an example. None of it is a pickle.
 
-import logging
+Registered versions name this module and `_load_pyfunc`, which `mlflow models serve` calls, so neither may move.
+"""
+
+import re
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib.metadata import requires, version
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from mlflow import pyfunc
 from mlflow.exceptions import MlflowException
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from ssol.errors import DataError, InputError, SettingError
 from ssol.limits import check_samples
-from ssol.messages import overheard
+from ssol.messages import log, overheard
 from ssol.model.model import Model, load
-from ssol.panel.items import TIME_COLUMN
+from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Panel
+from ssol.prepare.schema import item_rows
 from ssol.results.result import DEFAULT_QUANTILES, check_quantiles
 from ssol.tables import read_panel
 
@@ -54,7 +65,7 @@ class ServedModel:
         _check_size(items * samples * cells, max(MAX_PATH_VALUES, 100 * cells), "paths", "samples")
         _check_size(items * (1 + len(levels)) * cells, max(MAX_ANSWER_VALUES, 4 * cells), "answer", "quantiles")
         for warning in panel.warnings:
-            logging.getLogger("ssol").warning("%s", warning)
+            log.warning("%s", warning)
         with overheard() as heard:
             table = model.forecast(panel, samples=samples, seed=seed, quantiles=levels).to_frame()
         if schema.grid.freq is not None:
@@ -86,3 +97,73 @@ def _check_size(values: int, limit: int, what: str, setting: str) -> None:
 
 def _load_pyfunc(folder: str) -> ServedModel:
     return ServedModel(load(folder))
+
+
+def save_mlflow_model(model: Model, panel: Panel, folder: Path) -> None:
+    """`panel` is the feed's table as it was read, whose column names the signature takes."""
+    history = example_history(model, panel)
+    with TemporaryDirectory(prefix="ssol-") as scratch:
+        model.save(Path(scratch) / "model")
+        pyfunc.save_model(
+            str(folder),
+            loader_module="ssol.ops.serving",
+            data_path=str(Path(scratch) / "model"),
+            # With its source, a version answers the same after an upgrade, and no index has to hold this package.
+            code_paths=[str(Path(__file__).parent.parent)],
+            pip_requirements=_requirements(),
+            signature=_signature(panel, history),
+            input_example=history,
+        )
+
+
+def _requirements() -> list[str]:
+    needed = [re.split(r"[^\w.\-]", line)[0] for line in requires("ssol") or () if ";" not in line]
+    return [f"{name}=={version(name).partition('+')[0]}" for name in (*needed, "mlflow")]
+
+
+def _own_labels(panel: Panel) -> tuple[list[str], list[str]]:
+    """The table's own time and id columns."""
+    origin = panel.origin
+    return ([], []) if origin is None else (list(origin.stamps.writers) if origin.stamps else [], origin.id_columns)
+
+
+def example_history(model: Model, panel: Panel) -> pd.DataFrame:
+    """The latest rows of the fullest item, and the known columns over the horizon."""
+    item = max(panel.items, key=lambda item: np.isfinite(item.values[-model.lookback :]).sum())
+    recent = item_rows(item, slice(-model.lookback, None))
+    frame, stamps = pd.DataFrame(recent.values, columns=list(panel.channels)), recent.timestamps
+    if item.ahead is not None:
+        known = pd.concat([recent.known, item.ahead], ignore_index=True).infer_objects()
+        kinds = {name: float if pd.api.types.is_numeric_dtype(column) else object for name, column in known.items()}
+        frame, stamps = pd.concat([frame, known.astype(kinds)], axis=1), stamps.append(item.ahead.index)
+    times, ids = _own_labels(panel)
+    if panel.grid.freq is not None:
+        form = model.schema.reading.time_format if len(times) == 1 else None
+        texts = [stamp.strftime(form) if form else stamp.isoformat() for stamp in stamps]
+        frame.insert(0, _label(times, TIME_COLUMN, frame), texts)
+    if panel.has_ids:
+        frame.insert(0, _label(ids, ID_COLUMN, frame), item.id)
+    return frame
+
+
+def _label(own: list[str], usual: str, frame: pd.DataFrame) -> str:
+    name = own[0] if len(own) == 1 else usual
+    return f"{name}_" if name in frame else name
+
+
+def _signature(panel: Panel, history: pd.DataFrame) -> ModelSignature:
+    """MLflow drops the columns that a signature lacks, so it lists both the table's own labels and the usual ones."""
+    times, ids = _own_labels(panel)
+    values = [*panel.channels, *panel.known]
+    labels = [*history.columns, *ids, *times, *[ID_COLUMN] * panel.has_ids, *[TIME_COLUMN] * bool(panel.grid.freq)]
+    inputs: list[Any] = [
+        ColSpec("string", name, required=False) for name in dict.fromkeys(labels) if name not in values
+    ]
+    inputs += [ColSpec("double" if history[name].dtype.kind == "f" else "string", name) for name in values]
+    outputs: list[Any] = [ColSpec("string", ID_COLUMN, required=False)] * panel.has_ids
+    outputs += [ColSpec("string" if panel.grid.freq else "long", TIME_COLUMN), ColSpec("string", "channel")]
+    outputs += [ColSpec("double", "mean"), *(ColSpec("double", str(q), required=False) for q in DEFAULT_QUANTILES)]
+    outputs.append(ColSpec("string", WARNINGS, required=False))
+    quantiles = ParamSpec("quantiles", "string", ",".join(map(str, DEFAULT_QUANTILES)))
+    params = [ParamSpec("samples", "long", 100), ParamSpec("seed", "long", 0), quantiles]
+    return ModelSignature(Schema(inputs), Schema(outputs), ParamSchema(params))

@@ -1,6 +1,5 @@
 """Recording runs in MLflow: in the store that MLFLOW_TRACKING_URI names, or else the one a bare `mlflow ui` opens."""
 
-import json
 import math
 import os
 import re
@@ -9,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
@@ -83,24 +83,34 @@ class TrackedRun:
             for kind in ("training_loss", "validation_loss")
         )
 
-    def log_model(self, model: "Model", folder: PathLike | None = None) -> None:
-        """A model's settings, loss curves and held-out scores, and its folder as the artifact `model`."""
+    def log_model(self, model: "Model") -> None:
+        """A model's settings, loss curves and held-out scores."""
         record = model.record.to_json()
         shape = {"task": model.task, "horizon": model.horizon, "lookback": model.lookback, "seed": record["seed"]}
         self.log_settings({**shape, "channels": len(model.channels), **model.settings.to_json()})
         self.log_curves(record["curves"])
         self.log_scores({"seconds": record["seconds"], "held_out": (record["held_out"] or {}).get("models", {})})
-        if folder is not None:
-            self.client.log_artifacts(self.id, os.fspath(folder), "model")
-
-    def log_dataset(self, name: str, sha256: str) -> None:
-        from mlflow.entities import Dataset, DatasetInput
-
-        dataset = Dataset(name[:_LONGEST_KEY], sha256[:8], "code", json.dumps({"tags": {"sha256": sha256}}))
-        self.client.log_inputs(self.id, [DatasetInput(dataset)])
 
     def log_file(self, path: PathLike, folder: str | None = None) -> None:
         self.client.log_artifact(self.id, os.fspath(path), folder)
+
+    @contextmanager
+    def new_file(self, path: str) -> Iterator[Path]:
+        """Yield where to write the run's file `path`, which lies in a folder."""
+        with TemporaryDirectory(prefix="ssol-") as scratch:
+            yield (file := Path(scratch, Path(path).name))
+            self.log_file(file, path.rpartition("/")[0])
+
+    def files(self, folder: str) -> dict[str, bytes]:
+        """Those in one of the run's folders, by name; none if it was cleared away."""
+        if not self.client.list_artifacts(self.id, folder):
+            return {}
+        with TemporaryDirectory(prefix="ssol-") as scratch:
+            return read_files(Path(self.client.download_artifacts(self.id, folder, scratch)))
+
+
+def read_files(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def sqlite_file(uri: str) -> str | None:

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ssol.scoring.energy import energy_scores
 from ssol.scoring.quantiles import band_quantiles, score_quantiles, sorted_last
-from ssol.scoring.scorer import BAND, LEVELS, cell_scores, count_below
+from ssol.scoring.scorer import BAND, LEVELS, cell_scores, count_below, energy_scores, ratio
 
 # Past this many usual changes, an error's square would overflow float32.
 _LARGEST = 1e15
@@ -31,12 +30,7 @@ class Means:
             sums[name] += total if at is None else np.bincount(at, total, self._places)
 
     def scores(self) -> dict[str, np.ndarray]:
-        """NaN where nothing was counted."""
-        with np.errstate(invalid="ignore", divide="ignore"):
-            means = {
-                name: np.where(self._counts[name] > 0, total / self._counts[name], np.nan)
-                for name, total in self._totals.items()
-            }
+        means = {name: ratio(total, self._counts[name]) for name, total in self._totals.items()}
         return means | {"rmse": np.sqrt(means["rmse"]), "cells": self._counts["mae"].astype(int)}
 
 
@@ -87,8 +81,8 @@ class Breakdown:
 
         by_window, by_channel, by_lead = energy_scores(errors, scaled, [(1, 2), (1,), (2,)])
         weights = (unit / unit.max(2, keepdims=True))[:, 0].astype(np.float32)
-        over_time = _holds_zero(np.einsum("swtc->swc", errors)) & counted.any(1), counted.any(1)
-        over_channels = _holds_zero(np.einsum("swtc,wc->swt", errors, weights)) & counted.any(2), counted.any(2)
+        over_time = _covers_zero(np.einsum("swtc->swc", errors)) & counted.any(1), counted.any(1)
+        over_channels = _covers_zero(np.einsum("swtc,wc->swt", errors, weights)) & counted.any(2), counted.any(2)
         self.by_channel.add("energy_score", by_channel, scaled.any(1), 0)
         self.by_channel.add("coverage_time_sum", *over_time, 0)
         self.by_lead.add("energy_score", by_lead, scaled.any(2), 0)
@@ -117,7 +111,7 @@ def _errors(paths: np.ndarray, truth: np.ndarray, unit: np.ndarray) -> np.ndarra
     return errors
 
 
-def _holds_zero(totals: np.ndarray) -> np.ndarray:
-    """Whether the band of these sums of errors, [sample, ...], holds the true sum."""
+def _covers_zero(totals: np.ndarray) -> np.ndarray:
+    """Whether the band of these sums of errors, [sample, ...], covers the true sum."""
     band = band_quantiles(sorted_last(totals, 0), BAND)
     return (band[..., 0] <= 0) & (band[..., 1] >= 0)

@@ -25,8 +25,8 @@ def score_quantiles(ordered: np.ndarray, levels: Sequence[float] | np.ndarray) -
 
 
 def band_quantiles(ordered: np.ndarray, levels: Sequence[float] | np.ndarray) -> np.ndarray:
-    """The position k/(n+1), at which a band holds its stated share for independent and for antithetic samples.
+    """The position k/(n+1), at which a band covers its stated share for independent and for antithetic samples.
 
-    By numpy's default rule a perfect sampler's 90% band would hold 88% with 100 paths, and 81% with 20.
+    By numpy's default rule a perfect sampler's 90% band would cover 88% with 100 paths, and 81% with 20.
     """
     return _at_positions(ordered, np.asarray(levels) * (ordered.shape[-1] + 1) - 1)

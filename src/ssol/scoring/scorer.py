@@ -1,6 +1,7 @@
 """Metrics that are added up batch by batch, so that memory does not grow with the number of windows."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -51,102 +52,67 @@ def count_below(bands: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return cells @ ((np.arange(1, places) - under) / np.maximum(up_to + 1 - under, 1)).clip(0, 1)
 
 
-def _ratio(numerator: Any, denominator: Any) -> Any:
+def ratio(numerator: Any, denominator: Any) -> Any:
+    """NaN where nothing was counted."""
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.where(np.asarray(denominator) > 0, np.divide(numerator, denominator), np.nan)
 
 
 class Scorer:
-    """Scores paths against the truth, wherever that is not NaN. The point forecast is the median.
+    """Scores paths against the truth, cell by cell, wherever that is not NaN. The point forecast is the median."""
 
-    `sum_steps` is the length of the stretches whose totals are checked. `bounds` (lower and upper, by channel) add the
-    coverage of the cells that lie on neither, since those on one are easy.
-    """
-
-    def __init__(self, sum_steps: int = 24, bounds: tuple[np.ndarray, np.ndarray] | None = None) -> None:
-        self.sum_steps, self.bounds, self.windows = sum_steps, bounds, 0
+    def __init__(self) -> None:
+        self.windows = 0
         self._cells: dict[str, Any] = defaultdict(float)
-        self._totals: dict[str, Any] = defaultdict(float)
 
     def update(self, paths: np.ndarray, truth: np.ndarray) -> None:
         """Add paths [window, sample, time, channel] and their truth [window, time, channel]."""
         ordered = sorted_last(paths, 1)
         self.update_quantiles(score_quantiles(ordered, LEVELS), truth, band_quantiles(ordered, LEVELS))
-        counted = ~np.isnan(truth)
-        if not counted.all():
-            paths, truth = np.where(counted[:, None], paths, 0), np.where(counted, truth, 0)
-        self._totals["path_squared"] += np.square(paths[:, 0] - truth).sum(dtype=np.float64)
-        self._totals["path_absolute"] += np.abs(paths[:, 0] - truth).sum(dtype=np.float64)
-        across = np.ones(paths.shape[-1], dtype=paths.dtype)
-        self._add_sums("channel_sum", paths @ across, truth.sum(-1), counted.any(-1))
-        steps = min(self.sum_steps, truth.shape[1])
-
-        def by_stretch(cells: np.ndarray) -> np.ndarray:
-            whole = cells[..., : cells.shape[-2] // steps * steps, :]
-            return np.einsum("...tc->...c", whole.reshape(*cells.shape[:-2], -1, steps, cells.shape[-1]))
-
-        self._add_sums("time_sum", by_stretch(paths), by_stretch(truth), by_stretch(counted.astype(int)) > 0)
 
     def update_quantiles(self, quantiles: np.ndarray, truth: np.ndarray, bands: np.ndarray | None = None) -> None:
-        """Add a forecaster's quantiles at LEVELS, [window, time, channel, level]. Without paths, sums go unscored."""
-        bands = quantiles if bands is None else bands
-        cells = cell_scores(quantiles, bands, truth)
-        counted, inside = cells["count"], cells["inside"]
+        """Add a forecaster's quantiles at LEVELS, [window, time, channel, level]."""
+        cells = cell_scores(quantiles, quantiles if bands is None else bands, truth)
         for name, values in cells.items():
-            self._cells[name] += np.where(counted, values, 0).sum(0, dtype=np.float64)
-        self._totals["below"] += count_below(bands, truth)
-        if self.bounds is not None:
-            off_bound = (truth > self.bounds[0]) & (truth < self.bounds[1])
-            self._totals["off_bound"] += off_bound.sum()
-            self._totals["off_bound_inside"] += (inside & off_bound).sum()
+            self._cells[name] += np.where(cells["count"], values, 0).sum(0, dtype=np.float64)
         self.windows += len(truth)
-
-    def _add_sums(self, name: str, paths: np.ndarray, truth: np.ndarray, counted: np.ndarray) -> None:
-        ordered, truth = sorted_last(paths, 1)[counted], truth[counted]
-        low, high = band_quantiles(ordered, BAND).T
-        # The two sums round differently, which must not put a total on the band's edge outside it.
-        slack = 16 * np.finfo(paths.dtype).eps * np.abs(truth)
-        self._totals[f"{name}_count"] += len(truth)
-        self._totals[f"{name}_inside"] += ((low - slack <= truth) & (truth <= high + slack)).sum()
-        self._totals[f"{name}_crps"] += crps(score_quantiles(ordered, LEVELS), truth).sum(dtype=np.float64)
-        self._totals[f"{name}_magnitude"] += np.abs(truth).sum(dtype=np.float64)
 
     def _over(self, axis: int | None) -> dict[str, np.ndarray]:
         total = {name: np.sum(values, axis=axis) for name, values in self._cells.items()}
-        mean = {name: _ratio(values, total["count"]) for name, values in total.items()}
+        mean = {name: ratio(values, total["count"]) for name, values in total.items()}
         return {
             "mse": mean["squared"],
             "mae": mean["absolute"],
             "rmse": np.sqrt(mean["squared"]),
             "crps": mean["crps"],
-            "ncrps": _ratio(total["crps"], total["magnitude"]),
+            "ncrps": ratio(total["crps"], total["magnitude"]),
             "coverage": mean["inside"],
             "width": mean["width"],
             "cells": total["count"],
         }
 
-    def by_channel(self) -> dict[str, np.ndarray]:
-        return self._over(0)
-
-    def by_lead(self) -> dict[str, np.ndarray]:
-        return self._over(1)
-
-    def reliability(self) -> np.ndarray:
-        """For each of LEVELS, the share of true values below that quantile."""
-        return _ratio(self._totals["below"], np.sum(self._cells["count"]))
-
     def scores(self) -> dict[str, float]:
         """Every metric that what was added defines."""
-        if not self.windows:
-            return {}
-        totals, scores = self._totals, self._over(None)
-        scores |= {
-            "ncrps_sum": _ratio(totals["channel_sum_crps"], totals["channel_sum_magnitude"]),
-            "coverage_channel_sum": _ratio(totals["channel_sum_inside"], totals["channel_sum_count"]),
-            "coverage_time_sum": _ratio(totals["time_sum_inside"], totals["time_sum_count"]),
-            "coverage_off_bound": _ratio(totals["off_bound_inside"], totals["off_bound"]),
-        }
-        if totals["channel_sum_count"]:
-            scores["one_path_mse"] = _ratio(totals["path_squared"], scores["cells"])
-            scores["one_path_mae"] = _ratio(totals["path_absolute"], scores["cells"])
-        return {name: float(value) for name, value in scores.items() if np.isfinite(value)}
+        found = self._over(None) if self.windows else {}
+        return {name: float(value) for name, value in found.items() if np.isfinite(value)}
+
+
+def energy_scores(errors: np.ndarray, counted: np.ndarray, over: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
+    """E‖X − y‖ − ½ E‖X − X′‖ for the errors X − y, [sample, ...], once for each set of axes that spans a vector.
+
+    It judges a path as a whole, where CRPS judges one cell at a time.
+    The axes in `over` are those of `counted`, which says which cells take part. The norm is the root of the mean
+    square, so the score of one cell is its CRPS, and gaps do not lower it. A vector with no cell scores zero.
+    """
+    errors = errors if counted.all() else np.where(counted, errors, 0)
+    # Each path is paired with one other, which is unbiased at a cost linear in the paths. Its neighbour would not do:
+    # that may be its antithetic twin.
+    apart = errors - np.roll(errors, 2 if len(errors) > 3 else 1, axis=0)
+    to_truth, to_other = np.square(errors), np.square(apart, out=apart)
+
+    def mean_norm(squares: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+        kept = [axis for axis in range(squares.ndim) if axis - 1 not in axes]
+        totals = np.einsum(squares, range(squares.ndim), kept)
+        return np.sqrt(totals / np.maximum(counted.sum(axes), 1)).mean(0)
+
+    return [mean_norm(to_truth, axes) - mean_norm(to_other, axes) / 2 for axes in over]

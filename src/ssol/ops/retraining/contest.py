@@ -6,10 +6,9 @@
 The test is the *latest* stretch of the rows that the champion never saw, not all of them. The earlier ones go to the
 challenger, which could otherwise never learn anything that the champion had not.
 
-`hold_contest` touches neither the feed's files nor MLflow, so it can run on any worker.
+`run_contest` touches neither the feed's files nor MLflow, so it can run on any worker.
 """
 
-import logging
 import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,15 +21,18 @@ from ssol.backtesting.origins import first_unseen, possible_origins
 from ssol.errors import DataError, SettingError
 from ssol.inference.record import comes_after
 from ssol.inference.rolling import rolling_forecasts
+from ssol.messages import log
 from ssol.model.fitting import fit
 from ssol.model.model import Model, load
 from ssol.ops.retraining.feeds import Feed, digest
-from ssol.ops.retraining.snapshot import Snapshot, ticks
+from ssol.ops.retraining.snapshot import Snapshot
+from ssol.ops.tracking import read_files
 from ssol.panel.grid import from_instants
 from ssol.panel.items import Panel
 from ssol.prepare.planning import held_out_rows, steps_of
 from ssol.prepare.scaling import Scaling
 from ssol.prepare.schema import item_rows
+from ssol.results.batches import ticks
 from ssol.scoring.scorer import Scorer
 
 NOMINAL, TOLERANCE = 0.9, 0.1
@@ -85,10 +87,6 @@ class Outcome:
     """By "champion" and "challenger"; empty if there was nothing to score."""
 
 
-def read_files(folder: Path) -> ModelFiles:
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-
-
 def pack(model: Model) -> ModelFiles:
     with TemporaryDirectory(prefix="ssol-") as folder:
         model.save(Path(folder) / "model")
@@ -124,7 +122,7 @@ def rows_before(panel: Panel, tick: int | None) -> Panel:
 
 
 def plan_contest(feed: Feed, snapshot: Snapshot, champion: Champion | None) -> Contest | str:
-    """The contest to hold, or the reason why there is none."""
+    """The contest to run, or the reason why there is none."""
     panel, rows = replace(snapshot.panel, _origin=None), snapshot.extent.rows
     horizon = panel.grid.steps(feed.horizon)
     needed = UNSEEN_HORIZONS * horizon if feed.min_unseen is None else panel.grid.steps(feed.min_unseen, "min_unseen")
@@ -168,11 +166,11 @@ def _validation(panel: Panel, feed: Feed, lookback: Any) -> dict[str, int]:
     return {"validation": held} if held >= max(horizon, 2) else {}  # `fit` takes fewer only by its own choice
 
 
-def hold_contest(contest: Contest) -> Outcome:
+def run_contest(contest: Contest) -> Outcome:
     with _ONE_AT_A_TIME:
         champion = contest.champion and unpack(contest.champion, contest.keywords["device"])
         start = {} if contest.why_cold else {"start_from": champion}
-        logging.getLogger("ssol").info("Training a challenger from a %s start.", "warm" if start else "cold")
+        log.info("Training a challenger from a %s start.", "warm" if start else "cold")
         challenger = fit(rows_before(contest.panel, contest.test_from), **contest.keywords, **start)
         scores = {}
         if champion and contest.test_from is not None:

@@ -1,20 +1,18 @@
 """A feed's versions in MLflow's registry. Moving the alias `champion` is the one step that changes what serves."""
 
 import json
-import logging
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ssol.errors import ModelError, SettingError, SsolError
-from ssol.messages import printable, quoted
+from ssol.messages import log, printable, quoted
 from ssol.model.model import Model
-from ssol.ops.retraining.contest import Champion, Lineage, ModelFiles, read_files, unpack
+from ssol.ops.retraining.contest import Champion, Lineage, unpack
 from ssol.ops.runtime.environment import require
 from ssol.ops.tracking import DATABASE, Store, TrackedRun
 
@@ -97,7 +95,7 @@ class Registry:
             if self.find() is None:
                 self.client = separate
             else:
-                logging.getLogger("ssol").warning(
+                log.warning(
                     "%s has its champion in the tracking store, so MLFLOW_REGISTRY_URI is not used for it; "
                     "to move there, delete the registered model in the tracking store.",
                     quoted(name),
@@ -125,22 +123,17 @@ class Registry:
 
     def open(self, version: Version, device: str = "cpu") -> Champion:
         """Loads weights and settings only, never the code that is stored beside them."""
-        files = self._download(version)
+        files = TrackedRun(self.client, version.run_id).files(f"{ARTIFACT}/data/model") if version.run_id else {}
+        if not files:
+            raise ModelError(
+                f"Version {version.number} of {quoted(self.name)} has no files of an ssol model; "
+                "put MLflow's artifacts back where they were written, or choose another version."
+            )
         try:
             return Champion(files, unpack(files, device), version.lineage)
         except ModelError as error:
             where = f"version {version.number} of {quoted(self.name)}"
             raise ModelError(re.sub(r"at \S*ssol-\w+", lambda _: f"in {where}", str(error))) from None
-
-    def _download(self, version: Version) -> ModelFiles:
-        path = f"{ARTIFACT}/data/model"
-        if not version.run_id or not self.client.list_artifacts(version.run_id, path):
-            raise ModelError(
-                f"Version {version.number} of {quoted(self.name)} has no files of an ssol model; "
-                "put MLflow's artifacts back where they were written, or choose another version."
-            )
-        with TemporaryDirectory(prefix="ssol-") as folder:
-            return read_files(Path(self.client.download_artifacts(version.run_id, path, folder)))
 
     def register(self, run: TrackedRun, folder: Path, lineage: Lineage) -> Version:
         """Add the MLflow model in `folder` as the next version. Nothing serves it yet."""

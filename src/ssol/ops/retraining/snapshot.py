@@ -18,17 +18,11 @@ from ssol.ops.retraining.feeds import Feed
 from ssol.panel.grid import Grid
 from ssol.panel.items import Panel, log_notes
 from ssol.prepare.schema import Schema, item_rows
+from ssol.results.batches import ticks
 from ssol.tables import ReadOptions, future_known, read_panel
 
 _DAY_MICROS, _NUMBERED_DAY, _LASTING_DAYS = 86_400e6, 8, 3
 _LEAP_FACTOR = 10
-
-
-def ticks(timestamps: pd.Index) -> np.ndarray:
-    """Times as whole numbers that keep their order, in any zone. Row numbers stay as they are."""
-    if isinstance(timestamps, pd.DatetimeIndex):
-        return timestamps.as_unit("us").asi8
-    return np.asarray(timestamps, dtype=np.int64)
 
 
 def valued_ticks(panel: Panel) -> np.ndarray:

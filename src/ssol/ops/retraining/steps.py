@@ -1,39 +1,38 @@
-"""One run of one feed, in the three steps that the flow makes tasks of: `prepare`, `hold_contest` and `conclude`.
+"""One run of one feed, in the three steps that the flow makes tasks of: `prepare`, `run_contest` and `conclude`.
 
 Whatever can fail comes before the alias moves, so a run that fails or is killed leaves the old champion serving.
 """
 
 import contextlib
 import hashlib
-import logging
+import json
 import socket
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ssol.errors import SettingError
+from ssol.errors import SettingError, SsolError
 from ssol.files import atomic_path
+from ssol.messages import log, quoted
 from ssol.model.model import Model
-from ssol.ops.retraining import hindsight
 from ssol.ops.retraining.contest import (
     ABSURD_CRPS,
     Champion,
     Contest,
     Outcome,
-    hold_contest,
     judge,
     plan_contest,
+    run_contest,
     unpack,
 )
 from ssol.ops.retraining.decisions import Report
-from ssol.ops.retraining.feeds import PATHS, Feed, digest
-from ssol.ops.retraining.gate import memory
-from ssol.ops.retraining.gate.verdict import examine
-from ssol.ops.retraining.journal import Entry, Journal
+from ssol.ops.retraining.feeds import PATHS, Feed, check_name, digest
+from ssol.ops.retraining.gate.verdict import earlier_hold, examine, keep_outline, keep_verdict, last_outline
+from ssol.ops.retraining.journal import RECALLED, Entry, Journal, keep_forecast, recall
 from ssol.ops.retraining.registry import Registry, Version, mlflow_errors, open_store
 from ssol.ops.retraining.snapshot import take_snapshot
-from ssol.ops.runtime.watchdog import Watchdog
 from ssol.ops.tracking import TrackedRun
 from ssol.tables import write_table
 
@@ -58,12 +57,12 @@ class FeedRun:
         self.contest: Contest | None = None
 
     def prepare(self) -> Contest | None:
-        """Snapshot the table and take it through the gate. Returns the contest to hold, if there is to be one."""
+        """Snapshot the table and take it through the gate. Returns the contest to run, if there is to be one."""
         feed = self.feed
         self.run.log_settings({"feed": feed.settings()})
         feed.check_out()
         if self.version is not None and not self.replace:
-            self.champion, self.entries = self.registry.open(self.version), self.journal.entries(hindsight.RECALLED)
+            self.champion, self.entries = self.registry.open(self.version), self.journal.entries(RECALLED)
         self._pass_gate()
         last = next(iter(self.entries), None)
         horizon = self.snapshot.panel.grid.steps(feed.horizon)
@@ -84,13 +83,13 @@ class FeedRun:
 
     def _pass_gate(self) -> None:
         model = self.champion.model if self.champion else None
-        last = memory.last_outline(self.run, self.entries[0]) if self.entries else None
+        last = last_outline(self.run, self.entries[0]) if self.entries else None
         schema, extent = model.schema if model else None, last.extent if last else None
         self.snapshot = take_snapshot(self.feed, schema, extent, self.accept)
         self.run.client.set_tag(self.run.id, "data_sha256", hashlib.sha256(self.snapshot.content).hexdigest())
         self.run.log_scores({"rows": self.snapshot.extent.rows})
-        verdict = examine(self.feed, self.snapshot, model, last, memory.earlier_hold(self.journal), self.accept)
-        memory.keep_verdict(self.run, verdict)
+        verdict = examine(self.feed, self.snapshot, model, last, earlier_hold(self.journal), self.accept)
+        keep_verdict(self.run, verdict)
         self.snapshot, self.outline = verdict.snapshot, verdict.outline
         self.warnings = list(self.snapshot.panel.warnings)  # the reader has logged these
         for warning in verdict.warnings:
@@ -100,7 +99,7 @@ class FeedRun:
             self.champion, self.entries = None, []
 
     def _warn(self, sentence: str) -> None:
-        logging.getLogger("ssol").warning("%s: %s", self.feed.name, sentence)
+        log.warning("%s: %s", self.feed.name, sentence)
         self.warnings.append(sentence)
 
     def conclude(self, outcome: Outcome | None) -> Report:
@@ -119,7 +118,7 @@ class FeedRun:
         return self.issue(self.champion.model, self.version)
 
     def _register(self, challenger: Model) -> Version:
-        from ssol.ops.bundling import save_mlflow_model
+        from ssol.ops.serving import save_mlflow_model
 
         assert self.contest is not None
         self.run.log_model(challenger)
@@ -158,12 +157,13 @@ class FeedRun:
         sampling: dict[str, Any] = {"samples": feed.samples, "seed": feed.seed, "quantiles": feed.quantiles}
         forecast = model.forecast(panel, horizon=feed.horizon, **sampling)
         report.champion, report.forecast, report.warnings = version.number, feed.out, self.warnings
-        report.past = hindsight.recall(self.run, self.entries, panel)
-        hindsight.keep_forecast(self.run, forecast)
-        memory.keep_outline(self.run, self.outline)
+        report.past = recall(self.run, self.entries, panel)
+        keep_forecast(self.run, forecast)
+        keep_outline(self.run, self.outline)
         self.run.client.log_dict(self.run.id, feed.settings(), SETTINGS_FILE)
         if version != self.version:
-            self._keep_snapshot()
+            with self.run.new_file(f"snapshot/table{''.join(Path(feed.data).suffixes[-2:])}") as copy:
+                copy.write_bytes(self.snapshot.content)
         with contextlib.ExitStack() as undo:
             with atomic_path(out) as staged:
                 write_table(forecast.frames(), staged)
@@ -176,12 +176,6 @@ class FeedRun:
             undo.pop_all()
         return report
 
-    def _keep_snapshot(self) -> None:
-        with TemporaryDirectory(prefix="ssol-") as scratch:
-            copy = Path(scratch) / f"table{''.join(Path(self.feed.data).suffixes[-2:])}"
-            copy.write_bytes(self.snapshot.content)
-            self.run.log_file(copy, "snapshot")
-
 
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
@@ -190,19 +184,14 @@ def _sha256(path: Path) -> str:
 
 @contextlib.contextmanager
 def feed_run(
-    feed: Feed,
-    *,
-    replace: bool = False,
-    accept: bool = False,
-    tags: dict[str, Any] | None = None,
-    watchdog: Watchdog | None = None,
+    feed: Feed, *, replace: bool = False, accept: bool = False, tags: dict[str, Any] | None = None
 ) -> Iterator[tuple[FeedRun, list[str]]]:
     """The feed's turn and its MLflow run, with the Prefect flow runs of earlier runs that were killed."""
     with mlflow_errors():
         journal = Journal(open_store(create=True), feed.name)
         with journal.turn():
             killed = journal.close_abandoned()
-            with journal.run(tags or {}, watchdog) as run:
+            with journal.run(tags or {}) as run:
                 yield FeedRun(feed, journal, run, replace=replace, accept=accept), killed
 
 
@@ -210,4 +199,51 @@ def retrain(feed: Feed, *, replace: bool = False, accept: bool = False) -> Repor
     """One whole run in this process, without Prefect."""
     with feed_run(feed, replace=replace, accept=accept) as (run, _):
         contest = run.prepare()
-        return run.conclude(hold_contest(contest) if contest else None)
+        return run.conclude(run_contest(contest) if contest else None)
+
+
+def roll_back(name: str, to: int | None = None) -> Report:
+    """Give the alias back to the champion before this one, or to the version `to`, and issue its forecast."""
+    with mlflow_errors():
+        store = open_store(create=False)
+        registry = Registry(store, check_name(name))
+        registry.require()
+        journal = Journal(store, name)
+        with journal.turn():
+            champion = registry.require()
+            number = champion.replaced if to is None else to
+            if number is None or number == champion.number:
+                cause = "was the first champion" if number is None else "is the champion already"
+                raise SettingError(f"Version {champion.number} of {quoted(name)} {cause}; name another with --to.")
+            if to is None and registry.find(number) is None:
+                raise SettingError(f"Version {number}, the champion before, was deleted; name another with --to.")
+            version, last = registry.require(number), next(iter(journal.entries(1)), None)
+            registry.open(version)  # it must load before it may serve
+            with journal.run({}) as run:
+                if last is not None:
+                    # Otherwise the next run would stage the same contest on the same rows, and undo this.
+                    registry.set_lineage(version, replace(version.lineage, judged_until=last.extent.end))
+                registry.point_at(version)
+                reason = f"Version {champion.number} was withdrawn on request."
+                report = Report(name, "rolled back", [reason], champion=number)
+                try:
+                    return _issue_again(journal, run, last, report)
+                except SsolError as error:
+                    log.warning("The forecast file stays as it was until the next run: %s", error)
+                    report.forecast = None
+                    journal.withdraw_entry(run)
+                    journal.record(run, report)
+                    return report
+
+
+def _issue_again(journal: Journal, run: TrackedRun, last: Entry | None, report: Report) -> Report:
+    if last is None or last.host != socket.gethostname():
+        raise SettingError("The feed last ran on another machine.")
+    with TemporaryDirectory(prefix="ssol-") as folder:
+        settings = json.loads(Path(run.client.download_artifacts(last.run_id, SETTINGS_FILE, folder)).read_bytes())
+    again = FeedRun(Feed.of(journal.name, settings), journal, run)
+    again.prepare()
+    if again.champion is None or again.version is None:
+        raise SettingError("This version cannot read the table as it is now.")
+    again.report = report
+    return again.issue(again.champion.model, again.version)

@@ -16,6 +16,12 @@ from ssol.ops.runtime.environment import require
 from ssol.ops.runtime.processes import LOOPBACK, free_port, guarded, sigterm_as_interrupt, wait_until_serving
 
 
+def configured_url() -> str | None:
+    from prefect.settings import get_current_settings
+
+    return os.environ.get("PREFECT_API_URL") or get_current_settings().api.url
+
+
 @contextmanager
 def prefect_server(*, ui: bool = False, port: int | None = None) -> Iterator[str]:
     """Yield the API's address, which flows in this process and in its children then use.
@@ -23,16 +29,19 @@ def prefect_server(*, ui: bool = False, port: int | None = None) -> Iterator[str
     Prefect's own temporary server would do for one flow, but it fires no schedule and gives up after 20 seconds.
     """
     require("prefect")
+    from prefect import get_client
     from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
     with ExitStack() as stack:
         stack.enter_context(sigterm_as_interrupt())
-        url = os.environ.get("PREFECT_API_URL") or get_current_settings().api.url
-        if not url:
+        if not (url := configured_url()):
             url = os.environ["PREFECT_API_URL"] = _start(stack, get_current_settings().home, ui, port or free_port())
             stack.callback(os.environ.pop, "PREFECT_API_URL", None)
             stack.callback(_send_what_is_queued)
         stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
+        with get_client(sync_client=True, httpx_settings={"timeout": 120}) as client:
+            if client.api_healthcheck() is not None:
+                raise SsolError("The Prefect server at PREFECT_API_URL does not answer; start it, or unset that.")
         yield url
 
 

@@ -1,17 +1,45 @@
 """What a good run remembers of its table, for the next to be compared with."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ssol.ops.retraining.gate.glitches import Glitch
-from ssol.ops.retraining.snapshot import Extent, Snapshot, day_rows, ticks
+from ssol.ops.retraining.snapshot import Extent, Snapshot, day_rows
 from ssol.panel.items import Panel
+from ssol.results.batches import ticks
 
 _LAST_GAPS = 6
 _SIZE_ROWS = 12
+
+
+class Glitch(NamedTuple):
+    """Wild values that came and went. They are no change to accept, and would sway forecasts for a whole lookback."""
+
+    item: str | None
+    channel: str
+    ticks: list[int]
+    values: list[float]
+
+
+def without_glitches(snapshot: Snapshot, glitches: Sequence[Glitch]) -> tuple[Snapshot, list[Glitch]]:
+    """With gaps in their place; and the glitches that were still there. A value that has been mended stays."""
+    panel, remaining = snapshot.panel, []
+    items = {item.id: item for item in panel.items}
+    for glitch in glitches:
+        if glitch.item not in items or glitch.channel not in panel.channels:
+            continue
+        item, channel = items[glitch.item], panel.channels.index(glitch.channel)
+        times, values = ticks(item.timestamps), item.values.copy()
+        rows = np.searchsorted(times, glitch.ticks).clip(max=len(times) - 1)
+        if len(rows := rows[(times[rows] == glitch.ticks) & (values[rows, channel] == glitch.values)]):
+            values[rows, channel] = np.nan
+            items[glitch.item] = replace(item, values=values)
+            remaining.append(glitch)
+    if remaining:
+        snapshot = replace(snapshot, panel=replace(panel, items=tuple(items.values())))
+    return snapshot, remaining
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,11 @@ import pandas as pd
 from ssol.inference.surprise import SIDE, quantiles_ahead, surprise
 from ssol.messages import counted
 from ssol.model.model import Model
-from ssol.ops.retraining.gate.findings import Symptom
-from ssol.ops.retraining.gate.glitches import Glitch
-from ssol.ops.retraining.gate.outline import Outline, usual_size
-from ssol.ops.retraining.snapshot import day_rows, ticks
+from ssol.ops.retraining.gate.outline import Glitch, Outline, usual_size
+from ssol.ops.retraining.snapshot import day_rows
 from ssol.panel.items import Item, Panel
 from ssol.prepare.windows import least_history
+from ssol.results.batches import ticks
 
 _FAR, _GRAVE = 1.0, 2.0
 """Distances from the usual range, in its own widths."""
@@ -31,6 +30,18 @@ _WILD_SCORE = 4.0
 _PACE_FACTOR, _REWRITTEN_FACTOR = 5.0, 5.0
 _LEAST_VALUES, _LEAST_CHANGES, _MOST_ORIGINS, _MOST_ROWS = 8, 6, 16, 20_000
 _MOVING_SHARE, _RARE_SHARE = 0.25, 0.1
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """Of one channel of one item. `text` goes on from the channel's name."""
+
+    kind: str
+    item: str | None
+    channel: str
+    text: str
+    grave: bool
+    glitch: Glitch | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,19 +1,82 @@
-"""From findings to a verdict, and the end of a hold whose cause has lasted."""
+"""A table beside the last good one: the findings, the verdict on them, and what a run leaves of it for the next."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from ssol.messages import counted, quoted
+import numpy as np
+
+from ssol.messages import counted, listed, quoted
 from ssol.model.model import Model
 from ssol.ops.retraining.decisions import HeldError
 from ssol.ops.retraining.feeds import Feed
-from ssol.ops.retraining.gate.findings import Finding, Symptom, summarised
-from ssol.ops.retraining.gate.glitches import Glitch, without_glitches
-from ssol.ops.retraining.gate.outline import Outline
-from ssol.ops.retraining.gate.shape import shape_findings
-from ssol.ops.retraining.gate.values import value_symptoms
-from ssol.ops.retraining.snapshot import Snapshot, lasting_rows, valued_ticks
+from ssol.ops.retraining.gate.outline import Glitch, Outline, latest_step, without_glitches
+from ssol.ops.retraining.gate.values import Symptom, value_symptoms
+from ssol.ops.retraining.journal import Entry, Journal, issued_by
+from ssol.ops.retraining.registry import from_tag, to_tag
+from ssol.ops.retraining.snapshot import Snapshot, day_rows, find_leap, lasting_rows, valued_ticks
+from ssol.ops.tracking import TrackedRun
+from ssol.panel.items import Panel
+from ssol.results.batches import ticks
 
+_SHARE_THAT_HOLDS = 0.1
+_LEAST_SHARE_KEPT = 2 / 3
 _MOST_SENTENCES = 8
+GATE, _OUTLINE, _HOLD = "gate", "outline.json", "hold.json"
+
+
+@dataclass(frozen=True)
+class Finding:
+    key: str
+    """The same for as long as the same thing is wrong."""
+    sentence: str
+    holds: bool
+
+
+def summarised(symptoms: Sequence[Symptom], items: int) -> list[Finding]:
+    """One finding for each kind and channel. Among many items a few are always odd, so it takes a tenth to hold."""
+    groups: dict[tuple[str, str], list[Symptom]] = {}
+    for symptom in sorted(symptoms, key=lambda symptom: not symptom.grave):
+        groups.setdefault((symptom.kind, symptom.channel), []).append(symptom)
+    findings = []
+    for (kind, channel), (first, *others) in groups.items():
+        whose = "" if first.item is None else f" of item {quoted(first.item)}"
+        likewise = f" Likewise {listed(other.item for other in others)}." if others else ""
+        holds = sum(symptom.grave for symptom in (first, *others)) >= _SHARE_THAT_HOLDS * items
+        findings.append(Finding(f"{kind} {channel}", f"{quoted(channel)}{whose} {first.text}.{likewise}", holds))
+    return findings
+
+
+def shape_findings(snapshot: Snapshot, last: Outline | None, horizon: int) -> Iterator[Finding]:
+    """Of the table's step, end and items."""
+    panel, now = snapshot.panel, snapshot.extent
+    if behind := _items_behind(panel, min(horizon, day_rows(panel.grid))):
+        text = f"The table goes on to {now.end_shown}, but {counted(len(behind), 'item')} stopped earlier"
+        yield Finding("behind", f"{text}, and will be forecast for times already past: {listed(behind)}.", False)
+    if last is None:
+        return
+    then, suspicion = last.extent, "at the last good run, so it looks half written."
+    if now.end < then.end:
+        yield Finding("short", f"The table ends at {now.end_shown}, but ended at {then.end_shown} {suspicion}", True)
+    elif now.rows < _LEAST_SHARE_KEPT * then.rows:
+        yield Finding("short", f"The table has {now.rows:,} rows, but had {then.rows:,} {suspicion}", True)
+    if leap := find_leap(panel, then):
+        yield Finding("leap", f"{leap.describe()}.", True)
+    step = latest_step(panel)
+    if not snapshot.reading.freq and not 0.7 < step < 1.3 and not 0.7 < step / last.latest_step < 1.3:
+        text = f"the table had rows {panel.grid.describe()}, and its latest are {step:.3g} such steps apart"
+        yield Finding("step", f"The step has changed: {text}; --freq chooses one.", True)
+    present = {item.id or "" for item in panel.items}
+    if gone := [item_id for item_id in last.series if item_id not in present]:
+        text = f"The table has lost {counted(len(gone), 'item')}, and so has the forecast: {listed(gone)}."
+        yield Finding("items", text, len(last.series) - len(gone) < _LEAST_SHARE_KEPT * len(last.series))
+
+
+def _items_behind(panel: Panel, rows: int) -> list[str | None]:
+    """Those that end at least `rows` before the table does."""
+    ends = np.array([ticks(item.timestamps[-1:])[0] for item in panel.items])
+    edge = ticks(panel.grid.shifted(panel.items[ends.argmax()].timestamps[-1], np.array([-rows])))[0]
+    return [item.id for item, end in zip(panel.items, ends, strict=True) if end <= edge]
 
 
 @dataclass(frozen=True)
@@ -23,7 +86,7 @@ class Hold:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GateResult:
     warnings: list[str]
     reasons: list[str]
     """Why the feed is held; none if it is not."""
@@ -55,7 +118,7 @@ class Verdict:
 
 def examine(
     feed: Feed, snapshot: Snapshot, champion: Model | None, last: Outline | None, earlier: Hold, accept: bool = False
-) -> Verdict:
+) -> GateResult:
     """`last` is the table of the last good run, and `earlier` the hold of the run before this, if it was held."""
     snapshot, glitches = without_glitches(snapshot, last.glitches if last else ())
     panel, times = snapshot.panel, valued_ticks(snapshot.panel)
@@ -82,9 +145,38 @@ def examine(
         else:
             reasons.append(finding.sentence)
     hold = Hold(since if reasons else {})
-    return Verdict(warnings, reasons, hold, max(to_go.values(), default=0), snapshot, glitches)
+    return GateResult(warnings, reasons, hold, max(to_go.values(), default=0), snapshot, glitches)
 
 
 def _left_out(symptom: Symptom) -> Symptom:
     text = f"{symptom.text}. It has come back, so such values count as gaps until they are mended"
     return replace(symptom, text=text, grave=False)
+
+
+def keep_verdict(run: TrackedRun, verdict: GateResult) -> None:
+    if verdict.reasons:
+        run.client.log_text(run.id, to_tag(verdict.hold), f"{GATE}/{_HOLD}")
+    run.client.set_tag(run.id, GATE, verdict.word)
+
+
+def keep_outline(run: TrackedRun, outline: Outline) -> None:
+    run.client.log_text(run.id, to_tag(outline), f"{GATE}/{_OUTLINE}")
+
+
+def last_outline(run: TrackedRun, entry: Entry) -> Outline:
+    if content := _stored(run.client, entry.run_id, _OUTLINE):
+        return Outline.from_json(content)
+    issued = issued_by(run, entry)
+    return Outline.of_ids(entry.extent, issued["item_id"].unique() if "item_id" in issued else ())
+
+
+def earlier_hold(journal: Journal) -> Hold:
+    """That of the latest run that came as far as the gate."""
+    wanted = f"tags.{GATE} != ''"
+    runs = journal.client.search_runs([journal.experiment], wanted, max_results=1, order_by=["start_time DESC"])
+    return Hold(**_stored(journal.client, runs[0].info.run_id, _HOLD)) if runs else Hold()
+
+
+def _stored(client: Any, run_id: str, name: str) -> dict[str, Any]:
+    content = TrackedRun(client, run_id).files(GATE).get(name)
+    return from_tag(content.decode()) if content else {}
