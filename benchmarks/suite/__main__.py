@@ -8,13 +8,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import fev
 import torch
 
 from benchmarks.suite.entrants import ENTRANTS
 from benchmarks.suite.page import LABELS, PAGE, write_page
-from benchmarks.suite.running import answers_of, exam_of, load_tasks, scores_of
+from benchmarks.suite.running import answers_of, exam_of, load_tasks, scores_of, with_data
 from pipeline.cost import hardware
-from ssol.errors import SsolError
 from ssol.files import write_json
 
 HERE = Path(__file__).parent
@@ -33,28 +33,31 @@ def parse(words: Sequence[str] | None) -> argparse.Namespace:
     return arguments
 
 
+def sit(model: str, task: fev.Task, path: Path) -> None:
+    exam = exam_of(task)
+    answers, seconds = answers_of(model, exam)
+    figures = {name: float(f"{one:.5g}") for name, one in (scores_of(task, exam.levels, answers) | seconds).items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_json(path, {**figures, "hardware": hardware(torch.device("cpu"))})
+
+
 def main(words: Sequence[str] | None = None) -> int:
     arguments, failed = parse(words), False
     results, tasks = (arguments.out or HERE) / "results", load_tasks(arguments.file)
     for task in (task for task in tasks if task.task_name in (arguments.tasks or [task.task_name])):
-        paths, exam = {model: results / model / f"{task.task_name}.json" for model in arguments.models}, None
-        for model, path in paths.items():
+        loaded = None
+        for model in arguments.models:
+            path = results / model / f"{task.task_name}.json"
             if path.exists() and not arguments.again:
                 continue
             print(f"{task.task_name}: {model}", file=sys.stderr)
             path.unlink(missing_ok=True)
             try:
-                exam = exam or exam_of(task)
-                answers, seconds = answers_of(model, exam)
-            except SsolError as error:
-                print(f"suite: {error}", file=sys.stderr)
+                loaded = loaded or with_data(task)
+                sit(model, loaded, path)
+            except Exception as error:  # fev and datasets raise many kinds, and none may cost the other tasks
+                print(f"suite: {task.task_name} is not run with {model}: {error}", file=sys.stderr)
                 failed = True
-                continue
-            figures = {
-                name: float(f"{one:.5g}") for name, one in (scores_of(task, exam.levels, answers) | seconds).items()
-            }
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_json(path, {**figures, "hardware": hardware(torch.device("cpu"))})
     write_page(results, [task.task_name for task in tasks], arguments.out / PAGE.name if arguments.out else PAGE)
     return int(failed)
 

@@ -40,10 +40,13 @@ def relative_scores(results: Path, tasks: list[str]) -> pd.DataFrame:
 
 
 def summary(found: pd.DataFrame) -> pd.DataFrame:
+    """Over the tasks that every model has, so that none gains by failing a hard one."""
+
     def geometric_mean(values: pd.Series) -> float:
         return float(np.exp(np.log(values).mean()))
 
-    return found.groupby("model", sort=False).agg(
+    shared = found[found.groupby("task")["model"].transform("size") == found["model"].nunique()]
+    return shared.groupby("model", sort=False).agg(
         tasks=("task", "size"),
         mase=("mase", geometric_mean),
         wql=("wql", geometric_mean),
@@ -84,17 +87,18 @@ def write_page(results: Path, tasks: list[str], page: Path) -> None:
     cells = {
         (one.task, one.model): f"{one.mase:.2f} / {one.wql:.2f} / {one.seconds:.1f} s" for one in found.itertuples()
     }
-    by_task = [[task, *(cells.get((task, model), "not run") for model in models.index)] for task in tasks]
+    entered = found["model"].unique()
+    by_task = [[task, *(cells.get((task, model), "not run") for model in entered)] for task in tasks]
     machines = found.groupby("model", sort=False)["hardware"].agg(lambda names: " and ".join(sorted(set(names))))
     parts = (
         "# Scores on the suite",
         "`python -m benchmarks.suite` writes this page, and [accuracy.md](accuracy.md) has the method.\n"
         "Scores are over Chronos-2's, so lower is better.\n"
-        "MASE and WQL are geometric means over the tasks, and coverage is the median.",
+        "MASE and WQL are geometric means over the tasks that every model finished, and coverage is the median.",
         "![MASE and WQL against processor time](images/suite.png)",
         markdown(heads.split(","), overall),
         markdown(["Model", "Timed on"], [[LABELS[model], machine] for model, machine in machines.items()]),
         "Each task's MASE / WQL / processor time:",
-        markdown(["Task", *(LABELS[model] for model in models.index)], by_task),
+        markdown(["Task", *(LABELS[model] for model in entered)], by_task),
     )
     write_text(page, "\n\n".join(parts) + "\n")

@@ -22,12 +22,29 @@ _BAND = (0.1, 0.9)
 
 
 def load_tasks(path: Path) -> list[fev.Task]:
-    """With a mirror, a task's data is the file there that has the task's name."""
     datasets.disable_progress_bars()
-    tasks, mirror = fev.Benchmark.from_yaml(path).tasks, os.environ.get(MIRROR, "").rstrip("/")
-    if not mirror:
-        return tasks
-    return [replace(task, dataset_path=f"{mirror}/{task.task_name}.parquet", dataset_config=None) for task in tasks]
+    return fev.Benchmark.from_yaml(path).tasks
+
+
+def _mirrored(task: fev.Task, mirror: str) -> fev.Task:
+    """Its data is the file that has its name, where a lone target may go by fev's usual name and not its own."""
+    path = f"{mirror.rstrip('/')}/{task.task_name}.parquet"
+    columns = datasets.load_dataset("parquet", data_files=path, split="train").column_names
+    target = task.target if task.is_multivariate or task.target in columns else "target"
+    return replace(task, dataset_path=path, dataset_config=None, target=target)
+
+
+def with_data(task: fev.Task) -> fev.Task:
+    """Loaded from the mirror if one is set, and else from its own address."""
+    mirror = os.environ.get(MIRROR)
+    try:
+        task = _mirrored(task, mirror) if mirror else task
+        task.load_full_dataset(num_proc=1)
+    except (RuntimeError, OSError) as error:
+        cure = f"set {MIRROR} to a folder that holds {task.task_name}.parquet in fev's schema"
+        source = mirror or task.dataset_path
+        raise DataError(f"Cannot get the data of {task.task_name} from {source}; {cure}.") from error
+    return task
 
 
 def _columns(row: dict[str, Any], names: list[str], rows: int) -> np.ndarray:
@@ -36,11 +53,7 @@ def _columns(row: dict[str, Any], names: list[str], rows: int) -> np.ndarray:
 
 def exam_of(task: fev.Task) -> Exam:
     """Known columns that are not numbers, and those known only of the past, are shown to no model."""
-    try:
-        features = task.load_full_dataset(num_proc=1).features
-    except RuntimeError as error:
-        cure = f"set {MIRROR} to a folder that holds {task.task_name}.parquet in fev's schema"
-        raise DataError(f"Cannot get the data of {task.task_name} from {task.dataset_path}; {cure}.") from error
+    features = task.load_full_dataset(num_proc=1).features
     known = [name for name in task.known_dynamic_columns if "string" not in features[name].feature.dtype]
 
     def series(past: dict[str, Any], future: dict[str, Any]) -> Series:

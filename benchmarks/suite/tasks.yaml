@@ -26,7 +26,8 @@ tasks:
   - {<<: *fev, task_name: epf_fr, dataset_config: epf_fr, horizon: 24, num_windows: 20, seasonality: 24,
      known_dynamic_columns: [Generation forecast, System load forecast]}
   - {<<: *chronos, task_name: exchange, dataset_config: exchange_rate, horizon: 30, num_windows: 1, seasonality: 5}
-  - {<<: *chronos, task_name: saugeen_daily, dataset_config: monash_saugeenday, horizon: 30, num_windows: 20, seasonality: 1}
+  - {<<: *chronos, task_name: saugeen_daily, dataset_config: monash_saugeenday, target: T1,
+     horizon: 30, num_windows: 20, seasonality: 1}
   - {<<: *ett, task_name: ett_1d, dataset_config: ETT_1D, horizon: 28, num_windows: 20, seasonality: 7}
   - {<<: *ett, task_name: ett_1w, dataset_config: ETT_1W, horizon: 13, num_windows: 5, seasonality: 1}
   - {<<: *ett, task_name: ett_15t, dataset_config: ETT_15T, horizon: 96, num_windows: 20, seasonality: 96}
