@@ -43,10 +43,8 @@ stages:
   peer:
     matrix: {data: "${enabled.peers}", model: "${peers}"}
     cmd: python -m benchmarks.peers.stage ${item.data} ${item.model} ${horizon}
-    # No test can run the peers, so their pinned versions and their adapters stand for them.
-    deps: [data/device.txt, "data/${item.data}.json", benchmarks/peers/requirements.txt,
-           benchmarks/peers/entrants/published.py, benchmarks/peers/entrants/nhits.py]
-    params: [revisions.scoring, lookback, "peer_steps.${item.model}", "budgets.${budget}.peer", *compared]
+    deps: [data/device.txt, "data/${item.data}.json", benchmarks/peers/requirements.txt]
+    params: [revisions.peers, revisions.scoring, lookback, "peer_steps.${item.model}", "budgets.${budget}.peer", *compared]
     outs: [{"metrics/results/${budget}/${item.data}/${item.model}-${horizon}.json": {cache: false}}]
   horizon:
     matrix: {data: "${enabled.horizons}", steps: "${other_horizons}"}

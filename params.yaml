@@ -18,6 +18,8 @@ revisions:
   checks: 1
   scoring: 1
   prior: 1
+  suite: 1
+  peers: 1  # no test can run the peers, so raise it by hand when their adapters change what they answer
 
 # Changes to each recipe, by the sections of ssol.config.Settings.
 recipes:
@@ -26,18 +28,24 @@ recipes:
   scored: {}
 
 enabled:
-  # Every study takes its data sets from `tables`. Electricity, Solar and Traffic are ready to be added.
+  # Every study takes its data sets from `tables`.
   tables:
   - ETTh1
   - ETTm1
   - ETTm2
   - Weather
+  - Electricity
+  - Solar
+  - Traffic
   - Energy
   datasets:
   - ETTh1
   - ETTm1
   - ETTm2
   - Weather
+  - Electricity
+  - Solar
+  - Traffic
   recipes:
   - default
   - paper

@@ -11,14 +11,15 @@ stages:
     matrix: {model: [autoets, chronos-2]}
     wdir: ..
     cmd: python -m benchmarks.suite --again --models ${item.model}
-    deps: [benchmarks/suite/entrants.py, benchmarks/suite/running.py, benchmarks/suite/tasks.yaml]
+    deps: [benchmarks/suite/tasks.yaml, benchmarks/peers/requirements.txt]
+    params: [revisions.peers, revisions.suite]
     outs: [{"benchmarks/suite/results/${item.model}": {cache: false}}]
   suite_ssol:
     matrix: {model: [ssol-0-100, ssol-0, ssol]}
     wdir: ..
     cmd: python -m benchmarks.suite --again --models ${item.model}
-    deps: [benchmarks/suite/entrants.py, benchmarks/suite/running.py, benchmarks/suite/tasks.yaml]
-    params: [revisions.default]
+    deps: [benchmarks/suite/tasks.yaml]
+    params: [revisions.default, revisions.suite]
     outs: [{"benchmarks/suite/results/${item.model}": {cache: false}}]
   suite:
     wdir: ..

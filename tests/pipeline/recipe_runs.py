@@ -10,6 +10,7 @@ import sys
 import tempfile
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -167,6 +168,25 @@ def reference(name):
     return torch.cat(drawn).transpose(2, 3).numpy()
 
 
+def suite():
+    """A task's way through fev, the reader and `Model.forecast` to its scores, with items and a known column."""
+    import fev
+
+    from benchmarks.suite import entrants, running
+
+    days, table = pd.date_range("2024-01-01", periods=200).to_numpy(), values()[:200]
+    rows = [{"id": str(n), "timestamp": days, "target": 9 + table[:, n], "price": table[:, 2]} for n in range(2)]
+    with tempfile.TemporaryDirectory() as folder, patch("datasets.config.HF_DATASETS_CACHE", Path(folder)):
+        pd.DataFrame(rows).to_parquet(path := f"{folder}/toy.parquet")
+        how = {"quantile_levels": [0.1, 0.9], "extra_metrics": ["WQL"], "known_dynamic_columns": ["price"]}
+        task = fev.Task(path, horizon=HORIZON, num_windows=2, eval_metric="MASE", **how)
+        with patch("datasets.config.HF_HUB_OFFLINE", True):
+            exam = running.exam_of(task)
+        answers = list(map(entrants.ENTRANTS["ssol-0"](exam)(), exam.windows))
+        scores = running.scores_of(task, exam.levels, answers)
+    return flat(np.subtract(answers, 9), [scores[name] for name in ("mase", "wql", "pooled_wql")])
+
+
 RUNS = {
     "default": lambda: forecaster("default", 0.03),
     "paper": lambda: forecaster("paper", 0.01),
@@ -179,6 +199,7 @@ RUNS = {
     "checks": checks,
     "scoring": scoring,
     "prior": prior,
+    "suite": suite,
 }
 
 

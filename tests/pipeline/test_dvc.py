@@ -91,7 +91,9 @@ def test_failed_downloads_leave_a_report_of_the_rest(clone, server):
     assert re.search(r"Cut\.txt\.gz .*Connection broken", output)
     assert re.search(r"Wrong\.txt\.gz .*does not match", output)
     assert not {"train@Toy-default", "evaluate@Toy-default", "report", "train@Cut-default"} & stages_run(output)
-    call(clone, "dvc", "repro", "--single-item", "report", "track")
+    assert not (clone / "docs/results.md").exists()
+    output = call(clone, "python", "-m", "pipeline.available")
+    assert stages_run(output) == {"device", "report", "track"} and "cannot be had: Cut, Wrong." in output
     page, mse = (clone / "docs/results.md").read_text(), json.loads((clone / RESULT).read_text())["scores"]["mse"]
     assert f"| Toy | {mse:.3f} |" in page and "| Cut | not run |" in page and "| Wrong | not run |" in page
     assert len(run_names(clone)) == 4
@@ -130,9 +132,12 @@ def checkout(tmp_path):
 
 
 def test_in_a_fresh_clone_the_plan_and_the_scores_show_and_a_setting_changes_one_line(checkout):
-    assert "train@ETTh1-scored" in stages_run(call(checkout, "dvc", "repro", "--dry"))
-    scores = call(checkout, "dvc", "metrics", "show").splitlines()
-    assert len(scores) == 13 and max(map(len, scores)) <= 80 and all("metrics/laptop/" in row for row in scores[1:])
+    seven = ("ETTh1", "ETTm1", "ETTm2", "Weather", "Electricity", "Solar", "Traffic")
+    assert {f"train@{data}-scored" for data in seven} <= stages_run(call(checkout, "dvc", "repro", "--dry"))
+    shown = call(checkout, "dvc", "metrics", "show").splitlines()
+    rows = [row.split() for row in shown if row.startswith("metrics/")]
+    assert len(rows) == 21 and max(map(len, shown)) <= 80 and all("metrics/laptop/" in row[0] for row in rows)
+    assert all((row[1] == "-") != (checkout / row[0]).exists() for row in rows)
     call(checkout, "dvc", "exp", "run", "device", "-S", "seed=1")
     assert call(checkout, "git", "diff", "HEAD", "--numstat", "params.yaml").split()[:2] == ["1", "1"]
 

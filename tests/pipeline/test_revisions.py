@@ -11,7 +11,7 @@ from tests.pipeline import recipe_runs
 from tests.pipeline.recipe_runs import ROOT, RUNS, record_of, revisions
 
 # Shares of the largest value. Processors were seen to differ by 8e-4 for `default`, and by 2e-4 for the others.
-TOLERANCES = dict.fromkeys(RUNS, 1e-3) | {"default": 4e-3, "scoring": 1e-5}
+TOLERANCES = dict.fromkeys(RUNS, 1e-3) | {"default": 4e-3, "suite": 4e-3, "scoring": 1e-5}
 
 
 def check(name):
@@ -43,7 +43,7 @@ def test_a_moved_output_fails_until_the_command_has_raised_its_revision(tmp_path
 
 def test_each_revision_has_a_run_and_makes_a_stage_stale():
     stages = "".join((ROOT / name).read_text() for name in ("dvc.yaml", "prior/dvc.yaml"))
-    assert set(revisions()) == set(RUNS) == {"paper", *re.findall(r"revisions\.(\w+)", stages)}
+    assert set(revisions()) == {*RUNS, "peers"} == {"paper", *re.findall(r"revisions\.(\w+)", stages)}
     assert "revisions.${item.recipe}" in stages
 
 
