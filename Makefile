@@ -2,10 +2,11 @@
 PYTHON ?= python3
 VENV := .venv
 READY := $(VENV)/.ready
+SYSTEM := test-ops test-dvc test-others
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo gpu site test test-system test-pandas2 retrain schedule
+.PHONY: demo results gpu site test test-system $(SYSTEM) test-pandas2 retrain schedule
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
@@ -14,6 +15,9 @@ $(READY): pyproject.toml constraints.txt
 
 demo: $(READY)
 	$(VENV)/bin/python -m pipeline.demo
+
+results: $(READY)
+	$(VENV)/bin/python -m pipeline.available
 
 gpu: $(READY)
 	$(VENV)/bin/python -m pipeline.gpu
@@ -30,23 +34,34 @@ test: $(READY)
 
 # Prefect keeps the server address that it first saw, so each group that runs flows gets a process of its own.
 test-system: $(READY)
-	$(VENV)/bin/pytest -m system tests/ops
-	$(VENV)/bin/pytest -m system tests/pipeline/test_stages.py
-	$(VENV)/bin/pytest -m system --ignore tests/ops --ignore tests/pipeline/test_stages.py
+	$(MAKE) --jobs --keep-going --output-sync $(SYSTEM)
 
-# statsforecast and gluonts need pandas below 3. This environment takes all else, torch above all, from the main one.
+test-ops: $(READY)
+	$(VENV)/bin/pytest -m system tests/ops
+
+test-dvc: $(READY)
+	$(VENV)/bin/pytest -m system tests/pipeline/test_dvc.py
+
+test-others: $(READY)
+	$(VENV)/bin/pytest -m system --ignore tests/ops --ignore tests/pipeline/test_dvc.py
+
+# The lower bound of each dependency, and statsforecast and gluonts, which need pandas below 3.
+# This environment takes all else, torch above all, from the main one.
 OLDER := .venv-pandas2
 SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
-$(OLDER)/.ready: $(READY)
-	$(PYTHON) -m venv $(OLDER)
+$(OLDER)/.ready: $(READY) .ci/lowest.py
+	$(PYTHON) -m venv --clear --without-pip $(OLDER)
 	$(VENV)/bin/python $(SITE) > "$$($(OLDER)/bin/python $(SITE))/main.pth"
-	$(OLDER)/bin/python -m pip install --quiet "pandas==2.3.*" statsforecast==2.1.1 gluonts==0.17.0 -e .
+	$(VENV)/bin/python .ci/lowest.py > $(OLDER)/lowest.txt
+	$(OLDER)/bin/python -m pip install --quiet --no-warn-conflicts -r $(OLDER)/lowest.txt \
+		statsforecast==2.1.1 gluonts==0.17.0 -e .
 	$(OLDER)/bin/python -c "import gluonts, ssol, statsforecast"
 	touch $@
 
+# The reader, and the least that reaches each other dependency. tests/report has the one fit.
 test-pandas2: $(OLDER)/.ready
-	$(OLDER)/bin/python -m pytest -n 2 tests/tables tests/model
+	$(OLDER)/bin/python -m pytest tests/tables tests/report tests/nets/test_bases.py tests/model/test_special_days.py
 
 # What the user gives reaches ssol through the environment, unexpanded, so neither make nor the shell acts on it.
 GIVEN := DATA HORIZON NAME OUT EFFORT DASK CRON TIMEZONE REPRO

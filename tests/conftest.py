@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+from tempfile import TemporaryDirectory
 
 # Set before any of these tools is imported; subprocesses inherit them.
 os.environ.update(
@@ -10,8 +12,12 @@ os.environ.update(
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
 )
+# Groups of tests run side by side, and none may share Prefect's database, with another or with the user.
+_PREFECT_HOME = TemporaryDirectory(prefix="prefect-", ignore_cleanup_errors=True)
+os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
 # Tests run two at a time, and on models this small a second thread gains nothing.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+gc.set_threshold(50_000)  # at the usual 700, collecting takes a third of the time of the imports
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -56,24 +56,46 @@ def repository_in(folder):
     return folder
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_installs_and_runs_the_demo_without_the_pipelines_tools(source, tmp_path):
-    repository, environment, builder = repository_in(tmp_path / "repository"), tmp_path / "env", tmp_path / "builder"
-    venv.create(environment, symlinks=True)
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(environment)}))
-    link_packages(PROJECT["project"]["dependencies"], packages)
+@pytest.fixture(scope="module")
+def environments(tmp_path_factory):
+    """One that was installed from a wheel, and one from a git URL."""
+    folder = tmp_path_factory.mktemp("install")
+    repository, builder = repository_in(folder / "repository"), folder / "builder"
     link_packages(["pip", *PROJECT["build-system"]["requires"]], builder)
-    python = environment / "bin" / "python"
+    for source in ("wheel", "git"):
+        venv.create(folder / source, symlinks=True)
+        link_packages(PROJECT["project"]["dependencies"], packages_of(folder / source))
 
-    def pip(command, *arguments):
+    def pip(source, command, *arguments):
         offline = "--no-index", "--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check"
-        run(python, "-m", "pip", "--isolated", command, *offline, *arguments, cwd=tmp_path, PYTHONPATH=str(builder))
+        words = "-m", "pip", "--isolated", command, *offline, *arguments
+        run(folder / source / "bin" / "python", *words, cwd=folder, PYTHONPATH=str(builder))
 
-    if source == "wheel":
-        pip("wheel", "--no-deps", repository)
-    pip("install", next(tmp_path.glob("ssol-*.whl")) if source == "wheel" else f"git+{repository.as_uri()}")
+    pip("wheel", "wheel", "--no-deps", repository)
+    pip("wheel", "install", next(folder.glob("ssol-*.whl")))
+    pip("git", "install", "--no-compile", f"git+{repository.as_uri()}")
     shutil.rmtree(repository)
+    return folder / "wheel", folder / "git"
 
+
+def packages_of(environment):
+    return Path(sysconfig.get_path("purelib", "venv", {"base": str(environment)}))
+
+
+def test_a_git_url_installs_what_the_wheel_does(environments, tmp_path):
+    def installed(environment):
+        root = packages_of(environment)
+        files = (path for path in (root / "ssol").rglob("*") if path.is_file() and path.suffix != ".pyc")
+        return {path.relative_to(root): path.read_bytes() for path in files}
+
+    wheel, git = environments
+    assert installed(git) == installed(wheel) != {}
+    assert "forecast" in run(git / "bin" / "ssol", "--help", cwd=tmp_path)
+
+
+def test_the_demo_runs_without_the_pipelines_tools(environments, tmp_path):
+    environment = environments[0]
+    python, packages = environment / "bin" / "python", packages_of(environment)
     code = "import importlib.util as u; print(*(n for n in ('dvc', 'prefect', 'mlflow', 'ssol') if u.find_spec(n)))"
     assert run(python, "-c", code, cwd=tmp_path).split() == ["ssol"] and (packages / "ssol/py.typed").exists()
     printed = run(environment / "bin" / "ssol", "demo", "--effort", "0.01", "--samples", "10", cwd=tmp_path)
