@@ -18,8 +18,9 @@ from pipeline.protocol import origins_of_test
 from pipeline.references.copula import GaussianCopula
 from pipeline.stage import model_folder, param
 from pipeline.stages.checks import network_windows, power_spectrum
-from ssol.nets.conditioning import Conditioning, to_values
 from ssol.nets.network import Sampler
+from ssol.nets.quantiles import to_values
+from ssol.nets.windows import Conditioning
 from ssol.training.bank import build_bank
 
 _DATA = ["ETTh1", "ETTm1", "ETTm2", "Weather"]

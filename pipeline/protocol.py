@@ -8,11 +8,12 @@ import torch
 
 from pipeline.parts import Parts
 from pipeline.scorer import ProtocolScorer
-from ssol.config import Layout, whole_number
+from ssol.config import whole_number
 from ssol.errors import DataError
 from ssol.inference.rolling import Batch, rolling_forecasts
 from ssol.model.model import Model
 from ssol.nets.network import ONE_CALL, Sampler
+from ssol.nets.windows import Layout
 from ssol.scoring.baselines import fill_forward
 from ssol.scoring.scorer import LEVELS
 from ssol.training.rows import ForecastWindows, Rows, spread_indices

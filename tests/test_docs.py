@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from ssol.cli.main import build_parser, main
+from ssol.cli.flags import build_parser
+from ssol.cli.main import main
 from ssol.config import Settings
 from tests.sample_tables import write_sample_tables
 
@@ -69,7 +70,7 @@ def quick_folder(tmp_path, monkeypatch):
     few = {name: {"steps": 3} for name in sections} | {"operator": {"steps": 3, "pairs": 16}}
     few["prior"]["series"] = 128
     monkeypatch.setattr(Settings, "scaled", lambda settings, effort: scaled(settings, effort).changed(few))
-    monkeypatch.setattr("ssol.training.steps.Trainer.held_out_windows", 8)
+    monkeypatch.setattr("ssol.training.trainer.Trainer.held_out_windows", 8)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

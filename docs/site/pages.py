@@ -6,7 +6,7 @@ from typing import Any
 
 from mkdocs.structure.files import File, Files
 
-from ssol.cli.main import build_parser
+from ssol.cli.flags import build_parser
 
 _ROOT = Path(__file__).parents[2]
 

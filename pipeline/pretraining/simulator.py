@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.pretraining.kinds import Kind, draw_kind
 from pipeline.pretraining.processes import Calendar, Dice, faded, season
 from ssol.methods.forecaster.experts.record import Histories
-from ssol.training.lessons import COUNT_SPREAD, LEADS
+from ssol.methods.forecaster.lessons import COUNT_SPREAD, LEADS
 
 
 class Simulated(NamedTuple):

@@ -8,11 +8,18 @@ from torch import Tensor, nn
 
 from pipeline.pretraining.simulator import simulate
 from ssol.config import LoopSettings
+from ssol.methods.forecaster.colouring import Memory
 from ssol.methods.forecaster.experts.record import record_of
+from ssol.methods.forecaster.lessons import (
+    Lesson,
+    censored_pinball,
+    copula_loss,
+    joined,
+    normal_scores,
+    relative_pinball,
+)
 from ssol.methods.forecaster.weigher import Weigher
-from ssol.nets.denoisers.colouring import Memory
 from ssol.nets.network import seeded_weights
-from ssol.training.lessons import Lesson, censored_pinball, copula_loss, joined, normal_scores, relative_pinball
 from ssol.training.loop import Run, derive_seed, train
 
 _SIMULATED_TOGETHER, _LESSON, _LESSONS_A_STEP = 96, 24, 11

@@ -11,10 +11,12 @@ from torch.profiler import ProfilerActivity, profile
 from pipeline.references.d3u import D3U
 from pipeline.references.multistep import CALLS, MultiStep
 from pipeline.references.nsdiff import NsDiff
-from ssol.config import Layout, check_choice, preset
+from ssol.config import check_choice, preset
 from ssol.diffusion.levels import per_example
 from ssol.diffusion.losses import denoising_error
-from ssol.nets.network import Network, seeded_weights
+from ssol.methods.stored.first import TableNetwork
+from ssol.nets.network import seeded_weights
+from ssol.nets.windows import Layout
 from ssol.training.rows import WindowSource
 
 MULTI_STEP: dict[str, Callable[[Layout], MultiStep]] = {"d3u": D3U, "nsdiff": NsDiff}
@@ -64,7 +66,7 @@ def runtime(name: str, source: WindowSource, samples: int = 100, budget: float =
     generator = torch.Generator(device).manual_seed(0)
     batch, window = source.draw(_TRAINING_WINDOWS, generator), source.draw(1, generator).windows
     if name == "ssol":
-        network = Network(source.layout, preset()).to(device)
+        network = TableNetwork(source.layout, preset()).to(device)
 
         def loss() -> Tensor:
             with torch.no_grad():

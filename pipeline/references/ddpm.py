@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ssol.diffusion.levels import per_example
-from ssol.diffusion.preconditioning import Denoiser
+from ssol.diffusion.operator import Denoiser
 
 
 def ddpm_levels(steps: int, first_beta: float, last_beta: float) -> Tensor:

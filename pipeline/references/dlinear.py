@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool1d, mse_loss, pad
 
-from ssol.config import Layout, LoopSettings
-from ssol.nets.conditioning import Windows
+from ssol.config import LoopSettings
 from ssol.nets.network import seeded_weights
+from ssol.nets.windows import Layout, Windows
 from ssol.training.loop import Run, train
 from ssol.training.rows import Examples, WindowSource
 

@@ -9,13 +9,13 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ssol.config import Layout, LoopSettings, OperatorSettings
+from ssol.config import LoopSettings, OperatorSettings
 from ssol.diffusion.levels import per_example
 from ssol.diffusion.losses import denoising_error
-from ssol.diffusion.preconditioning import Denoiser, precondition
+from ssol.diffusion.operator import Denoiser, precondition
 from ssol.diffusion.samplers import one_call
 from ssol.errors import DataError
-from ssol.nets.conditioning import Conditioning, Windows
+from ssol.nets.windows import Conditioning, Layout, Windows
 from ssol.training.bank import Bank
 from ssol.training.loop import Run, train
 from ssol.training.rows import Examples, WindowSource

@@ -15,8 +15,8 @@ from pipeline.stage import budgeted, model_folder, param, run_stage
 from ssol.diffusion.levels import karras_grid, per_example
 from ssol.diffusion.losses import anchored_composition_error, composition_error
 from ssol.model.model import Model
-from ssol.nets.conditioning import to_values
 from ssol.nets.network import ONE_CALL, Sampler
+from ssol.nets.quantiles import to_values
 from ssol.training.bank import build_bank, mean_over_drawn
 from ssol.training.rows import ForecastWindows
 

@@ -25,7 +25,7 @@ def accuracy(data: str, name: str, horizon: str) -> None:
     with training_stage(data, f"{name}-{steps}", name) as checkpoints:
         key = derive_seed(parts.sha256, parts.ends, windows.layout, effort, seed, device.type)
         run = Run(seed, checkpoints / f"{key:x}")
-        resumed = any(checkpoints.glob(f"{key:x}/*.npz"))
+        resumed = any(checkpoints.glob(f"{key:x}/*.safetensors"))
 
         @meters[0].running()
         def as_published() -> None:

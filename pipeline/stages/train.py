@@ -16,7 +16,6 @@ from ssol.config import RECIPES, check_choice, preset
 from ssol.files import write_json
 from ssol.model.fitting import Fitting
 from ssol.model.storage import WEIGHTS
-from ssol.training.steps import STEPS
 
 TASK_NAMES = {"denoiser": "stage 1: denoiser", "operator": "stage 2: operator"}
 TABLE_5 = Path("metrics/published/settings.csv")
@@ -26,7 +25,7 @@ _PUBLISHED_RATE = 1e-3
 def fit_run(data: str, run: str, checkpoints: Path, **options: Any) -> Result:
     """Train and save a model, and say what that took."""
     parts, folder, meter = Parts.load(data, through="validation"), model_folder(data, run), Meter()
-    resumed, held = any(checkpoints.rglob("*.npz")), parts.ends[1] - parts.ends[0]
+    resumed, held = any(checkpoints.glob("*/*.safetensors")), parts.ends[1] - parts.ends[0]
     with meter.running():
         fitting = Fitting(
             parts.panel, validation=held, bounds=None, device=device_name(), checkpoints=checkpoints, **options
@@ -36,8 +35,7 @@ def fit_run(data: str, run: str, checkpoints: Path, **options: Any) -> Result:
         with meter.running():
             fitting.run(step)
 
-    steps = [step for step in STEPS if step != "conditioner" or fitting.model.settings.conditioned]
-    run_flow(f"{data} {run}", {TASK_NAMES.get(step, step): partial(take, step) for step in steps})
+    run_flow(f"{data} {run}", {TASK_NAMES.get(step, step): partial(take, step) for step in fitting.steps})
     folder.mkdir(parents=True, exist_ok=True)
     fitting.model.save(folder / "model")
     facts = {"effort": options["effort"], "resumed": resumed, "weights_sha256": sha256_of(folder / "model" / WEIGHTS)}

@@ -3,25 +3,43 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from numbers import Integral, Real
-from typing import Any, Self
+from typing import Annotated, Any, Self, get_args
 
-from ssol import recipes
+import msgspec
+from msgspec import Meta
+
 from ssol.errors import SettingError
 
 TASKS = ("forecast", "impute")
 
 
+_Count = Annotated[int, Meta(ge=1, description="a whole number of at least 1")]
+_Size = Annotated[float, Meta(ge=0, le=1e300, description="a number of at least 0")]
+_Share = Annotated[float, Meta(ge=0, lt=1, description="a number from 0 to below 1")]
+_Rate = Annotated[float, Meta(ge=0, lt=0.99, description="a number from 0 to below 0.99")]
+_Logarithm = Annotated[float, Meta(ge=-10, lt=10, description="a number from -10 to below 10")]
+_Effort = Annotated[float, Meta(ge=0, le=1000, description="a number from 0 to 1000")]
+
+
+def _conformed(name: str, value: Any, kind: Any) -> Any:
+    """`value` as Python's own type, if it is of that `kind`."""
+    plain = value.item() if getattr(value, "shape", None) == () else value  # NumPy's numbers
+    try:
+        msgspec.convert(plain, kind)
+    except msgspec.ValidationError:
+        wanted = kind.__metadata__[0].description if get_args(kind) else f"a {kind.__name__}"
+        raise SettingError(f"{name} is {value!r}; give {wanted}.") from None
+    return plain
+
+
 def whole_number(name: str, value: Any, minimum: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise SettingError(f"{name} is {value!r}; give a whole number of at least {minimum}.")
-    return int(value)
+    return _conformed(
+        name, value, Annotated[int, Meta(ge=minimum, description=f"a whole number of at least {minimum}")]
+    )
 
 
 def check_effort(effort: Any) -> float:
-    if isinstance(effort, bool) or not isinstance(effort, Real) or not 0 <= float(effort) <= 1000:
-        raise SettingError(f"effort is {effort!r}; give a number from 0 to 1000.")
-    return float(effort)
+    return float(_conformed("effort", effort, _Effort))
 
 
 def check_type(name: str, value: Any, kind: Any, wanted: str) -> None:
@@ -36,20 +54,9 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
 
 @dataclass(frozen=True)
 class _Section:
-    """Checks each field against its declared type. Counts are positive; other numbers lie in their `_RANGES`."""
-
-    # No library: pydantic would double the time of `ssol --help`, and msgspec refuses NumPy's numbers.
     def __post_init__(self) -> None:
         for field in fields(self):
-            value = getattr(self, field.name)
-            if field.type is int:
-                whole_number(field.name, value)
-            elif field.type is float:
-                low, high = _RANGES.get(field.name, (0.0, math.inf))
-                if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) < high:
-                    raise SettingError(f"{field.name} is {value!r}; give a number from {low} to below {high}.")
-            elif isinstance(field.type, type) and not isinstance(value, field.type):
-                raise SettingError(f"{field.name} is {value!r}; give a {field.type.__name__}.")
+            object.__setattr__(self, field.name, _conformed(field.name, getattr(self, field.name), field.type))
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """A copy with some fields replaced; a mapping changes the fields of the section that it names."""
@@ -64,17 +71,14 @@ class _Section:
         return replace(self, **merged)
 
 
-_RANGES = {"ema": (0.0, 1.0), "dropout": (0.0, 0.99), "log_sigma_mean": (-10.0, 10.0)}
-
-
 @dataclass(frozen=True)
 class LoopSettings(_Section):
-    steps: int = 1000
-    batch_size: int = 32
-    learning_rate: float = 2e-3
-    weight_decay: float = 0.0
-    ema: float = 0.99
-    patience: int = 5
+    steps: _Count = 1000
+    batch_size: _Count = 32
+    learning_rate: _Size = 2e-3
+    weight_decay: _Size = 0.0
+    ema: _Share = 0.99
+    patience: _Count = 5
     """Checks in a row without a better validation loss before stopping. There are twenty checks in all."""
 
 
@@ -82,64 +86,64 @@ class LoopSettings(_Section):
 class PriorSettings(LoopSettings):
     """Fine-tuning the shipped prior."""
 
-    steps: int = 400
-    batch_size: int = 128
-    learning_rate: float = 6e-4
-    ema: float = 0.98
-    patience: int = 5
-    series: int = 12_000
+    steps: _Count = 400
+    batch_size: _Count = 128
+    learning_rate: _Size = 6e-4
+    ema: _Share = 0.98
+    patience: _Count = 5
+    series: _Count = 12_000
     """Histories that are cut from the table, at most."""
-    width: int = 256
+    width: _Count = 256
     """That of the pretrained weights."""
 
 
 @dataclass(frozen=True)
 class LocationSettings(LoopSettings):
-    steps: int = 2000
-    learning_rate: float = 2e-3
-    ema: float = 0.995
-    patience: int = 4
-    width: int = 256
-    dropout: float = 0.3
-    squared_weight: float = 0.3
+    steps: _Count = 2000
+    learning_rate: _Size = 2e-3
+    ema: _Share = 0.995
+    patience: _Count = 4
+    width: _Count = 256
+    dropout: _Rate = 0.3
+    squared_weight: _Size = 0.3
 
 
 @dataclass(frozen=True)
 class SpreadSettings(LoopSettings):
-    learning_rate: float = 3e-3
-    patience: int = 3
-    width: int = 48
-    squared_weight: float = 0.3
+    learning_rate: _Size = 3e-3
+    patience: _Count = 3
+    width: _Count = 48
+    squared_weight: _Size = 0.3
 
 
 @dataclass(frozen=True)
 class DenoiserSettings(LoopSettings):
-    steps: int = 700
-    learning_rate: float = 1e-2
-    patience: int = 20
+    steps: _Count = 700
+    learning_rate: _Size = 1e-2
+    patience: _Count = 20
     basis: str = "sym4"
     """An orthogonal PyWavelets wavelet, `fourier` or `none`."""
-    wavelet_level: int = 8
+    wavelet_level: _Count = 8
     frequency_aware: bool = True
     """False leaves a plain residual block: no basis and no α(σ)."""
-    width: int = 48
-    layers: int = 2
-    rank: int = 8
-    log_sigma_mean: float = 0.3
-    log_sigma_std: float = 1.5
+    width: _Count = 48
+    layers: _Count = 2
+    rank: _Count = 8
+    log_sigma_mean: _Logarithm = 0.3
+    log_sigma_std: _Size = 1.5
 
 
 @dataclass(frozen=True)
 class OperatorSettings(LoopSettings):
-    steps: int = 300
-    learning_rate: float = 5e-3
+    steps: _Count = 300
+    learning_rate: _Size = 5e-3
     anchored: bool = True
     """False is stage 2 as the paper prints it."""
-    levels: int = 20
-    pairs: int = 1500
-    crps_weight: float = 0.0
+    levels: _Count = 20
+    pairs: _Count = 1500
+    crps_weight: _Size = 0.0
     """That of the one-call draws' CRPS, which `scored` adds to the printed stage 2."""
-    composition_weight: float = 1.0
+    composition_weight: _Size = 1.0
     """That of the printed loss."""
 
 
@@ -149,7 +153,7 @@ class Settings(_Section):
     conditioned: bool = True
     calibrated: bool = True
     antithetic: bool = True
-    batch_rows: int = 768
+    batch_rows: _Count = 768
     """Windows × channels in a batch, at most: wide tables get fewer windows, though never under four."""
     location: LocationSettings = LocationSettings()
     spread: SpreadSettings = SpreadSettings()
@@ -182,67 +186,57 @@ class Settings(_Section):
     def _loops(self) -> dict[str, LoopSettings]:
         return {name: section for name, section in vars(self).items() if isinstance(section, LoopSettings)}
 
-    def batch_size(self, section: LoopSettings, channels: int) -> int:
+    def batch_size_for(self, section: LoopSettings, channels: int) -> int:
         return min(section.batch_size, max(4, self.batch_rows // channels))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
 
-@dataclass(frozen=True)
-class Layout:
-    """What the data and the task decide about a network's shape."""
-
-    task: str
-    channels: int
-    lookback: int
-    """Rows before a forecast; for imputation, the window."""
-    horizon: int = 0
-    cycles: tuple[int, ...] = ()
-    anchored: bool = True
-    """Whether rows have times, so that a row's place in each cycle is known."""
-    pooled: bool = False
-    """Whether one network serves many items, each scaled by its own history."""
-    known: int = 0
-    pretrained: bool = False
-    """Whether the prior forecasts. The fields after this one serve it."""
-    periods: tuple[float, ...] = ()
-    """The two cycles, at most, that the prior is offered. A year is no whole number of days or weeks."""
-    drivers: int = 0
-    """How many of the known features, from the first, come from the user's columns and not from the calendar."""
-    table_lookback: int = 0
-    """The rows that the table's own network reads beside the prior; 0 if there is no such network."""
-    items: int = 0
-    """The items whose ties to one another are known."""
-
-    @property
-    def of_table(self) -> "Layout":
-        """As the table's own network sees it."""
-        return replace(self, lookback=self.table_lookback) if self.pretrained else self
-
-    @property
-    def window(self) -> int:
-        return self.lookback + self.horizon
-
-    @property
-    def targets(self) -> int:
-        """The number of rows, at the window's end, that paths cover."""
-        return self.horizon or self.lookback
-
-    @property
-    def clock_cycles(self) -> tuple[int, ...]:
-        return self.cycles if self.anchored else ()
-
-
 RECIPES = ("default", "paper", "scored")
+_LOOP = {"learning_rate": 1e-3, "ema": 0.995, "patience": 20}
+# EDM's N(−1.2, 1.2²) would put σ_max, the one level that sampling uses, 4.7 deviations from what stage 1 sees.
+_BLOCK = {"basis": "db1", "wavelet_level": 3, "width": 128, "layers": 4, "log_sigma_mean": 1.5, "log_sigma_std": 2.0}
+_PAPER: dict[str, Any] = {
+    "recipe": "paper",
+    "conditioned": False,
+    "pretrained": False,
+    "calibrated": False,
+    "antithetic": False,
+    "batch_rows": 384,
+    "denoiser": _LOOP | _BLOCK | {"steps": 1500},
+    "operator": _LOOP | {"steps": 700, "anchored": False},
+}
+_SCORED: dict[str, Any] = _PAPER | {
+    "recipe": "scored",
+    "denoiser": _LOOP | _BLOCK | {"steps": 800, "learning_rate": 2e-3},
+    "operator": _LOOP | {"steps": 2000, "learning_rate": 4e-3, "anchored": False, "crps_weight": 1.0},
+}
+_IMPUTE: dict[str, Any] = {
+    "pretrained": False,
+    "location": {
+        "steps": 3000,
+        "batch_size": 24,
+        "learning_rate": 3e-3,
+        "width": 96,
+        "dropout": 0.0,
+        "squared_weight": 1.0,
+        # Its validation loss can stand still for a third of the steps, and then fall with the learning rate.
+        "patience": 10,
+    },
+    "spread": {"steps": 600, "batch_size": 16, "width": 32, "patience": 5},
+    "denoiser": {"steps": 1200},
+    "operator": {"steps": 500, "pairs": 2500},
+}
 
 
 def preset(recipe: str = "default", task: str = "forecast") -> Settings:
+    """A recipe's own settings."""
     check_choice("recipe", recipe, RECIPES)
     check_choice("task", task, TASKS)
     if recipe != "default":
-        return Settings().changed(recipes.PAPER if recipe == "paper" else recipes.SCORED)
-    return Settings().changed(recipes.IMPUTE) if task == "impute" else Settings()
+        return Settings().changed(_PAPER if recipe == "paper" else _SCORED)
+    return Settings().changed(_IMPUTE) if task == "impute" else Settings()
 
 
 def with_changes(defaults: Settings, changes: Settings | Mapping[str, Any] | None) -> Settings:

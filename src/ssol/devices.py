@@ -55,15 +55,6 @@ def _warn_once(message: str) -> None:
     logging.getLogger("ssol").warning("%s", message)
 
 
-def keep_freed_memory() -> None:
-    """Free one large, untouched block.
-
-    glibc then keeps the megabytes that each forecast frees, where it would hand them back and fault them in again, at
-    an eighth of the forecast's time. See M_MMAP_THRESHOLD in mallopt(3).
-    """
-    torch.empty(24 << 20, dtype=torch.uint8)
-
-
 def in_threads(work: Callable[[_Job], _Done], jobs: Sequence[_Job]) -> list[_Done]:
     """A job to each of torch's threads. Many small operations gain more so than by splitting each of them."""
     threads = torch.get_num_threads()

@@ -9,6 +9,9 @@ MAX_CHANNELS = 20_000
 MAX_HORIZON = 100_000
 MAX_SAMPLES = 100_000
 MAX_PATH_CELLS = 500_000_000  # samples × steps × channels held at once
+# The networks' dense layers grow with the window, and their batches with the window times the channels.
+MAX_WINDOW = 20_000
+MAX_WINDOW_CELLS = 5_000_000
 MAX_TEXT_BYTES = 2_000_000_000  # of a text file or a workbook, unpacked
 
 # Past the free size, a file may not unpack to this many times its own size, nor a grid be this much emptier than
@@ -64,4 +67,12 @@ def check_unpacked(name: str, packed_bytes: int, unpacked_bytes: int) -> None:
         raise DataError(
             f"{name} unpacks to more than {limit:,} bytes, the limit for a file of {packed_bytes:,}; "
             "if it really is a table, give it as plain CSV or as Parquet."
+        )
+
+
+def check_window(window: int, channels: int) -> None:
+    if window > MAX_WINDOW or window * channels > MAX_WINDOW_CELLS:
+        raise SettingError(
+            f"A window of {window:,} rows by {channels:,} channels is above the limit of {MAX_WINDOW:,} rows or "
+            f"{MAX_WINDOW_CELLS:,} cells; use a shorter horizon or lookback, or a coarser --freq."
         )

@@ -7,8 +7,7 @@ import torch
 
 from ssol.diffusion import losses
 from ssol.diffusion.levels import grid_size, karras_grid, log_normal_levels, neighbouring_levels
-from ssol.diffusion.operator import jump
-from ssol.diffusion.preconditioning import coefficients, loss_weight, precondition
+from ssol.diffusion.operator import coefficients, jump, loss_weight, precondition
 from ssol.diffusion.samplers import heun, heun_step, mirrored, one_call
 
 STD = 0.5

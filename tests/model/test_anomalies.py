@@ -12,7 +12,7 @@ from ssol.cli.main import main
 from ssol.inference.rarity import Rarity
 from ssol.inference.rolling import rolling_forecasts, rolling_quantiles
 from ssol.inference.surprise import surprise, value_at
-from ssol.nets.conditioning import knot_scores
+from ssol.nets.quantiles import knot_scores
 
 RELEASED = Path(__file__).parent / "fixtures/model-1"
 ROWS, NOON, NIGHT = 24 * 42, 60.0, 20.0

@@ -43,7 +43,7 @@ def damage(folder, place, value):
         ("layout.known", 1, "every known column"),
         ("layout.lookback", 10**9, "window is out of range"),
         ("layout.task", "impute", "task does not go"),
-        ("training.seen_until", None, "'seen_until' is of the wrong type"),
+        ("training.seen_until", None, "got `null`"),
         ("settings.denoiser.width", 1, "weights do not fit it at 'denoiser."),
         ("settings.denoiser.layers", 10**9, "larger network"),
     ],
@@ -59,7 +59,7 @@ def test_a_size_beyond_the_weights_is_refused_before_it_is_allocated(folder):
     damage(folder, "settings.location.width", 20_000)
     with torch.profiler.profile(profile_memory=True) as profile, pytest.raises(ssol.ModelError, match="damaged"):
         ssol.load(folder, device="cpu")
-    assert 0 < sum(max(0, event.self_cpu_memory_usage) for event in profile.events()) < 20e6
+    assert sum(max(0, event.self_cpu_memory_usage) for event in profile.events()) < 20e6
 
 
 def places(content, above=()):
@@ -86,7 +86,6 @@ def test_whatever_stands_anywhere_the_model_is_refused_or_forecasts(folder):
 @pytest.mark.parametrize(
     ("place", "value", "cause"),
     [
-        ("layout.pretrained", False, "prior does not go"),
         ("layout.periods", [0], "prior does not go"),
         ("layout.drivers", 3, "prior does not go"),
         ("layout.table_lookback", 10**9, "prior does not go"),

@@ -1,9 +1,12 @@
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 import ssol
+from tests.model.pretend_gpu import GPU, Generator, PretendGpu
 
 MODEL = Path(__file__).parent / "fixtures/model-1/forecast"
 
@@ -16,3 +19,49 @@ def test_a_gpu_that_torch_lists_but_cannot_use(monkeypatch, caplog):
     assert caplog.text.count("torch cannot use the GPU") == 1
     with pytest.raises(ssol.SettingError, match=r"^torch cannot use the device 'cuda' \(.+\); choose cpu or auto\.$"):
         ssol.load(MODEL, "cuda")
+
+
+@pytest.fixture
+def pretend_gpu(monkeypatch):
+    if torch.cuda.is_available():
+        pytest.skip("test_fitting.py uses the real one")
+    monkeypatch.setattr("ssol.devices._best_device", lambda: GPU)
+    monkeypatch.setattr(torch, "Generator", Generator)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
+    with PretendGpu():
+        yield
+
+
+def test_the_pretended_gpu_refuses_what_a_real_one_would(pretend_gpu):
+    there = torch.ones(2, device=GPU)
+    for fault in (lambda: there + torch.ones(2), there.numpy, lambda: torch.ones(2)[there.long()]):
+        with pytest.raises((RuntimeError, TypeError), match=r"same device|to numpy"):
+            fault()
+    assert (there * torch.tensor(2.0))[torch.tensor([0])].cpu().numpy() == [2]
+
+
+def shops():
+    rng, hours = np.random.default_rng(0), np.arange(520)
+    table = pd.DataFrame({"time": pd.date_range("2024", periods=520, freq="h"), "price": rng.uniform(size=520)})
+    day = np.sin(hours * np.pi / 12)
+    parts = [
+        table.assign(shop=shop, sold=rng.poisson(2 + day), sun=day.clip(0) * rng.uniform(1, 2, 520)) for shop in "ab"
+    ]
+    return pd.concat(parts, ignore_index=True).assign(sun=lambda table: table["sun"].mask(table.index % 97 == 50))
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper", "scored"])
+@pytest.mark.parametrize("task", ["forecast", "impute"])
+def test_a_whole_fit_and_its_paths_keep_to_the_gpu(pretend_gpu, recipe, task, tmp_path, monkeypatch):
+    monkeypatch.setattr("ssol.training.trainer.Trainer.held_out_windows", 8)
+    table, reading = shops(), {"id": "shop", "known": "price", "quiet": True}
+    asked = {"horizon": 4 if task == "forecast" else None, "task": task, "recipe": recipe, "validation": 40}
+    model = ssol.fit(table, **asked, **reading, lookback=24, effort=0.004, checkpoints=tmp_path / "progress")
+    assert model.network.device == GPU and {"denoiser", "operator"} <= set(model.record.curves)
+    model.save(tmp_path / "m")
+    if task == "forecast":
+        table.loc[table.index % 520 >= 516, ["sold", "sun"]] = np.nan
+    there, here = (getattr(one, task)(table, samples=4) for one in (model, ssol.load(tmp_path / "m", "cpu")))
+    np.testing.assert_allclose(there["a"].paths, here["a"].paths, atol=1e-3)
+    if task == "forecast":
+        assert model.anomalies(table[:60], quiet=True).judged and there["a"].explain() is not None

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import ssol
+from ssol.config import preset
 from ssol.inference.rolling import rolling_forecasts
 from ssol.model.fitting import Fitting
 from ssol.prepare.cycles import find_cycles
@@ -44,18 +45,6 @@ def test_one_seed_gives_one_result_whatever_the_order_of_columns(model, frame):
     again = ssol.fit(frame[["a", "b", "c"]], **QUICK).forecast(frame)
     np.testing.assert_array_equal(again.paths[..., [2, 0, 1]], model.forecast(frame).paths)
     assert not np.allclose(model.forecast(frame, seed=1).paths, model.forecast(frame).paths)
-
-
-@pytest.mark.parametrize("recipe", ["default", "scored"])
-def test_a_fit_adopts_the_steps_of_another_on_the_same_table(model, frame, recipe):
-    options = QUICK | {"recipe": recipe, "effort": 0.005}
-    earlier, later = model if recipe == "default" else ssol.fit(frame, **options), Fitting(frame, **options, seed=1)
-    later.adopt(earlier)
-    assert later.model.record.steps == earlier.record.steps
-    for part in ("denoiser", "operator", *["conditioner"] * (recipe == "default")):
-        torch.testing.assert_close(*(getattr(one.network, part).state_dict() for one in (later.model, earlier)))
-    with pytest.raises(ssol.ModelError, match="another table or window"):
-        Fitting(frame, **options | {"horizon": 5}).adopt(earlier)
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper", "scored"])
@@ -187,3 +176,12 @@ def test_a_model_trained_on_cuda_draws_the_same_paths_on_a_cpu(frame, tmp_path, 
     model.save(tmp_path / "m")
     on_cpu = getattr(ssol.load(tmp_path / "m", device="cpu"), task)(table)
     np.testing.assert_allclose(on_cpu.paths, getattr(model, task)(table).paths, atol=0.1)
+
+
+def test_a_checkpoint_holds_its_settings_and_is_found_only_by_the_same_fit(frame, tmp_path, monkeypatch):
+    begun = Fitting(frame, **QUICK, checkpoints=tmp_path).model.settings
+    monkeypatch.setattr("ssol.model.fitting.preset", lambda *names: preset().changed({"batch_rows": 99}))
+    assert Fitting(frame, **QUICK, checkpoints=tmp_path).model.settings == begun
+    others = (frame + 1, {}), (frame.shift(freq="h"), {}), (frame, {"seed": 1}), (frame, {"columns": "a"})
+    for table, change in others:
+        assert Fitting(table, **QUICK | change, checkpoints=tmp_path).model.settings.batch_rows == 99

@@ -32,7 +32,7 @@ def model(table):
     settings = {name: {"steps": count} for name, count in steps.items()}
     with pytest.MonkeyPatch.context() as patch:
         # Or the checks outlast so short a training.
-        patch.setattr("ssol.training.marginals._VALIDATION_ROWS", 512)
+        patch.setattr("ssol.methods.marginals._VALIDATION_ROWS", 512)
         return ssol.fit(table, task="impute", settings=settings, quiet=True)
 
 

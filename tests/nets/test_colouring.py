@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from ssol.nets.denoisers.colouring import DOUBTS, RESPONSES, colour, correlations
-from ssol.nets.denoisers.ties import ChannelTies, ItemTies
+from ssol.methods.forecaster.colouring import DOUBTS, RESPONSES, colour, correlations
+from ssol.methods.forecaster.ties import ChannelTies, ItemTies
 
 ROWS = 30
 
@@ -34,9 +34,10 @@ def test_channels_take_the_correlations_that_they_follow():
     torch.testing.assert_close(answers.T @ answers, wanted)
 
 
-def test_items_keep_unit_noise_and_correlate_by_their_loadings():
+def test_items_keep_unit_noise_and_correlate_by_their_loadings(monkeypatch):
     ties = ItemTies(2)
     ties.loadings[:2, :2] = torch.tensor([[0.8, 0.0], [0.5, 0.6]])
     shocks = torch.eye(5)
-    answers = ties(shocks[:2], shocks[2:], torch.arange(2))
+    monkeypatch.setattr("ssol.methods.forecaster.ties._shared_noise", lambda seed, shape: shocks[2:])
+    answers = ties(shocks[:2], [0, 1], [(0, 0)] * 2)
     torch.testing.assert_close(answers @ answers.T, torch.tensor([[1, 0.4], [0.4, 1]]))

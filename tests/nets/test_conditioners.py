@@ -1,16 +1,17 @@
 import pytest
 import torch
 
-from ssol.config import Layout, preset
-from ssol.nets.conditioning import Windows
-from ssol.nets.network import Network
+from ssol.config import preset
+from ssol.methods.imputer.method import ImputerNetwork
+from ssol.methods.stored.first import TableNetwork
+from ssol.nets.windows import Layout, Windows
 
 TASKS = [Layout("forecast", 3, 24, 6, (4, 12), known=2), Layout("impute", 3, 24, 0, (4, 12), known=2)]
 
 
 def conditioner_and_windows(layout):
     generator = torch.Generator().manual_seed(0)
-    conditioner = Network(layout, preset(task=layout.task)).conditioner
+    conditioner = (TableNetwork if layout.horizon else ImputerNetwork)(layout, preset(task=layout.task)).conditioner
     for weight in conditioner.parameters():
         weight.data += 0.02 * torch.randn(weight.shape, generator=generator)
     values = torch.randn(2, 3, layout.window, generator=generator)

@@ -8,8 +8,8 @@ from ssol.methods.forecaster.experts.cycles import Cycle, place_in_cycle
 from ssol.methods.forecaster.experts.drivers import effects
 from ssol.methods.forecaster.experts.record import Histories, record_of
 from ssol.methods.forecaster.experts.rows import MovingMean
-from ssol.nets.conditioners.prior import thinned
-from ssol.nets.conditioning import knot_scores
+from ssol.methods.forecaster.prior import thinned
+from ssol.nets.quantiles import knot_scores
 from ssol.panel.items import Panel
 
 TIME = np.arange(240, dtype=np.float32)[None]

@@ -5,9 +5,9 @@ import pandas as pd
 import torch
 
 import ssol
-from ssol.config import Layout
-from ssol.nets.conditioners.related import excursion
+from ssol.methods.imputer.related import excursion
 from ssol.nets.gaps import bridge
+from ssol.nets.windows import Layout
 from ssol.training.masks import echoes_of
 from ssol.training.rows import Rows
 

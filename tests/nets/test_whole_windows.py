@@ -7,12 +7,12 @@ import pywt
 import torch
 
 import ssol
-from ssol.config import DenoiserSettings, Layout
+from ssol.config import DenoiserSettings, preset
 from ssol.diffusion.losses import fair_crps
-from ssol.nets.conditioning import Conditioning, Windows, to_values
-from ssol.nets.denoisers.bands import BandBlock
-from ssol.nets.denoisers.bases import bands_of
-from ssol.nets.standardising import standardise, standardised_truth
+from ssol.methods.paper import BandBlock, PaperNetwork
+from ssol.nets.bases import bands_of
+from ssol.nets.quantiles import to_values
+from ssol.nets.windows import Conditioning, Layout, Windows
 
 SMALL = {"width": 32, "layers": 1}
 
@@ -27,14 +27,15 @@ def test_a_window_is_scaled_by_its_history_and_a_draw_is_scaled_back():
     nothing, layout = torch.nan, Layout("forecast", 2, 3, 1, (8,))
     values = torch.tensor([[[1.0, nothing, 5.0, nothing], [nothing] * 4]])
     windows = Windows(values, torch.arange(-1, 3)[None], *[torch.zeros(1, 4, 0)] * 3)
-    knots, told = standardise(windows, layout)
+    network = PaperNetwork(layout, preset("paper"))
+    knots, told = network.condition(windows)
     deviation, truth = 4.05**0.5, torch.tensor([[[7.0], [0.5]]])
     torch.testing.assert_close(told.given[0, 0], torch.tensor([-2.0, 0, 2, 0]) / deviation)
     # The origin is a quarter of the way through the cycle.
     torch.testing.assert_close(
         told.context[0], torch.tensor([[np.log(deviation), 1, 0, 0, -1], [0, 1, 0, 0, -1]]).float()
     )
-    torch.testing.assert_close(to_values(knots, standardised_truth(windows, truth, layout)[:, None])[:, 0], truth)
+    torch.testing.assert_close(to_values(knots, network.clean(windows, truth, None)[0][:, None, :, -1:])[:, 0], truth)
 
 
 def test_bands_are_those_of_pywavelets():

@@ -7,7 +7,8 @@ import pytest
 
 import ssol
 from ssol.cli.feeds import chosen_feeds
-from ssol.cli.main import build_parser, main
+from ssol.cli.flags import build_parser
+from ssol.cli.main import main
 from ssol.ops.retraining.feeds import Feed, read_feeds
 from ssol.ops.running import check_address
 

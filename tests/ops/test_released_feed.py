@@ -69,7 +69,7 @@ def test_it_is_guarded_challenged_fairly_and_rolled_back_to(monkeypatch):
     monkeypatch.setattr("ssol.ops.retraining.steps.judge", lambda *_: (True, ["It is taken to win."]))
     report, new = retrain(feed), load_registered("models:/table/2")
     assert (report.decision, champion_of("table")) == ("promoted", 2)
-    assert "before the pretrained prior" in report.reasons[-1]
+    assert "an earlier release's design" in report.reasons[-1]
     assert new.network.parts == ssol.fit(table, horizon=6, effort=0.01, quiet=True).network.parts
     # Neither saw the last ten horizons, and the old model's score is the one that it gets alone.
     assert new.record.seen_until == pd.Timestamp(table.time.iloc[-61])

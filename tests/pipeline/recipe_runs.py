@@ -26,9 +26,9 @@ from pipeline.stage import param
 from pipeline.stages.checks import composition, network_windows, power_spectrum
 from pipeline.stages.imputation import min_max, straight_lines
 from pipeline.stages.train import forecasting
-from ssol.config import Layout
 from ssol.inference.rolling import isolated_fills, rolling_forecasts
 from ssol.nets.network import Sampler
+from ssol.nets.windows import Layout
 from ssol.panel.items import Panel
 from ssol.scoring.baselines import naive_paths
 from ssol.training.loop import Run

@@ -159,7 +159,7 @@ def test_a_killed_run_resumes(clone, server):
     command = ["dvc", "repro", "train@Toy-paper"]
     first = subprocess.Popen(command, cwd=clone, env=environment(), start_new_session=True)
     try:
-        while not list((clone / "models/checkpoints").rglob("operator.npz")):
+        while not list((clone / "models/checkpoints").rglob("operator.safetensors")):
             assert first.poll() is None
             time.sleep(0.02)
     finally:
@@ -168,7 +168,7 @@ def test_a_killed_run_resumes(clone, server):
     assert not (clone / "models/tiny/Toy/paper-24/model").exists()
     call(clone, *command)
     assert json.loads((clone / "models/tiny/Toy/paper-24.json").read_text())["resumed"]
-    assert not list((clone / "models/checkpoints").rglob("*.npz"))
+    assert not list((clone / "models/checkpoints").rglob("*.safetensors"))
 
 
 def test_the_demo_leaves_runs_to_compare_and_git_clean(server, tmp_path, monkeypatch, capsys):

@@ -48,8 +48,7 @@ def write_tables():
 
 
 def write_models():
-    from ssol.ops.bundling import save_mlflow_model
-
+    from ssol.ops.serving import save_mlflow_model
     from ssol.tables import ReadOptions, read_panel
 
     table, shops = pd.read_csv(TABLE)[:260], pd.read_csv(SHOPS).query("day < '2024-05-20'")

@@ -86,7 +86,7 @@ def _is_ours(path, thing):
 
 def commands():
     """For each command, its flags, and its positional arguments by their place."""
-    from ssol.cli.main import build_parser
+    from ssol.cli.flags import build_parser
 
     top = build_parser()
     (below,) = (action for action in top._actions if isinstance(action, argparse._SubParsersAction))

@@ -3,12 +3,15 @@
 import hashlib
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from ssol.config import Settings
+from ssol.methods.stored.first import first_method
 from ssol.model.fitting import Fitting
-from tests.release import cases, format_2, format_3, release_3
+from tests.release import cases, format_2, format_3, release_3, unfinished
 from tests.release.cases import STORED, TABLE, UNFINISHED
 
 TOLERANCE = 1e-3
@@ -66,6 +69,26 @@ def test_an_unfinished_fit_resumes_to_the_same_paths(tmp_path):
             begun = [check["seconds"] for check in json.loads(checkpoint["header"].item())["curve"]]
         assert [check.seconds for check in model.record.curves[loop]][: len(begun)] == begun
     assert len(model.record.curves["operator"]) > len(begun)
+
+
+@pytest.mark.parametrize("name", unfinished.FITS)
+@pytest.mark.parametrize("release", ["0.1.0", "0.3.0"])
+def test_a_releases_checkpoints_are_found_and_bring_its_settings(release, name, tmp_path, monkeypatch):
+    described = json.loads((unfinished.FIXTURES / release / "unfinished.json").read_text())[name]
+    if release == "0.1.0":
+        monkeypatch.setattr("ssol.model.fitting.method_for", first_method)
+    settings = Settings(pretrained=False).changed(json.loads(described)[1])
+    monkeypatch.setattr("ssol.methods.method.with_changes", lambda *_: settings)
+    start, digest = unfinished.begun(name)._trainer, hashlib.sha256(described.encode())
+    monkeypatch.undo()
+    rows = [part for part in vars(start.training.rows).values() if part is not None]
+    for tensor in (*rows, *start.network.state_dict().values()):
+        digest.update(tensor.contiguous().numpy().tobytes())
+    shutil.copytree(STORED / "unfinished" / "checkpoints", tmp_path / digest.hexdigest()[:16])
+
+    found = unfinished.begun(name, tmp_path).model
+    assert (replace(found.settings, prior=settings.prior), found.network.parts) == (settings, start.network.parts)
+    assert len(list(tmp_path.glob("*/denoiser.safetensors"))) == 1 == len(list(tmp_path.iterdir()))
 
 
 def leaves(content, path=()):

@@ -1,4 +1,3 @@
-import shutil
 from itertools import pairwise
 from pathlib import Path
 
@@ -7,8 +6,8 @@ import torch
 
 from ssol.config import LoopSettings, preset
 from ssol.errors import TrainingError
+from ssol.methods.stored.checkpoints import convert
 from ssol.nets.network import seeded_weights
-from ssol.training.checkpoints import load_checkpoint
 from ssol.training.loop import Run, train
 
 SETTINGS = LoopSettings(steps=200, learning_rate=0.05, patience=20)
@@ -56,14 +55,16 @@ def test_a_killed_run_resumes_to_exactly_the_unbroken_result(tmp_path):
 
 
 def test_a_released_checkpoint_resumes(tmp_path):
-    shutil.copytree(RELEASED, tmp_path / "kept")
-    assert load_checkpoint(tmp_path / "kept" / "line.npz")[0]["format_version"] == 1
+    convert(RELEASED, tmp_path / "kept")
     line, step = first_step(tmp_path / "kept")
     assert step == 71 and line == pytest.approx((3, -1), abs=0.05)
 
 
 def test_a_damaged_checkpoint_starts_afresh(tmp_path):
     (tmp_path / "line.npz").write_bytes((RELEASED / "line.npz").read_bytes()[:500])
+    convert(tmp_path, tmp_path)
+    assert first_step(tmp_path) == (fit_line(Run(0)), 1)
+    (tmp_path / "line.safetensors").write_bytes((tmp_path / "line.safetensors").read_bytes()[:-5])
     assert first_step(tmp_path) == (fit_line(Run(0)), 1)
 
 

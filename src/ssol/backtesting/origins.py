@@ -15,7 +15,6 @@ from ssol.panel.grid import Grid
 from ssol.panel.items import Item, Panel
 from ssol.prepare.planning import typical_length
 from ssol.prepare.schema import Schema, item_rows
-from ssol.prepare.windows import least_history
 from ssol.results.batches import ticks
 from ssol.training.rows import spread_indices
 
@@ -77,7 +76,7 @@ def any_within(present: np.ndarray, first: np.ndarray, stop: np.ndarray) -> np.n
 def possible_origins(item: Item, unseen_from: int, models: Sequence[Trained]) -> np.ndarray:
     """Unseen rows with something before them to go on, and something to score in a whole horizon from them."""
     schema, horizon = models[0].schema, models[0].horizon
-    first = max(unseen_from, *(least_history(model.schema) for model in models))
+    first = max(unseen_from, *(model.schema.least_history for model in models))
     rows = np.arange(first, len(item.values) - horizon + 1)
     present = ~np.isnan(item.values[:, schema.chosen]).all(1)
     lookback = min(model.lookback for model in models)

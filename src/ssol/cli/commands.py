@@ -230,7 +230,7 @@ def _start(arguments: Namespace, data: Any, **more: Any) -> "Fitting":
 
 
 def _finish(fitting: "Fitting") -> "ssol.Model":
-    from ssol.training.steps import STEPS
+    from ssol.training.trainer import STEPS
 
     for step in STEPS:
         fitting.run(step)

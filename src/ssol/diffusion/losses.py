@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from ssol.diffusion.operator import jump
-from ssol.diffusion.preconditioning import Denoiser, loss_weight
+from ssol.diffusion.operator import Denoiser, jump, loss_weight
 from ssol.diffusion.samplers import heun_step, one_call
 
 

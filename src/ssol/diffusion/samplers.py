@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ssol.diffusion.levels import SIGMA_MAX, karras_grid, per_example
-from ssol.diffusion.preconditioning import Denoiser
+from ssol.diffusion.operator import Denoiser
 
 
 def one_call(denoise: Denoiser, noise: Tensor, sigma_max: float = SIGMA_MAX) -> Tensor:

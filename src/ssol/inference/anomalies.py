@@ -14,7 +14,6 @@ from ssol.messages import counted, listed
 from ssol.nets.network import Network
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Item, Panel
 from ssol.prepare.schema import Schema
-from ssol.prepare.windows import least_history
 from ssol.results.anomalies import LONGEST_GLITCH, Anomalies, Checked
 
 _SUSPECT, _BACK = 3.0, 2.5
@@ -33,7 +32,7 @@ class _Walk(NamedTuple):
 def _first_judged(schema: Schema) -> int:
     """Until a cycle has come round twice, every sunrise is a surprise."""
     layout = schema.layout
-    return max(least_history(schema), min(layout.lookback, max(_LEAST_ROWS, 2 * min(layout.cycles, default=0))))
+    return max(schema.least_history, min(layout.lookback, max(_LEAST_ROWS, 2 * min(layout.cycles, default=0))))
 
 
 def _glitch_rows(scores: np.ndarray, follows_one: bool) -> int:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -10,15 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssol.nets.conditioning import CACHED_CELLS, Windows
 from ssol.nets.network import ONE_CALL, Network, Sampler
-from ssol.prepare.scaling import Scaling
+from ssol.nets.quantiles import CACHED_CELLS
+from ssol.nets.windows import Windows
 from ssol.prepare.schema import Schema, Units
-from ssol.training.loop import derive_seed
 
 _BATCH_CELLS, _HISTORY_CELLS = 600_000, 150_000
 _DRAWN_CELLS = 8_000_000
-_LEAST_STILL = 48
+_QUANTILE_PATHS = 100
 
 
 class Case(NamedTuple):
@@ -32,7 +30,7 @@ class Case(NamedTuple):
     shared_seed: int
     """That of the noise which items have in common."""
     units: Units | None
-    """None for the prior, whose units are found for a whole batch at once."""
+    """None where they are found for a whole batch at once."""
 
 
 def still_values(constant: np.ndarray, history: np.ndarray) -> np.ndarray:
@@ -75,37 +73,26 @@ class Stacked:
             paths[:, first : first + count] = part
         return paths
 
+    @torch.inference_mode()
+    def quantiles(self, network: Network) -> np.ndarray:
+        """As `draw`, but each cell's quantiles at `knot_scores()` stand in place of the samples."""
+        noise = self._noise(network, _QUANTILE_PATHS, _QUANTILE_PATHS)
+        return self.restore(network.quantiles(self.windows.to(network.device), noise, _QUANTILE_PATHS))
+
     def _noise(self, network: Network, samples: int, run: int) -> Iterator[Tensor]:
         generators = [torch.Generator().manual_seed(case.seed) for case in self.cases]
+        places = [self.schema.item_places.get(case.item_id, -1) for case in self.cases]
         for first in range(0, samples, run):
             noise = torch.empty(len(generators), *network.noise_shape(min(run, samples - first)))
             for own, generator in zip(noise.unbind(), generators, strict=True):
                 own.normal_(generator=generator)
-            yield self._tied(network, noise.to(network.device), first)
-
-    def _tied(self, network: Network, noise: Tensor, first: int) -> Tensor:
-        if network.item_ties is None:
-            return noise
-        places = torch.tensor([self.schema.item_places.get(case.item_id, -1) for case in self.cases])
-        sharing: dict[int, list[int]] = {}
-        for number, case in enumerate(self.cases):
-            sharing.setdefault(case.shared_seed, []).append(number)
-        for seed, numbers in sharing.items():
-            shared = _shared_noise(derive_seed(seed, first), (network.item_ties.loadings.shape[1], *noise.shape[1:]))
-            some: Any = numbers if len(sharing) > 1 else slice(None)
-            noise[some] = network.item_ties(noise[some], shared.to(noise.device), places[some].to(noise.device))
-        return noise
-
-
-@lru_cache(4)
-def _shared_noise(seed: int, shape: tuple[int, ...]) -> Tensor:
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+            seeds = [(case.shared_seed, first) for case in self.cases]
+            yield network.shared_among(noise.to(network.device), places, seeds)
 
 
 def stack(schema: Schema, cases: Sequence[Case], bounds: Any = "auto") -> Stacked:
     layout, lengths = schema.layout, np.array([len(case.history) for case in cases])
-    # The prior reads a history of any length, and has no use for rows that are empty in all.
-    rows = max(int(lengths.max()), layout.table_lookback) if layout.pretrained else layout.lookback
+    rows = schema.rows_to_read(int(lengths.max()))
     histories = np.full((len(cases), layout.channels, rows), np.nan)
     clock = np.empty((len(cases), rows + layout.horizon), np.int64)
     known = np.empty((*clock.shape, layout.known), np.float32)
@@ -113,20 +100,13 @@ def stack(schema: Schema, cases: Sequence[Case], bounds: Any = "auto") -> Stacke
         histories[number, :, first:], clock[number, first:], known[number, first:] = case.history.T, *case[2:4]
         if first:
             clock[number, :first], known[number, :first] = case.clock[0] + np.arange(-first, 0), case.known[0]
-    units = schema.units_of_each(histories, lengths, bounds) if layout.pretrained else _joined_units(cases)
+    units = schema.units_of_batch([case.units for case in cases], histories, lengths, bounds)
     values = np.full((*histories.shape[:2], clock.shape[1]), np.nan, np.float32)
     values[..., :rows] = units.scaling.standardise(histories.transpose(2, 0, 1)).transpose(1, 2, 0)[:, schema.order]
     by_channel = {name: part.expand(len(cases), -1)[..., None] for name, part in units.standard(schema.order).items()}
     windows = Windows(*map(torch.from_numpy, (values, clock, known)), **by_channel)
-    # A few equal values are no proof that a series never moves, and the prior knows how little.
-    constant = units.scaling.constant & (lengths[:, None] >= _LEAST_STILL * layout.pretrained)
+    constant = units.scaling.constant & (lengths[:, None] >= schema.least_still)
     return Stacked(schema, cases, windows, units, still_values(constant, histories) if constant.any() else None)
-
-
-def _joined_units(cases: Sequence[Case]) -> Units:
-    every = [case.units for case in cases if case.units is not None]
-    scaling = Scaling(*map(np.stack, zip(*(vars(units.scaling).values() for units in every), strict=True)))
-    return Units(scaling, np.stack([units.limits for units in every], 1))
 
 
 def batch_size(network: Network, samples: int, history_rows: int) -> int:

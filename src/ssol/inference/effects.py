@@ -35,7 +35,7 @@ def _cycle_name(period: float, grid: Grid) -> str:
 def _cycles(stacked: Stacked) -> dict[float, np.ndarray]:
     """The steady shapes that the prior's experts find in the history, once the known columns' work is taken out."""
     schema, windows, layout = stacked.schema, stacked.windows, stacked.schema.layout
-    periods, leads = layout.periods if layout.pretrained else layout.cycles, np.arange(layout.horizon)
+    periods, leads = schema.periods, np.arange(layout.horizon)
     rows, cases = windows.values.shape[-1] - layout.horizon, len(stacked.cases)
     values = windows.values[..., :rows].numpy()[:, schema.drawn].reshape(-1, rows)
     seen, width = (~np.isnan(values)).astype(np.float32), len(schema.targets)

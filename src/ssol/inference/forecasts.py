@@ -23,7 +23,6 @@ from ssol.panel.grid import Grid
 from ssol.panel.items import Item, Panel
 from ssol.prepare.planning import enough_history
 from ssol.prepare.schema import Schema, item_rows
-from ssol.prepare.windows import least_history
 from ssol.results.explanation import Parts
 from ssol.results.ids import IdColumns
 from ssol.results.item_paths import ItemPaths
@@ -35,7 +34,6 @@ from ssol.training.loop import derive_seed
 _BLOCK_CELLS, _KEPT_CELLS = 32_000_000, 100_000_000
 _AHEAD = 4
 _NAMED = 10
-_TELLING_ROWS = 12
 
 
 class Forecast(Result):
@@ -94,9 +92,9 @@ class _Drawing:
     def _stacked(self, batch: int) -> Stacked:
         stacked = stack(self.schema, self.cases[batch * self.size : (batch + 1) * self.size], self.bounds)
         self._limits[batch], layout = stacked.units.limits, self.schema.layout
-        for values, case in zip(stacked.windows.values, stacked.cases, strict=True) if not layout.pretrained else ():
-            if len(case.history) < least_history(self.schema):
-                _repeat_cycles(values[:, : layout.lookback], len(case.history), layout.cycles)
+        for place, case in enumerate(stacked.cases):
+            if len(case.history) < self.schema.least_history:
+                _repeat_cycles(stacked.windows.values[place, :, : layout.lookback], len(case.history), layout.cycles)
         return stacked
 
     def limits(self, number: int) -> np.ndarray:
@@ -170,7 +168,7 @@ def _future_paths(
                 future = future.reindex(ahead.drawn, method="ffill")
             timeline = schema.timeline(item_rows(item, slice(-layout.lookback, None)), ahead.drawn, future)
             timelines[id(ahead), len(history)] = timeline
-        units = None if layout.pretrained else schema.units(item.values, bounds)
+        units = schema.units_to_keep(item.values, bounds)
         cases.append(Case(item.id, history, *timeline, derive_seed(seed, item.id), shared_seed, units))
     steps = min(layout.horizon, max(len(ahead.asked) for ahead in aheads.values()))
     drawing = _Drawing(schema, network, cases, samples, steps, bounds)
@@ -192,7 +190,7 @@ def _is_silent(schema: Schema, item: Item) -> bool:
 
 
 def _obstacle(schema: Schema, item: Item) -> str | None:
-    least = least_history(schema)
+    least = schema.least_history
     if schema.layout.cycles and len(item.values) < least:
         least = min(least, enough_history(schema.layout))
     if len(item.values) < least:
@@ -212,13 +210,12 @@ def _warn_of_skipped(skipped: Mapping[str, str]) -> None:
 
 def _warn_of_short(schema: Schema, items: Sequence[Item], horizon: int) -> None:
     layout, warn, rows = schema.layout, logging.getLogger("ssol").warning, min(len(item.values) for item in items)
-    if not layout.pretrained and rows < least_history(schema):
+    if rows < schema.least_history:
         message = (
             "A history has %d rows and the model reads %d, so its cycles were repeated; give more for better bands."
         )
         warn(message, rows, layout.lookback)
-    enough = min(layout.lookback, max(_TELLING_ROWS, horizon))
-    if layout.pretrained and rows < enough:
+    if rows < (enough := schema.ample_history(horizon)):
         short = [item.id for item in items if len(item.values) < enough]
         whose = (
             f"The history is short, with {rows} rows"

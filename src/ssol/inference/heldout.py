@@ -13,7 +13,7 @@ from ssol.scoring.baselines import fill_forward, naive_paths
 from ssol.scoring.scorer import Scorer
 from ssol.training.calibration import SAMPLES
 from ssol.training.rows import Examples, WindowSource
-from ssol.training.steps import SCORED_WINDOWS, Trainer
+from ssol.training.trainer import SCORED_WINDOWS, Trainer
 
 _NAIVE_HISTORY = 3000
 

@@ -1,9 +1,10 @@
 """How a model came to be: what it saw, how training went, and how it did on held-out rows."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 import pandas as pd
 import torch
@@ -13,6 +14,7 @@ from ssol.panel.items import Panel
 from ssol.results.batches import ticks
 from ssol.training.loop import Check
 
+_STAMPS = ("trained_until", "seen_until")
 _COLUMNS = {"mae": "MAE", "rmse": "RMSE", "crps": "CRPS", "coverage": "90% band covers"}
 
 
@@ -89,11 +91,10 @@ class Record:
         return cls(seed, device.type, trained_until, max(item.timestamps[-1] for item in panel.items))
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {name: _stamp_to_json(getattr(self, name)) for name in ("trained_until", "seen_until")}
+        return asdict(self) | {name: _stamp_to_json(getattr(self, name)) for name in _STAMPS}
 
     @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> "Record":
-        parsed: dict[str, Any] = {name: _stamp_from_json(content[name]) for name in ("trained_until", "seen_until")}
-        parsed["curves"] = {name: [Check(**check) for check in curve] for name, curve in content["curves"].items()}
-        parsed["held_out"] = content["held_out"] and HeldOut(**content["held_out"])
-        return cls(**{**content, **parsed})
+    def from_json(cls, content: Mapping[str, Any]) -> Self:
+        kinds = {one.name: one.type for one in fields(cls)} | dict.fromkeys(_STAMPS, str | int)
+        parsed: Any = {name: msgspec.convert(value, kinds[name]) for name, value in content.items()}
+        return cls(**parsed | {name: _stamp_from_json(parsed[name]) for name in _STAMPS})

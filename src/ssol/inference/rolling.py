@@ -10,11 +10,10 @@ import torch
 
 from ssol.errors import SettingError
 from ssol.inference.cases import Case, Stacked, batch_size, stack
-from ssol.nets.conditioning import KNOTS, knot_scores
 from ssol.nets.network import ONE_CALL, Network, Sampler
+from ssol.nets.quantiles import KNOTS
 from ssol.panel.items import Item
 from ssol.prepare.schema import Schema
-from ssol.prepare.windows import least_history
 from ssol.training.loop import derive_seed
 
 
@@ -35,10 +34,10 @@ def _batches(rows: np.ndarray, network: Network, samples: int) -> Iterator[slice
 def _cases(schema: Schema, item: Item, origins: np.ndarray, seed: int) -> list[Case]:
     """A case sees only earlier rows, and its horizon's known columns."""
     layout = schema.layout
-    if origins.min() < least_history(schema) or origins.max() + layout.horizon > len(item.values):
+    if origins.min() < schema.least_history or origins.max() + layout.horizon > len(item.values):
         last = len(item.values) - layout.horizon
-        raise SettingError(f"An origin lies outside the table; choose rows from {least_history(schema)} to {last}.")
-    units = None if layout.pretrained else schema.units(item.values[: origins.min()])
+        raise SettingError(f"An origin lies outside the table; choose rows from {schema.least_history} to {last}.")
+    units = schema.units_to_keep(item.values[: origins.min()])
     (clock, known), cases = schema.timeline(item), []
     for origin in origins.tolist():
         first, stop = max(0, origin - layout.lookback), origin + layout.horizon
@@ -101,18 +100,8 @@ def rolling_quantiles(
     schema: Schema, network: Network, item: Item, origins: Sequence[int] | np.ndarray
 ) -> Iterator[Batch]:
     """As `rolling_forecasts`, but each cell's quantiles at `knot_scores()` stand in place of the samples."""
-    if network.conditioner is None:  # the paper's recipe has only paths
-        levels = torch.special.ndtr(knot_scores()).numpy()
-        drawn = rolling_forecasts(schema, network, item, origins)
-        return (batch._replace(paths=np.quantile(batch.paths, levels, axis=1).swapaxes(0, 1)) for batch in drawn)
-
-    @torch.inference_mode()
-    def condition(batch: Stacked) -> np.ndarray:
-        knots = network.condition(batch.windows.to(network.device))[0]
-        assert knots is not None
-        return batch.restore(knots)
-
-    return (batch for _, batch in _rolling(schema, network, [(item, origins)], KNOTS, 0, condition))
+    batches = _rolling(schema, network, [(item, origins)], KNOTS, 0, lambda batch: batch.quantiles(network))
+    return (batch for _, batch in batches)
 
 
 def isolated_fills(

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ssol.inference.rolling import rolling_quantiles
-from ssol.nets.conditioning import KNOT_SPACING
 from ssol.nets.network import Network
+from ssol.nets.quantiles import KNOT_SPACING
 from ssol.panel.items import Item
 from ssol.prepare.schema import Schema
 

@@ -1,7 +1,6 @@
 """The three things that a model is made of, and what can be read off them."""
 
 from ssol.config import Settings
-from ssol.devices import keep_freed_memory
 from ssol.errors import ModelError
 from ssol.inference.record import HeldOut, Record
 from ssol.nets.network import Network
@@ -11,7 +10,6 @@ from ssol.prepare.schema import Schema
 class Trained:
     def __init__(self, schema: Schema, network: Network, record: Record) -> None:
         self.schema, self.network, self.record = schema, network, record
-        keep_freed_memory()
 
     @property
     def task(self) -> str:

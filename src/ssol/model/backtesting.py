@@ -12,12 +12,12 @@ from ssol.errors import SettingError
 from ssol.files import PathLike
 from ssol.limits import check_horizon, check_path_cells
 from ssol.messages import log
+from ssol.methods.choice import method_for
 from ssol.model.fitting import Fitting
 from ssol.panel.items import log_notes
-from ssol.prepare.planning import least_rows, steps_of
+from ssol.prepare.planning import steps_of
 from ssol.results.result import DEFAULT_QUANTILES
 from ssol.tables import ReadOptions, read_panel
-from ssol.training.steps import STEPS
 
 
 def backtest(
@@ -55,14 +55,11 @@ def backtest(
     check_path_cells(samples * steps * len(panel.channels))
     lookback, validation = (steps_of(panel, options.get(name), name) for name in ("lookback", "validation"))
     settings = with_changes(preset(options.get("recipe", "default")), options.get("settings"))
-    least = least_rows(steps, lookback, validation, settings.conditioned and settings.pretrained)
+    least = method_for(settings).least_rows(steps, lookback, validation)
     held = None if test is None else panel.grid.steps(test, "test")
     earlier = earlier_rows(panel, steps, held, least, together=sum_by is not None)
     kept = sum(len(item.values) for item in panel.items) - sum(len(item.values) for item in earlier.items)
     log.info("Keeping the last %s rows back for the backtest, and fitting on the rest.", f"{kept:,}")
     fitting = Fitting(earlier, horizon=steps, **options)
     plan = plan_backtest(fitting.model, panel, request, earlier)
-    for step in STEPS:
-        fitting.run(step)
-    fitting.discard_checkpoints()
-    return backtest_panel(fitting.model, panel, request, plan)
+    return backtest_panel(fitting.finish(), panel, request, plan)

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,26 +16,18 @@ from tqdm.auto import tqdm
 
 from ssol.config import Settings, check_choice, check_effort, check_type, preset, whole_number, with_changes
 from ssol.devices import choose_device
-from ssol.errors import InputError, ModelError, SettingError, TrainingError
+from ssol.errors import SettingError, TrainingError
 from ssol.files import PathLike
 from ssol.inference.heldout import held_out_scores
 from ssol.inference.record import Record
-from ssol.messages import silence
+from ssol.methods.choice import method_for, method_of
+from ssol.model.checkpoints import folder_name, keep_start, kept_start
 from ssol.model.model import Model, load
-from ssol.model.resuming import fingerprint, first_preset, released_preset, with_first_lookback
-from ssol.nets.conditioners.blend import Blend
-from ssol.nets.conditioners.located import LocatedConditioner
-from ssol.nets.network import Network, first_parts
-from ssol.nets.shipped import load_prior
 from ssol.panel.items import log_notes
-from ssol.prepare import planning
-from ssol.prepare.scaling import fence
-from ssol.prepare.ties import tie
-from ssol.prepare.windows import prior_sources, window_sources
+from ssol.prepare.planning import Request
 from ssol.tables import ReadOptions, read_panel
-from ssol.training.loop import Run, derive_seed
-from ssol.training.rows import WindowSource
-from ssol.training.steps import STEPS, Trainer
+from ssol.training.loop import Run
+from ssol.training.trainer import STEPS
 
 WARM_EFFORT = 0.2
 _MOST_SHRINKING = 32
@@ -44,7 +36,7 @@ _MOST_SHRINKING = 32
 class Fitting:
     """One fit. It takes the arguments of `fit`, and checks them all before any training.
 
-    `run` each of STEPS in turn, or `adopt` a saved model's first steps and run the rest. `model` is always whole.
+    `run` each of STEPS in turn, or `finish` them all. `model` is always whole.
     """
 
     def __init__(
@@ -68,111 +60,54 @@ class Fitting:
         quiet: bool = False,
         **reading: Any,
     ) -> None:
-        self._seed, self._device, self.quiet = whole_number("seed", seed, 0), choose_device(device), quiet
         check_type("checkpoints", checkpoints, str | os.PathLike | None, "a folder")
         check_type("start_from", start_from, Model | str | os.PathLike | None, "a model or its folder")
-        self._all_checkpoints = None if checkpoints is None else Path(checkpoints)
-        defaults, self._trains = preset(recipe, task), bool(check_effort(effort))
-        request = planning.Request(task, horizon, lookback, validation, holidays, bounds, season)
-        if start_from is not None:
-            earlier = start_from if isinstance(start_from, Model) else load(start_from, device="cpu")
+        defaults, on_device, self.quiet = preset(recipe, task), choose_device(device), quiet
+        effort, seed, options = check_effort(effort), whole_number("seed", seed, 0), ReadOptions().merged(**reading)
+        request = Request(
+            task, recipe, horizon, lookback, validation, holidays, bounds, season, settings, effort, seed, options
+        )
+        earlier = start_from if isinstance(start_from, Model | None) else load(start_from, device="cpu")
+        if earlier is None:
+            self.panel = read_panel(data, options)
+            if self.panel is not data:
+                log_notes(self.panel)
+            method = method_for(with_changes(defaults, settings), task)(self.panel, request, on_device)
+            begin = partial(method.begin, defaults)
+        else:
             self.panel = earlier.schema.read(data, **reading)
             if settings or holidays not in (None, earlier.schema.encoder.holidays):
                 raise SettingError(
                     "A warm start keeps the earlier model's settings and holidays; leave them out, or fit afresh."
                 )
-            plan = planning.plan_again(self.panel, request, earlier.schema, earlier.settings)
-            self._begin(plan, earlier.network.copied(plan.schema.layout), warm_effort=WARM_EFFORT * effort)
-            return
-        options = ReadOptions().merged(**reading)
-        self.panel = read_panel(data, options)
-        if self.panel is not data:
-            log_notes(self.panel)
-
-        def begin(plan: planning.Plan, defaults: Settings, of_format_1: bool = False) -> bool:
-            """True if a fit that began so has left checkpoints."""
-            layout, full = plan.schema.layout, with_changes(plan.sized(defaults, self.panel), settings)
-            full = replace(full, pretrained=layout.pretrained)
-            scaled = full if layout.pretrained and not self._trains else full.scaled(effort)
-            alone = ("prior",) if layout.pretrained and not plan.teaches_dependence(self.panel) else ()
-            parts = first_parts(layout, full) if of_format_1 else alone
-            network = Network(layout, scaled, derive_seed(self._seed, "weights"), parts)
-            if isinstance(network.conditioner, Blend):
-                load_prior(network.conditioner.prior)
-            self._begin(plan, network)
-            return self._checkpoints is not None and self._checkpoints.is_dir()
-
-        plan = planning.plan(self.panel, request, options, with_changes(defaults, settings), self._trains)
-        if begin(plan, defaults) or checkpoints is None or not any(Path(checkpoints).glob("*/*.npz")):
-            return
-        try:
-            with silence():
-                without_prior = replace(with_changes(defaults, settings), pretrained=False)
-                released = planning.plan(self.panel, request, options, without_prior)
-            first = with_first_lookback(released) if lookback is None else released
-            earlier_fits = (released, released_preset(recipe, task)), (first, first_preset(recipe, task))
-            resumes = any(begin(*fit, of_format_1=True) for fit in earlier_fits)
-        except InputError:  # No earlier release could have begun it.
-            resumes = False
-        if resumes:
-            logging.getLogger("ssol").warning(
-                "An earlier release began this fit, so it goes on with that one's defaults and a lookback of %d; "
-                "to use today's, give an empty folder for the checkpoints.",
-                self.model.lookback,
-            )
+            method = method_of(earlier.network.parts)(self.panel, request, on_device)
+            begin = partial(method.go_on, earlier.schema, earlier.network)
+        warm_effort, self._checkpoints = WARM_EFFORT * effort if earlier else None, None
+        if checkpoints is None or not effort:
+            start = begin()
         else:
-            begin(plan, defaults)
-
-    def _begin(self, plan: planning.Plan, network: Network, warm_effort: float | None = None) -> None:
-        pretrained, self._plan = plan.schema.layout.pretrained, plan
-        record = Record.of(self.panel, plan.ends, self._seed, self._device)
-        self.model = Model(plan.schema, network.to(self._device), record)
-        self._settings, self._shrinking = network.settings, 1
-        self._effort = 1.0 if warm_effort is None else warm_effort
-        self._trainer: Trainer | None = None
-        self._checkpoints: Path | None = None
-        tie(network, plan.schema, self.panel, plan.described)
-        if pretrained and not self._trains:
-            return
-        self._settings.scaled(self._effort)
-        sources = (prior_sources if pretrained else window_sources)(plan, self.panel, self._device)
-        if sources is None:
-            return
-        self._trainer = Trainer(network, *sources, Run(self._seed), warm=warm_effort is not None)
-        if warm_effort is None and (table := self._trainer.table) and len(table[1]):
-            _prepare(*table)
-        folder = self._all_checkpoints
-        self._checkpoints = folder and folder / fingerprint(self.model, sources[0].rows, self._effort, plan.held)
-
-    def adopt(self, earlier: Model | PathLike) -> None:
-        """Take over the steps that another fit of the same table has done. Settings of later steps may differ."""
-        earlier = earlier if isinstance(earlier, Model) else load(earlier, device="cpu")
-        if earlier.schema.to_json() != self.model.schema.to_json():
-            raise ModelError("The earlier steps were trained on another table or window; train them again.")
-        parts = ["conditioner"] if self._settings.conditioned else []
-        parts += ["denoiser", "operator"] * ("denoiser" in earlier.record.steps and earlier.network.has_blocks)
-        for part in parts:
-            try:
-                getattr(self.model.network, part).load_state_dict(getattr(earlier.network, part).state_dict())
-            except (RuntimeError, AttributeError) as error:
-                raise ModelError(f"The earlier {part} has other settings than this fit; train it again.") from error
-        record = self.model.record
-        record.steps, record.curves = list(earlier.record.steps), dict(earlier.record.curves)
-        record.seconds = dict(earlier.record.seconds)
+            self._checkpoints = folder = Path(checkpoints) / folder_name(method, earlier.network if earlier else None)
+            start = kept_start(folder, method, earlier is not None) or keep_start(folder, method, begin(), warm_effort)
+        plan, network, self._trainer = start
+        self.model = Model(plan.schema, network, Record.of(self.panel, plan.ends, seed, on_device))
+        self._settings, self._effort, self._shrinking = network.settings, warm_effort or 1.0, 1
+        self.steps = () if self._trainer is None else self._trainer.steps
+        """Those of STEPS that this model has on this table."""
+        if earlier is None:
+            logging.getLogger("ssol").info("%s", plan)
 
     def run(self, step: str) -> Model:
         check_choice("step", step, STEPS)
         network, record, started = self.model.network, self.model.record, time.perf_counter()
         try:
             with _progress_bars(self.quiet) as watch, torch.enable_grad():
-                if self._trainer is not None:
+                if self._trainer is not None and step in self.steps:
                     self._trainer.run = Run(record.seed, self._checkpoints, watch, record.curves)
                     self._run_within_memory(step)
-                if self._trainer is not None and step == "calibration":
-                    record.held_out = held_out_scores(self._trainer, self.model.schema)
-                    if network.layout.pretrained and self._settings.refit:
-                        self._run_within_memory("refit")
-                        record.trained_until = record.seen_until
+                    if step == self.steps[-1]:
+                        record.held_out = held_out_scores(self._trainer, self.model.schema)
+                        if self._run_within_memory("refit"):
+                            record.trained_until = record.seen_until
         finally:
             # The model keeps the settings of a full fit, so that warm starts do not shrink one after another.
             network.settings = self._settings
@@ -180,7 +115,14 @@ class Fitting:
         record.steps = [*(done for done in record.steps if done != step), step]
         return self.model
 
-    def _run_within_memory(self, step: str) -> None:
+    def finish(self) -> Model:
+        """Run every step, and then discard the checkpoints."""
+        for step in STEPS:
+            self.run(step)
+        self.discard_checkpoints()
+        return self.model
+
+    def _run_within_memory(self, step: str) -> Any:
         """A step that exhausts the GPU goes on with half its batch, and so do the steps after it."""
         network = self.model.network
         while True:
@@ -200,16 +142,6 @@ class Fitting:
     def discard_checkpoints(self) -> None:
         if self._checkpoints is not None:
             shutil.rmtree(self._checkpoints, ignore_errors=True)
-
-
-def _prepare(conditioner: LocatedConditioner, source: WindowSource) -> None:
-    rows, window = source.rows, source.layout.window
-    edges = torch.zeros(rows.values.shape[1] + 1, device=source.starts.device)
-    edges[source.starts] += 1
-    edges[source.starts + window] -= 1
-    values = rows.values.masked_fill(edges.cumsum(0)[:-1] < 0.5, torch.nan)
-    conditioner.fence.copy_(torch.from_numpy(fence(values.T.cpu().numpy())).clamp(-1e30, 1e30)[..., None])
-    conditioner.prepare(values, rows.clock, rows.floor[rows.item].T)
 
 
 @contextmanager
@@ -253,9 +185,7 @@ def fit(data: Any, horizon: Any = None, **options: Any) -> Model:
     Other keywords say how the table is read, as for `ssol.read`: `time`, `id`, `columns`, `known`, `missing`, ...
     """
     fitting = Fitting(data, horizon=horizon, **options)
-    for step in STEPS:
-        fitting.run(step)
-    fitting.discard_checkpoints()
-    if not fitting.quiet and fitting.model.held_out is not None:
-        tqdm.write(str(fitting.model.held_out), file=sys.stderr)
-    return fitting.model
+    model = fitting.finish()
+    if not fitting.quiet and model.held_out is not None:
+        tqdm.write(str(model.held_out), file=sys.stderr)
+    return model

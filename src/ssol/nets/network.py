@@ -1,35 +1,30 @@
-"""A whole model on tensors: conditioner, stage-1 denoiser, one-call operator and calibration."""
+"""What every model is on tensors: a stage-1 denoiser, a one-call operator, and the way from noise to paths."""
 
 import copy
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import cast
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
-from ssol.config import Layout, Settings, check_choice
+from ssol.config import Settings, check_choice
 from ssol.diffusion.levels import SIGMA_MAX
 from ssol.diffusion.samplers import heun, mirrored, one_call
-from ssol.nets import standardising
-from ssol.nets.conditioners.base import Conditioner
-from ssol.nets.conditioners.blend import Blend
-from ssol.nets.conditioners.forecasting import ForecastConditioner
-from ssol.nets.conditioners.imputing import GapConditioner
-from ssol.nets.conditioners.related import RelatedConditioner
-from ssol.nets.conditioning import CACHED_CELLS, Conditioning, Windows, to_values
-from ssol.nets.denoisers.bands import BandBlock
-from ssol.nets.denoisers.block import Block, FrequencyAwareBlock
-from ssol.nets.denoisers.colouring import DOUBTS, RESPONSES, colour
-from ssol.nets.denoisers.folded import FoldedOperator, weights_version
-from ssol.nets.denoisers.ties import ChannelTies, ItemTies
+from ssol.nets.block import Block, FrequencyAwareBlock
+from ssol.nets.folded import FoldedOperator, weights_version
+from ssol.nets.quantiles import CACHED_CELLS, to_scores, to_values
+from ssol.nets.windows import Conditioning, Layout, Windows
 
 SAMPLERS = ("operator", "denoiser", "heun", "copula")
-ARCHITECTURES = {"prior": 1, "table": 1, "gaps": 1, "related": 1, "block": 1, "bands": 1}
-"""The parts that a network can have. A part's version rises with any change to what it computes from its weights."""
 _CUDA_CHUNK_CELLS = 32_000_000
+_SCORE_LIMIT = 30.0
+TRAINING_LIMIT = 4.5
+"""Calibration needs to know how far out a score was; the diffusion should not chase it beyond this."""
 _GLOBAL_GENERATOR = threading.Lock()
 
 
@@ -58,93 +53,55 @@ class Sampler:
 ONE_CALL = Sampler()
 
 
-def usual_parts(layout: Layout, settings: Settings) -> tuple[str, ...]:
-    if layout.pretrained:
-        return ("prior", "table", "block") if layout.table_lookback else ("prior", "block")
-    if not settings.conditioned:
-        return ("bands",)
-    return ("table", "block") if layout.horizon else ("related", "gaps", "block")
+class Network(nn.Module, ABC):
+    """A subclass says what its blocks draw, and how that becomes values."""
 
-
-def first_parts(layout: Layout, settings: Settings) -> tuple[str, ...]:
-    """Those of format 1, which did not name them."""
-    return ("table" if layout.horizon else "gaps", "block") if settings.conditioned else ("block",)
-
-
-def _conditioner(layout: Layout, settings: Settings, parts: Collection[str]) -> Conditioner | None:
-    kinds: dict[str, Callable[[Layout, Settings], Conditioner]]
-    kinds = {"prior": Blend, "table": ForecastConditioner, "related": RelatedConditioner, "gaps": GapConditioner}
-    return next((kind(layout, settings) for name, kind in kinds.items() if name in parts), None)
-
-
-class Network(nn.Module):
-    """With a conditioner the blocks draw normal scores of the target rows; without one, the whole window's values.
-
-    With the prior, noise is coloured before it enters them. Silent blocks pass it on, and so can be left out.
-    """
-
+    parts: tuple[str, ...]
+    """Their names are stored, and tell a loader which network to build."""
+    length: int
+    """The rows that the blocks draw."""
     widening: Tensor
     """[channel, 1]: calibration's factor on the scores."""
+    items_move_together = False
+    """Whether items share part of their noise. If not, the bands of totals over items are too narrow."""
 
-    def __init__(self, layout: Layout, settings: Settings, seed: int = 0, parts: Collection[str] = ()) -> None:
+    def __init__(self, layout: Layout, settings: Settings, length: int) -> None:
         super().__init__()
-        self.layout, self.settings, self.parts = layout, settings, tuple(parts or usual_parts(layout, settings))
-        with seeded_weights(seed):
-            self.conditioner = _conditioner(layout, settings, self.parts)
-        self.length = layout.targets if self.conditioner else layout.window
-        if self.has_blocks:
-            with seeded_weights(seed + 1):
-                self.denoiser = self._block()
-            self.operator = copy.deepcopy(self.denoiser)
-            self.operator.transports = settings.conditioned and settings.operator.anchored
-        self.channel_ties = ChannelTies(layout.channels) if "prior" in self.parts else None
-        self.item_ties = ItemTies(layout.items) if layout.items else None
+        self.layout, self.settings, self.length, self.noise_rows = layout, settings, length, length
         self.register_buffer("widening", torch.ones(layout.channels, 1))
-        self._folded: FoldedOperator | None = None
 
-    @property
-    def has_blocks(self) -> bool:
-        return "block" in self.parts or "bands" in self.parts
-
-    def _block(self) -> Block:
-        shape = self.settings.denoiser, self.layout.channels, self.length
-        if "bands" in self.parts:
-            return BandBlock(*shape, standardising.CONTEXT)
-        return FrequencyAwareBlock(*shape, self.conditioner.context if self.conditioner else 1, "gaps" in self.parts)
-
-    def copied(self, layout: Layout) -> "Network":
-        """For a layout that differs in its items alone, whose ties are then to be measured again."""
-        twin = copy.deepcopy(self)
-        twin.layout, twin.item_ties = layout, ItemTies(layout.items) if layout.items else None
-        return twin
+    def _add_blocks(self, build: Callable[[], Block], seed: int, transports: bool = False) -> None:
+        with seeded_weights(seed + 1):
+            self.denoiser = build()
+        self.operator = copy.deepcopy(self.denoiser)
+        self.operator.transports = transports
 
     @property
     def device(self) -> torch.device:
         return self.widening.device
 
-    @property
-    def items_move_together(self) -> bool:
-        """Whether items share part of their noise. If not, the bands of totals over items are too narrow."""
-        return self.item_ties is not None
+    def serve(self, layout: Any) -> None:
+        """Take the layout of a later table, to go on training there."""
 
-    @property
-    def noise_rows(self) -> int:
-        return self.length + DOUBTS * ("prior" in self.parts)
+    @abstractmethod
+    def condition(self, windows: Windows) -> tuple[Tensor, Conditioning]:
+        """Quantiles [window, knot, channel, row], by which draws become values, and what the blocks are told."""
+
+    @abstractmethod
+    def clean(self, windows: Windows, truth: Tensor, generator: torch.Generator) -> tuple[Tensor, Conditioning]:
+        """The truth [window, channel, row] as the blocks would draw it."""
+
+    @abstractmethod
+    def quantiles(self, windows: Windows, noise: Iterable[Tensor], samples: int) -> Tensor:
+        """Each cell's quantiles [window, knot, channel, row]. The noise is read only if they take paths to find."""
+
+    def shared_among(self, noise: Tensor, items: Sequence[int], seeds: Sequence[tuple[int, int]]) -> Tensor:
+        """The noise of some items, with the part that those of one seed have in common."""
+        return noise
 
     def coloured(self, conditioning: Conditioning, noise: Tensor) -> Tensor:
-        """White noise as the blocks take it: of unit size, and with the prior, with each series' kind of dependence."""
-        if self.channel_ties is None:
-            return noise
-        return colour(self.channel_ties(noise), conditioning.context[..., :RESPONSES], self.layout.periods)
-
-    def condition(self, windows: Windows) -> tuple[Tensor | None, Conditioning]:
-        """Each target cell's quantiles, by which draws become values, and what the blocks are told."""
-        if self.conditioner is not None:
-            return self.conditioner(windows)
-        if "bands" in self.parts:
-            return standardising.standardise(windows, self.layout)
-        seen = ~windows.values.isnan()
-        return None, Conditioning(seen.float().mean(-1, keepdim=True), seen, windows.values.nan_to_num(0.0))
+        """White noise as the blocks take it, of unit size."""
+        return noise
 
     def noise(self, windows: int, samples: int, generator: torch.Generator, rows: int | None = None) -> Tensor:
         """[window, draw, channel, row]"""
@@ -159,29 +116,18 @@ class Network(nn.Module):
             rows or self.noise_rows,
         )
 
-    def _unfolded(self, conditioning: Conditioning, noise: Tensor, sampler: Sampler = ONE_CALL) -> Tensor:
-        block = self.operator if sampler.method == "operator" else self.denoiser
-        solve = heun if sampler.method == "heun" else one_call
-        scores = _in_chunks(
-            lambda given, part: solve(block.bind(given), part, sampler.sigma_max), conditioning, noise, 1
-        )
-        return scores[..., -self.layout.targets :] * (self.widening if sampler.calibrated else 1)
-
     def scores(self, conditioning: Conditioning, noise: Tensor, samples: int, sampler: Sampler = ONE_CALL) -> Tensor:
         """The blocks' draws for the target rows: [window, sample, channel, row]."""
-        noise = self.coloured(conditioning, noise)
-        if not self.has_blocks or sampler.method == "copula":
-            noise = noise * self.widening if sampler.calibrated else noise
-            return mirrored(noise)[:, :samples] if self.settings.antithetic else noise
-        if not self.settings.antithetic:
-            return self._unfolded(conditioning, noise, sampler)
-        if self.conditioner is None or (sampler.method, sampler.sigma_max) != ("operator", SIGMA_MAX):
-            return self._unfolded(conditioning, mirrored(noise)[:, :samples], sampler)
-        operator = cast(FrequencyAwareBlock, self.operator)
-        if self._folded is None or self._folded.version != weights_version(operator):
-            self._folded = FoldedOperator(operator)
-        scores = _in_chunks(self._folded, conditioning, noise, 2)[:, :samples]
+        scores = self._draw(conditioning, self.coloured(conditioning, noise), samples, sampler)
         return scores.mul_(self.widening) if sampler.calibrated else scores
+
+    def _draw(self, conditioning: Conditioning, noise: Tensor, samples: int, sampler: Sampler) -> Tensor:
+        noise = mirrored(noise)[:, :samples] if self.settings.antithetic else noise
+        if sampler.method != "copula":
+            block = self.operator if sampler.method == "operator" else self.denoiser
+            solve = partial(heun if sampler.method == "heun" else one_call, sigma_max=sampler.sigma_max)
+            noise = _in_chunks(lambda given, part: solve(block.bind(given), part), conditioning, noise, 1)
+        return noise[..., -self.layout.targets :]
 
     @torch.inference_mode()
     def sample(
@@ -198,7 +144,66 @@ class Network(nn.Module):
         """
         knots, conditioning = self.condition(windows)
         scores = [self.scores(conditioning, run, samples, sampler)[..., rows] for run in noise]
-        return to_values(None if knots is None else knots[..., rows], _joined(scores, 1)[:, :samples])
+        return to_values(knots[..., rows], _joined(scores, 1)[:, :samples])
+
+
+class ConditionedNetwork(Network):
+    """A conditioner gives each hidden cell's distribution, once a window. The blocks draw normal scores under those."""
+
+    def __init__(self, layout: Layout, settings: Settings, seed: int, conditioner: Callable[[], nn.Module]) -> None:
+        super().__init__(layout, settings, layout.targets)
+        with seeded_weights(seed):
+            self.conditioner = conditioner()
+        self._folded: FoldedOperator | None = None
+
+    def _add_score_blocks(self, context: int, seed: int, gaps: bool = False) -> None:
+        shape = self.settings.denoiser, self.layout.channels, self.length
+        self._add_blocks(lambda: FrequencyAwareBlock(*shape, context, gaps), seed, self.settings.operator.anchored)
+
+    def condition(self, windows: Windows) -> tuple[Tensor, Conditioning]:
+        return self.conditioner(windows)
+
+    def quantiles(self, windows: Windows, noise: Iterable[Tensor], samples: int) -> Tensor:
+        return self.condition(windows)[0]
+
+    def clean(self, windows: Windows, truth: Tensor, generator: torch.Generator) -> tuple[Tensor, Conditioning]:
+        knots, conditioning = self.condition(windows)
+        clean = to_scores(knots, truth.clamp(windows.floor, windows.ceiling)).clamp(-_SCORE_LIMIT, _SCORE_LIMIT)
+        # A value on a bound could have had any score beyond the bound's.
+        share = torch.rand(truth.shape, generator=generator, device=truth.device).clamp_min(1e-4)
+        for on_bound, sign in ((truth <= windows.floor, 1), (truth >= windows.ceiling, -1)):
+            if on_bound.any():
+                beyond = sign * torch.special.ndtri(share * torch.special.ndtr(sign * clean))
+                clean = torch.where(on_bound, beyond.clamp(-TRAINING_LIMIT, TRAINING_LIMIT), clean)
+        if windows.grain is not None and windows.grain.any():
+            clean = torch.where(windows.grain > 0, _scores_of_counts(knots, windows, truth, share), clean)
+        return without_unknowns(clean, conditioning)
+
+    def _draw(self, conditioning: Conditioning, noise: Tensor, samples: int, sampler: Sampler) -> Tensor:
+        if not self.settings.antithetic or (sampler.method, sampler.sigma_max) != ("operator", SIGMA_MAX):
+            return super()._draw(conditioning, noise, samples, sampler)
+        operator = cast(FrequencyAwareBlock, self.operator)
+        if self._folded is None or self._folded.version != weights_version(operator):
+            self._folded = FoldedOperator(operator)
+        return _in_chunks(self._folded, conditioning, noise, 2)[:, :samples]
+
+
+def without_unknowns(clean: Tensor, conditioning: Conditioning) -> tuple[Tensor, Conditioning]:
+    """A cell with no truth is fixed like an observed one: it is neither drawn nor scored."""
+    fixed = clean.isnan() if conditioning.fixed is None else clean.isnan() | conditioning.fixed
+    return clean.masked_fill(fixed, 0), replace(conditioning, fixed=fixed)
+
+
+def _scores_of_counts(knots: Tensor, windows: Windows, truth: Tensor, share: Tensor) -> Tensor:
+    """A count could have had any of the scores whose draws round to it; this is the one at `share` of their chance."""
+    assert windows.grain is not None
+    low, high = (to_scores(knots, truth + side * windows.grain) for side in (-0.5, 0.5))
+    low, high = (
+        low.masked_fill(truth <= windows.floor, -torch.inf),
+        high.masked_fill(truth >= windows.ceiling, torch.inf),
+    )
+    chance = torch.special.ndtr(low).lerp(torch.special.ndtr(high), share)
+    return torch.special.ndtri(chance).clamp(low, high).clamp(-_SCORE_LIMIT, _SCORE_LIMIT)
 
 
 def _in_chunks(

@@ -9,6 +9,7 @@ from itertools import groupby
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
+import msgspec
 import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
@@ -354,12 +355,12 @@ class Grid:
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Grid":
-        zone = content["timezone"]
+        zone = msgspec.convert(content["timezone"], str | None)
         return cls(
-            content["freq"],
+            msgspec.convert(content["freq"], str | None),
             zone and zone_name(zone),
             bool(content.get("wall_clock")),
-            tuple(content.get("open_steps", ())),
+            msgspec.convert(content.get("open_steps", ()), tuple[int, ...]),
         )
 
 

@@ -1,10 +1,17 @@
-"""Finding a table's cycles: a period counts if the shape of half its cycles predicts the other half."""
+"""A table's cycles, stated or found. A period counts if the shape of half its cycles predicts the other half."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ssol.errors import SettingError
+from ssol.messages import quoted
+from ssol.panel.grid import Grid
+
+MOST_PERIODS = 2
+_LONGEST_STATED = 5000
 _MOST_SERIES, _MOST_ROWS = 32, 40_000
 _LEAST_CYCLES = 2
 # The share of variance that a cycle must explain out of sample. One picked from the spectrum has had many chances.
@@ -14,6 +21,30 @@ _NEAR_MISS = 0.05
 
 Series = tuple[np.ndarray, np.ndarray]
 """One channel of one item: its values and its clock."""
+
+
+def stated_periods(grid: Grid, season: Any) -> tuple[float, ...] | None:
+    """`season` is one or two numbers of steps or durations, as a list or with commas; "none" stands for no cycle."""
+    if season is None:
+        return None
+    parts = season.split(",") if isinstance(season, str) else season if hasattr(season, "__iter__") else [season]
+    periods = sorted({_steps(grid, part) for part in parts if part != "none"} - {1})
+    if len(periods) > MOST_PERIODS or not all(2 <= period <= _LONGEST_STATED for period in periods):
+        raise SettingError(
+            f"The season {quoted(season)} is not one or two cycles of 2 to {_LONGEST_STATED:,} steps; "
+            "give such as 7,364 or 1d,1w, or none."
+        )
+    return tuple(periods)
+
+
+def _steps(grid: Grid, part: Any) -> float:
+    if isinstance(part, bool):
+        raise SettingError(f"The season is {part}; give such as 7,364 or 1d,1w, or none.")
+    try:
+        steps = float(part)
+    except (TypeError, ValueError):
+        return grid.steps(part, "season")
+    return int(steps) if steps.is_integer() else steps
 
 
 def find_cycles(items: list[Series], calendar: tuple[int, ...], snap_to: Sequence[float] = ()) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -168,10 +169,7 @@ class KnownEncoder:
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "KnownEncoder":
-        columns = (
-            _Column(**entry | {name: tuple(entry.get(name, ())) for name in ("categories", "seen")})
-            for entry in content["columns"]
-        )
-        dates = content.get("dates", {})
-        dated = (Holiday(kind, tuple(map(date.fromisoformat, its))) for kind, its in dates.items() if its)
-        return cls(tuple(columns), content["holidays"], tuple(content.get("days", ())), tuple(dated))
+        dates = msgspec.convert(content.get("dates", {}), dict[str, tuple[date, ...]])
+        dated = tuple(Holiday(kind, its) for kind, its in dates.items() if its)
+        columns = msgspec.convert(content["columns"], tuple[_Column, ...])
+        return cls(columns, content["holidays"], msgspec.convert(content.get("days", ()), tuple[str, ...]), dated)

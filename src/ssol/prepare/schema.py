@@ -1,26 +1,29 @@
 """All that a model knows of its table, and the way from a panel's items to tensors."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Self
 
+import msgspec
 import numpy as np
 import pandas as pd
 import torch
 
-from ssol.config import Layout
 from ssol.errors import DataError
+from ssol.limits import MAX_WINDOW
+from ssol.nets.windows import Layout
 from ssol.panel.grid import Grid
 from ssol.panel.items import Expected, Item, Panel, log_notes
-from ssol.prepare.calendar import calendar_features
+from ssol.prepare.calendar import calendar_features, calendar_width
 from ssol.prepare.known import KnownEncoder
-from ssol.prepare.scaling import Bounds, Scaling, is_whole
+from ssol.prepare.scaling import Bounds, Scaling
 from ssol.tables import ReadOptions, read_panel
 from ssol.training.rows import BY_ITEM, Rows
 
 _KNOWN_LIMIT = 20.0
-_TELLING_ROWS = 48
+_MOST_CYCLES = 8
+_READ_APART = ("reading", "scaling", "bounds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +59,13 @@ class Schema:
     scaling: Scaling | None
     """None where one model serves many items, each scaled by its own history."""
     bounds: Bounds
-    counts: tuple[bool, ...] = ()
-    """For the prior: which channels held only whole numbers."""
     items: tuple[str, ...] = ()
-    """The ids of the items whose ties the network holds."""
+    """The ids of the items that the network knows one by one."""
     span: str | None = None
     """The horizon as it was given, if that was in calendar days or months, whose steps vary in number."""
+
+    least_still: ClassVar[int] = 0
+    """The equal values that prove a series never to move."""
 
     @cached_property
     def item_places(self) -> dict[str | None, int]:
@@ -84,6 +88,24 @@ class Schema:
         return np.argsort(self.order)[self.chosen]
 
     @property
+    def periods(self) -> tuple[float, ...]:
+        """The cycles that forecasts follow."""
+        return self.layout.cycles
+
+    @property
+    def least_history(self) -> int:
+        """The fewest rows to forecast from. Among many items some are short, so such a model learns to do with less."""
+        lookback = self.layout.lookback
+        return min(lookback, max(4, lookback // 8)) if self.layout.pooled else lookback
+
+    def ample_history(self, horizon: int) -> int:
+        """With fewer rows, a forecast leans on what other series usually do."""
+        return 0
+
+    def rows_to_read(self, longest_history: int) -> int:
+        return self.layout.lookback
+
+    @property
     def expected(self) -> Expected:
         return Expected(self.channels, self.grid, self.layout.pooled)
 
@@ -102,18 +124,18 @@ class Schema:
 
     def units(self, history: np.ndarray, bounds: Any = "auto") -> Units:
         """Of one item, from its rows [time, channel]."""
-        if self.layout.pretrained:
-            return self.units_of_each(np.ascontiguousarray(history.T), len(history), bounds)
         speaks_for_itself = self.layout.pooled and len(history) >= 2 * self.layout.window
         limits = self.bounds.overridden(self.channels, bounds).of((history < 0).any(0), speaks_for_itself)
         return Units(self.scaling or Scaling.fit(history), limits)
 
-    def units_of_each(self, histories: np.ndarray, lengths: np.ndarray | int, bounds: Any = "auto") -> Units:
-        """For the prior, from histories [..., channel, time]."""
-        speaks_for_itself = self.layout.pooled & (np.asarray(lengths)[..., None] >= _TELLING_ROWS)
-        limits = self.bounds.overridden(self.channels, bounds).of((histories < 0).any(-1), speaks_for_itself)
-        whole = is_whole(histories, -1) & self.counts if any(self.counts) else np.zeros(limits.shape[1:], bool)
-        return Units(self.scaling or Scaling.of_each(histories), limits, whole)
+    def units_to_keep(self, history: np.ndarray, bounds: Any = "auto") -> Units | None:
+        """Those that all of an item's forecasts share, if they share any."""
+        return self.units(history, bounds)
+
+    def units_of_batch(self, kept: Sequence[Any], histories: np.ndarray, lengths: np.ndarray, bounds: Any) -> Units:
+        """Of several forecasts, from what `units_to_keep` gave or from their histories [case, channel, time]."""
+        scaling = Scaling(*map(np.stack, zip(*(vars(units.scaling).values() for units in kept), strict=True)))
+        return Units(scaling, np.stack([units.limits for units in kept], 1))
 
     def timeline(
         self, item: Item, after: pd.Index | None = None, future: pd.DataFrame | None = None
@@ -160,6 +182,31 @@ class Schema:
                 np.minimum(values, high[target], out=values)
         return restored.transpose(*range(1, restored.ndim), 0)
 
+    def faults(self) -> dict[str, bool]:
+        """What can be wrong with a stored description, and whether it is."""
+        layout, scaling, bounds, channels = self.layout, self.scaling, self.bounds, self.channels
+        by_channel: list[Any] = [channels, bounds.automatic, bounds.never_negative, *bounds.limits]
+        by_channel += vars(scaling).values() if scaling else ()
+        numbers = np.append(scaling.centre, np.where(scaling.scale > 0, scaling.scale, np.nan)) if scaling else 0
+        return {
+            "it does not describe every channel": {np.shape(one) for one in by_channel} != {(layout.channels,)},
+            "a channel is named twice": any(len(set(names)) < len(names) for names in (channels, self.targets)),
+            "the targets are not among the channels": not self.targets or not {*self.targets} <= {*channels},
+            "the task does not go with the horizon": layout.task != ("forecast" if layout.horizon else "impute"),
+            "the window is out of range": not (0 < layout.lookback <= MAX_WINDOW and 0 <= layout.horizon <= MAX_WINDOW),
+            "the cycles are out of range": not are_cycles(layout.cycles, _MOST_CYCLES),
+            "the step does not go with the layout": layout.anchored != (self.grid.freq is not None),
+            "it does not describe every known column": layout.known
+            != self.encoder.width + calendar_width(self.calendar)
+            or {*self.encoder.columns} != {*self.reading.known},
+            "a known column's scale is not above zero": any(
+                one["scale"] <= 0 for one in self.encoder.to_json()["columns"]
+            ),
+            "the scaling does not go with the layout": layout.pooled != (scaling is None),
+            "a channel lacks a centre, or a scale above zero": not np.isfinite(numbers).all(),
+            "'constant' is of the wrong type": scaling is not None and scaling.constant.dtype != bool,
+        }
+
     def to_json(self) -> dict[str, Any]:
         return {
             "layout": asdict(self.layout),
@@ -172,27 +219,24 @@ class Schema:
             "calendar": self.calendar,
             "scaling": None if self.scaling is None else self.scaling.to_json(),
             "bounds": self.bounds.to_json(),
-            "counts": self.counts,
             "items": self.items,
         } | ({"span": self.span} if self.span else {})
 
     @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> "Schema":
-        layout: Any = {name: tuple(one) if isinstance(one, list) else one for name, one in content["layout"].items()}
+    def from_json(cls, content: Mapping[str, Any]) -> Self:
+        kinds = {one.name: one.type for one in fields(cls) if one.name in content and one.name not in _READ_APART}
         return cls(
-            layout=Layout(**layout),
-            channels=tuple(content["channels"]),
-            targets=tuple(content["targets"]),
+            **{name: msgspec.convert(content[name], kind) for name, kind in kinds.items()},
             grid=Grid.from_json(content["frequency"]),
             reading=ReadOptions.from_json(content["reading"]),
             encoder=KnownEncoder.from_json(content["known"]),
-            calendar=tuple(content["calendar"]),
             scaling=None if content["scaling"] is None else Scaling.from_json(content["scaling"]),
             bounds=Bounds.from_json(content["bounds"]),
-            counts=tuple(content.get("counts", ())),
-            items=tuple(content.get("items", ())),
-            span=content.get("span"),
         )
+
+
+def are_cycles(periods: Collection[float], most: int) -> bool:
+    return len(periods) <= most and all(2 <= period <= MAX_WINDOW for period in periods)
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:

@@ -1,28 +1,15 @@
 """A panel's training and held-out windows."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 
 from ssol.errors import DataError
 from ssol.panel.items import Panel
-from ssol.prepare.planning import LEAST_HISTORY, Plan
+from ssol.prepare.planning import Plan
 from ssol.prepare.scaling import learnable
 from ssol.prepare.schema import Schema, Units, join_rows
 from ssol.training.masks import GapWindows
-from ssol.training.rows import ForecastWindows, Rows, WindowSource, spread_indices
-
-_MOST_CELLS, _LEAST_ITEMS = 6_000_000, 200
-_LEAST_VALUES = 30
-
-
-def least_history(schema: Schema) -> int:
-    """The fewest rows to forecast from. Among many items some are short, so such a model learns to do with less."""
-    lookback = schema.layout.lookback
-    if schema.layout.pretrained:
-        return min(lookback, LEAST_HISTORY)
-    return min(lookback, max(4, lookback // 8)) if schema.layout.pooled else lookback
+from ssol.training.rows import ForecastWindows, Rows, WindowSource
 
 
 def _counts(present: np.ndarray, length: int) -> np.ndarray:
@@ -45,7 +32,7 @@ def usable_starts(rows: Rows, schema: Schema) -> np.ndarray:
 def window_sources(plan: Plan, panel: Panel, device: torch.device) -> tuple[WindowSource, WindowSource]:
     """No training window reaches into held-out rows. A held-out forecast's history may reach back out of them."""
     schema, layout = plan.schema, plan.schema.layout
-    before = layout.lookback - least_history(schema) if layout.horizon else 0
+    before = layout.lookback - schema.least_history if layout.horizon else 0
     parts, training, held_out, offset = [], [], [], 0
     for item, end in zip(panel.items, plan.ends, strict=True):
         units = Units(schema.units(learnable(item.values, end)).scaling, schema.units(item.values).limits)
@@ -66,31 +53,3 @@ def window_sources(plan: Plan, panel: Panel, device: torch.device) -> tuple[Wind
     if layout.horizon:
         return ForecastWindows(rows, first, layout), ForecastWindows(rows, second, layout)
     return GapWindows(rows, first, layout), GapWindows(rows, second, layout, like_real_gaps=0.6)
-
-
-def prior_sources(plan: Plan, panel: Panel, device: torch.device) -> tuple[ForecastWindows, ForecastWindows] | None:
-    """As `window_sources`, but a short item lends windows with only a part of their horizon. None if there are too few.
-
-    Of very many items, an even spread is enough to learn from.
-    """
-    schema, layout = plan.schema, plan.schema.layout
-    cells = sum(item.values.size + layout.window * layout.channels for item in panel.items)
-    chosen = spread_indices(len(panel.items), max(_LEAST_ITEMS, len(panel.items) * _MOST_CELLS // cells)).tolist()
-    parts, starts, stops, offset, values = [], ([], []), ([], []), 0, 0  # type: ignore[var-annotated]
-    for item, end, described in ((panel.items[at], plan.ends[at], plan.described[at]) for at in chosen):
-        units = replace(schema.units(item.values), scaling=schema.units(learnable(item.values, described)).scaling)
-        parts.append(schema.rows(item, units, layout.lookback, layout.horizon))
-        origins, length = usable_starts(parts[-1], schema), len(item.values)
-        first = max(LEAST_HISTORY, min(end // 3, layout.of_table.lookback or layout.lookback // 4))
-        for part, (begin, stop) in enumerate(((first, end), (end, length))):
-            within = origins[(origins >= begin) & (origins < stop)]
-            whole = within[within + layout.horizon <= stop]
-            starts[part].append(offset + (whole if len(whole) >= layout.horizon else within))
-            stops[part].append(offset + layout.lookback + stop)
-        offset, values = offset + len(parts[-1].clock), values + int((~np.isnan(item.values)).sum())
-    rows = join_rows(parts).to(device)
-    training, held_out = (
-        ForecastWindows(rows, torch.from_numpy(np.concatenate(its)), layout, torch.tensor(its_stops))
-        for its, its_stops in zip(starts, stops, strict=True)
-    )
-    return (training, held_out) if len(training) and len(held_out) and values >= _LEAST_VALUES else None

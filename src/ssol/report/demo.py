@@ -15,7 +15,7 @@ from ssol.model.storage import check_model_output
 from ssol.report.html.page import write_report
 from ssol.report.plots import plot
 from ssol.tables import demo_path, read_panel, write_table
-from ssol.training.steps import STEPS
+from ssol.training.trainer import STEPS
 
 HORIZON = "2d"
 _TEST_ROWS = 73 * 24  # the last fifth of the year

@@ -15,9 +15,8 @@ _COVERAGE = BAND[1] - BAND[0]
 _LIMITS = (0.5, 8.0)
 # Stretches of held-out rows at which a channel's own evidence counts as much as that of all channels together.
 _CHANNEL_PRIOR = 12
-# And at which the evidence for narrower bands is half believed. Evidence for wider ones is believed at once,
-# unless the prior made the bands, which are about right before any calibration.
-_NARROWING_PRIOR, _WIDENING_PRIOR = 30, 8
+# And at which the evidence for narrower bands is half believed.
+_NARROWING_PRIOR = 30
 # The newest held-out window is most like the future, and counts up to e³ times as much as the oldest.
 _RECENCY = 3.0
 
@@ -39,10 +38,11 @@ def needed_widening(network: Network, bank: Bank, generator: torch.Generator) ->
     return np.concatenate(needed)
 
 
-def widening(needed: np.ndarray, ages: np.ndarray, stretches: float, pretrained: bool = False) -> Tensor:
+def widening(needed: np.ndarray, ages: np.ndarray, stretches: float, widening_prior: float = 0) -> Tensor:
     """[channel, 1]. `ages` [window] run from 0 for the newest to 1 for the oldest.
 
-    `stretches` is how many windows would fit into the held-out rows without overlap.
+    `stretches` is how many windows would fit into the held-out rows without overlap. At `widening_prior` of
+    them the evidence for wider bands is half believed.
     """
     recency = np.exp(-_RECENCY * ages * min(1, stretches / _CHANNEL_PRIOR))[:, None, None]
 
@@ -59,5 +59,5 @@ def widening(needed: np.ndarray, ages: np.ndarray, stretches: float, pretrained:
     own = np.array([log_factor(needed[:, [channel]]) or common for channel in range(needed.shape[1])])
     offsets = (own - common) * stretches / (stretches + _CHANNEL_PRIOR)
     factors = offsets + (log_factor(needed / np.exp(offsets)[:, None]) or 0.0)
-    factors *= stretches / (stretches + np.where(factors < 0, _NARROWING_PRIOR, _WIDENING_PRIOR * pretrained))
+    factors *= stretches / (stretches + np.where(factors < 0, _NARROWING_PRIOR, widening_prior))
     return torch.tensor(np.exp(factors), dtype=torch.float32)[:, None]

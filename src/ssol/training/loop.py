@@ -1,23 +1,26 @@
 """The one training loop: AdamW, an EMA of the weights, early stopping, and checkpoints that resume exactly."""
 
 import hashlib
+import json
 import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from ssol.config import LoopSettings
 from ssol.errors import TrainingError
-from ssol.training.checkpoints import load_checkpoint, save_checkpoint
-from ssol.training.optimiser import AdamW
+from ssol.files import atomic_path
 
 _CHECKS = 20
 _LEAST_STEPS_BETWEEN_CHECKS = 10
 _WARMUP_SHARE = 0.03
+_LONGEST_GRADIENT = 1.0
 
 Loss = Callable[[torch.Generator, float], Tensor]
 """The loss of one batch, drawn with the generator, at this share of the way through training."""
@@ -72,7 +75,7 @@ def train(
     `averaged` is a copy of `module` that holds the EMA meanwhile, for a loss that needs it.
     """
     state = _State(module, settings, averaged)
-    path = None if run.checkpoints is None else run.checkpoints / f"{name}.npz"
+    path = None if run.checkpoints is None else run.checkpoints / f"{name}.safetensors"
     if not state.resume(path) and validate is not None:
         state.best_loss = state.validate(validate)
     between = max(_LEAST_STEPS_BETWEEN_CHECKS, math.ceil(settings.steps / _CHECKS))
@@ -122,7 +125,7 @@ class _State:
         self.best = _copies(self.weights)
         # An average is short at first, so that it soon forgets the starting weights, unless the loss leans on them.
         self.forgetting = 9 if averaged is None else 0
-        self.optimiser = AdamW(self.weights, settings.weight_decay)
+        self.optimiser = torch.optim.AdamW(self.weights, weight_decay=settings.weight_decay, fused=True)
         self.step, self.checks_since_best, self.best_loss = 0, 0, math.inf
         self.curve: list[Check] = []
 
@@ -130,7 +133,10 @@ class _State:
         progress = (self.step + 1) / (self.settings.steps + 1)
         rate = self.settings.learning_rate * min(progress / _WARMUP_SHARE, 1, 2 * (1 - progress))
         loss.backward()
-        self.optimiser.step(rate)
+        nn.utils.clip_grad_norm_(self.weights, _LONGEST_GRADIENT, foreach=True)
+        self.optimiser.param_groups[0]["lr"] = rate
+        self.optimiser.step()
+        self.optimiser.zero_grad()
         self.step += 1
         decay = min(self.settings.ema, self.step / (self.step + self.forgetting))
         with torch.no_grad():
@@ -157,7 +163,8 @@ class _State:
 
     def save(self, path: Path) -> None:
         tensors = {f"{group}.{n}": tensor for group, items in self._groups().items() for n, tensor in enumerate(items)}
-        tensors |= self.optimiser.state()
+        for number, moments in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser.{number}.{name}": tensor for name, tensor in moments.items()}
         header = {"checks_since_best": self.checks_since_best, "best_loss": self.best_loss}
         save_checkpoint(path, {**header, "curve": [asdict(check) for check in self.curve]}, tensors)
 
@@ -168,8 +175,28 @@ class _State:
         header, tensors = stored
         for group, items in self._groups().items():
             _assign(items, [tensors[f"{group}.{number}"] for number in range(len(items))])
-        self.optimiser.restore(tensors)
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key in (key for key in tensors if key.startswith("optimiser.")):
+            _, place, name = key.split(".")
+            moments.setdefault(int(place), {})[name] = tensors[key]
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.curve = [Check(**check) for check in header["curve"]]
         self.step, self.checks_since_best = self.curve[-1].step, header["checks_since_best"]
         self.best_loss = header["best_loss"]
         return True
+
+
+def save_checkpoint(path: Path, header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    with atomic_path(path) as temporary:
+        safetensors.torch.save_file(stored, temporary, {"header": json.dumps(header)})
+
+
+def load_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
+    """None if there is nothing to resume from. Starting afresh gives the same result, so damage is no error."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return json.loads(file.metadata()["header"]), {name: file.get_tensor(name) for name in file.offset_keys()}
+    except (OSError, safetensors.SafetensorError):
+        return None

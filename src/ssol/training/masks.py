@@ -5,8 +5,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ssol.config import Layout
 from ssol.nets.gaps import bridge
+from ssol.nets.windows import Layout
 from ssol.training.rows import Examples, Rows, WindowSource
 
 

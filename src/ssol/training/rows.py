@@ -8,8 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ssol.config import Layout
-from ssol.nets.conditioning import Windows
+from ssol.nets.windows import Layout, Windows
 
 BY_ITEM = ("floor", "ceiling", "zero", "grain")
 
@@ -110,20 +109,9 @@ class ForecastWindows(WindowSource):
         future.fill_(torch.nan)
         if self.stops is not None:
             leads = torch.arange(self.layout.horizon, device=starts.device)
-            truth.masked_fill_(leads >= self._rows_ahead(starts)[:, None, None], torch.nan)
+            truth.masked_fill_(leads >= self.rows_ahead(starts)[:, None, None], torch.nan)
         return Examples(windows, truth)
 
-    def _rows_ahead(self, starts: Tensor) -> Tensor:
+    def rows_ahead(self, starts: Tensor) -> Tensor:
         assert self.stops is not None
         return self.stops[self.rows.item[starts]] - starts - self.layout.lookback
-
-    def histories(self) -> Tensor:
-        """How many of its item's rows lie before each window's origin, if the item follows a lookback of empty ones."""
-        return self.starts - torch.searchsorted(self.rows.item, self.rows.item[self.starts])
-
-    def for_table(self) -> "ForecastWindows":
-        """The windows for the table's own network, which needs a whole horizon and cannot do with much less history."""
-        layout = self.layout.of_table
-        least = max(4, layout.lookback // 2) if layout.pooled else layout.lookback
-        starts = self.starts[(self._rows_ahead(self.starts) >= layout.horizon) & (self.histories() >= least)]
-        return ForecastWindows(self.rows, starts + self.layout.lookback - layout.lookback, layout)

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from ssol.config import DenoiserSettings, OperatorSettings
 from ssol.diffusion import losses
 from ssol.diffusion.levels import grid_size, log_normal_levels, neighbouring_levels, per_example
-from ssol.diffusion.preconditioning import Denoiser
+from ssol.diffusion.operator import Denoiser
 from ssol.diffusion.samplers import heun, one_call
-from ssol.nets.conditioning import Conditioning
+from ssol.nets.windows import Conditioning
 from ssol.training.bank import Bank, mean_over_drawn
 from ssol.training.loop import Loss, Run, train
 

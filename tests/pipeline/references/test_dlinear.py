@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from pipeline.references.dlinear import DLinear, moving_average
-from ssol.config import Layout
+from ssol.nets.windows import Layout
 from ssol.training.loop import Run
 from ssol.training.rows import ForecastWindows, Rows
 

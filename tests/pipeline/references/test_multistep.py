@@ -3,8 +3,9 @@ import torch
 
 from pipeline.references.comparison import MULTI_STEP, build, peak_mib, runtime
 from pipeline.references.d3u import from_patches, to_patches
-from ssol.config import Layout, LoopSettings, OperatorSettings
+from ssol.config import LoopSettings, OperatorSettings
 from ssol.errors import DataError, SettingError
+from ssol.nets.windows import Layout
 from ssol.training.loop import Run
 from ssol.training.rows import ForecastWindows, Rows
 

@@ -7,9 +7,8 @@ from torch.nn.functional import silu
 from ssol.methods.forecaster.experts.cycles import SHAPES
 from ssol.methods.forecaster.experts.levels import LEVELS, SLOPES
 from ssol.methods.forecaster.experts.record import CELL_FEATURES, SUMMARY_FEATURES, TERMS, WHOLES, WIDTHS, Record
-from ssol.nets.conditioners.quantiles import accumulation, applied
-from ssol.nets.conditioning import KNOTS
 from ssol.nets.layers import zero_linear
+from ssol.nets.quantiles import KNOTS, accumulation, applied
 
 _STEEPEST = 12
 _OUTPUTS = (LEVELS, SLOPES, TERMS, WHOLES + 1, WIDTHS, KNOTS - 1, 1, 1, 1)

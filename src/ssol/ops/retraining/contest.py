@@ -22,6 +22,7 @@ from ssol.errors import DataError, SettingError
 from ssol.inference.record import comes_after
 from ssol.inference.rolling import rolling_forecasts
 from ssol.messages import log
+from ssol.methods.choice import method_of
 from ssol.model.fitting import fit
 from ssol.model.model import Model, load
 from ssol.ops.retraining.feeds import Feed, digest
@@ -29,7 +30,7 @@ from ssol.ops.retraining.snapshot import Snapshot
 from ssol.ops.tracking import read_files
 from ssol.panel.grid import from_instants
 from ssol.panel.items import Panel
-from ssol.prepare.planning import held_out_rows, steps_of
+from ssol.prepare.planning import steps_of
 from ssol.prepare.scaling import Scaling
 from ssol.prepare.schema import item_rows
 from ssol.results.batches import ticks
@@ -144,8 +145,8 @@ def plan_contest(feed: Feed, snapshot: Snapshot, champion: Champion | None) -> C
     learnable, why_cold = rows_before(panel, test_from), None
     if design != champion.lineage.design:
         why_cold = "the settings differ from the champion's"
-    elif feed.pretrained and not champion.model.schema.layout.pretrained:
-        why_cold = "the champion is from before the pretrained prior"
+    elif method_of(champion.model.network.parts) is not feed.method:
+        why_cold = "the champion is of an earlier release's design"
     elif rows >= OUTGROWN * champion.lineage.cold_rows:
         why_cold = f"the table has grown from {champion.lineage.cold_rows:,} to {rows:,} rows since the last one"
     try:
@@ -161,7 +162,7 @@ def plan_contest(feed: Feed, snapshot: Snapshot, champion: Champion | None) -> C
 def _validation(panel: Panel, feed: Feed, lookback: Any) -> dict[str, int]:
     """Raises if the table is too short. The usual share of a long one is months of rows, so it is capped."""
     horizon, given = panel.grid.steps(feed.horizon), steps_of(panel, feed.fitting.get("validation"), "validation")
-    held = held_out_rows(panel, horizon, steps_of(panel, lookback, "lookback"), given, feed.pretrained)
+    held = feed.method.held_out_rows(panel, horizon, steps_of(panel, lookback, "lookback"), given)
     held = given or min(held, max(_VALIDATION_HORIZONS * horizon, _VALIDATION_ROWS))
     return {"validation": held} if held >= max(horizon, 2) else {}  # `fit` takes fewer only by its own choice
 

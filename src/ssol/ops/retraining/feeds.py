@@ -13,6 +13,8 @@ from ssol.errors import InputError, OutputError, SettingError
 from ssol.files import PathLike, check_output, same_file
 from ssol.limits import check_samples
 from ssol.messages import listed, printable, quoted
+from ssol.methods.choice import method_for
+from ssol.methods.method import Method
 from ssol.results.result import DEFAULT_QUANTILES, check_quantiles
 from ssol.tables import TABLE_SUFFIXES, ReadOptions
 
@@ -70,9 +72,7 @@ class Feed:
         feed = cls(name, **given, fitting=fitting, reading=reading)
         check_samples(feed.samples)
         whole_number("seed", feed.seed, 0)
-        recipe, effort = preset(fitting.get("recipe", "default")), check_effort(fitting.get("effort", 1))
-        if not recipe.pretrained:
-            recipe.scaled(effort)
+        feed.method.for_effort(preset(), check_effort(fitting.get("effort", 1)))
         return feed
 
     def settings(self) -> dict[str, Any]:
@@ -81,8 +81,8 @@ class Feed:
         return {key: value for key, value in own.items() if value is not None} | self.fitting | self.reading
 
     @property
-    def pretrained(self) -> bool:
-        return preset(self.fitting.get("recipe", "default")).pretrained
+    def method(self) -> type[Method]:
+        return method_for(preset(self.fitting.get("recipe", "default")))
 
     @property
     def inputs(self) -> list[str]:

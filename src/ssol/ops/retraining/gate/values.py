@@ -17,7 +17,6 @@ from ssol.model.model import Model
 from ssol.ops.retraining.gate.outline import Glitch, Outline, usual_size
 from ssol.ops.retraining.snapshot import day_rows
 from ssol.panel.items import Item, Panel
-from ssol.prepare.windows import least_history
 from ssol.results.batches import ticks
 
 _FAR, _GRAVE = 1.0, 2.0
@@ -155,7 +154,7 @@ def _wild(series: _Series, asking: _Asking | None) -> _Found | None:
     rows = series.first + np.flatnonzero(~np.isnan(values[series.first :]))
     if len(past) < _LEAST_VALUES or not len(rows):
         return None
-    if asking and series.first < least_history(asking.model.schema):
+    if asking and series.first < asking.model.schema.least_history:
         asking = None
     low, high = _usual_range(series)
     distances = _distances(values[rows], low, high, asking is not None)

@@ -1,0 +1,161 @@
+"""How the channels of an item move together, and the items of a table: measured on a simple forecast's errors."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ssol.methods.forecaster.experts.cycles import Cycle
+from ssol.methods.forecaster.experts.rows import ratio, window_sums
+from ssol.panel.items import Panel
+from ssol.prepare.schema import Schema
+from ssol.training.loop import derive_seed
+
+MOST_FACTORS = 64
+_MOST_CELLS, _LEAST_ROWS, _BATCH_CELLS = 6_000_000, 200, 200_000
+_MEAN_SPANS = (1, 4, 16)
+_ERROR_LIMIT = 3.0
+_PRIOR_ROWS = 8
+# The share of every item's variance that is put down to a future which differs from the past for all of them.
+_SHARED_SURPRISE = 0.02
+
+
+class ChannelTies(nn.Module):
+    """Gives unit noise the channels' correlations, through their leading factors. It starts with none."""
+
+    factors: Tensor
+    """[factor, channel]"""
+    gains: Tensor
+    own: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("factors", torch.zeros(min(channels, MOST_FACTORS // 4), channels))
+        self.register_buffer("gains", torch.zeros(channels, len(self.factors)))
+        self.register_buffer("own", torch.ones(channels, 1))
+
+    def follow(self, vectors: Tensor, values: Tensor) -> None:
+        """Become the root of a correlation matrix with these leading eigenvectors [channel, factor] and eigenvalues."""
+        others = len(vectors) - len(values)
+        rest = (len(vectors) - values.sum()).clamp_min(1e-6) / others if others else values.min()
+        scale = (rest + vectors.square() @ (values - rest)).rsqrt()[:, None]
+        self.factors.copy_(vectors.T)
+        self.gains.copy_(scale * vectors * (values.sqrt() - rest.sqrt()))
+        self.own.copy_(scale * rest.sqrt())
+
+    def forward(self, noise: Tensor) -> Tensor:
+        """[window, sample, channel, row]"""
+        if len(self.own) == 1:
+            return noise
+        flat = noise.transpose(1, 2).flatten(2)
+        tied = torch.baddbmm(flat * self.own, self.gains.expand(len(flat), -1, -1), self.factors @ flat)
+        return tied.unflatten(2, (noise.shape[1], -1)).transpose(1, 2)
+
+
+class ItemTies(nn.Module):
+    loadings: Tensor
+    """[item, factor]. The last row serves an item that training did not see."""
+
+    def __init__(self, items: int) -> None:
+        super().__init__()
+        self.register_buffer("loadings", torch.zeros(items + 1, min(items, MOST_FACTORS) + 1))
+
+    def forward(self, noise: Tensor, items: Sequence[int], seeds: Sequence[tuple[int, int]]) -> Tensor:
+        """In place: each item's unit noise [item, ...] with its part of the noise that its seed stands for."""
+        loadings = self.loadings[list(items)]
+        own = (1 - loadings.square().sum(1, keepdim=True)).clamp_min(0).sqrt()
+        sharing: dict[tuple[int, int], list[int]] = {}
+        for number, seed in enumerate(seeds):
+            sharing.setdefault(seed, []).append(number)
+        flat = noise.view(len(noise), -1)
+        for seed, numbers in sharing.items():
+            shared = _shared_noise(derive_seed(*seed), (loadings.shape[1], flat.shape[1])).to(noise.device)
+            some: Any = numbers if len(sharing) > 1 else slice(None)
+            flat[some] = torch.addmm(flat[some] * own[some], loadings[some], shared)
+        return noise
+
+
+@lru_cache(4)
+def _shared_noise(seed: int, shape: tuple[int, ...]) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+def tie(channel_ties: ChannelTies, item_ties: ItemTies | None, schema: Schema, panel: Panel, ends: list[int]) -> None:
+    """From the rows before `ends`."""
+    if len(panel.items) == 1 == len(panel.channels) and item_ties is None:
+        return
+    values, clock = _aligned(schema, panel, ends)
+    series, step = values.reshape(-1, values.shape[-1]), max(1, _BATCH_CELLS // values.shape[-1])
+    parts = [_errors(series[first : first + step], schema, clock) for first in range(0, len(series), step)]
+    errors = torch.from_numpy(np.concatenate(parts)).view(*values.shape[:2], -1)
+    if len(panel.channels) > 1:
+        by_channel = errors.transpose(0, 1).flatten(1)
+        vectors, variances = _components(by_channel, len(channel_ties.factors))
+        channel_ties.follow(vectors, 1 + (variances - 1) * _belief(by_channel).mean())
+    if item_ties is not None:
+        by_item, loadings = errors.flatten(1), item_ties.loadings
+        vectors, variances = _components(by_item, loadings.shape[1] - 1)
+        own, belief = vectors * variances.sqrt(), _belief(by_item)
+        usual = (own * belief).sum(0) / belief.sum().clamp_min(1e-6) * belief.max()
+        own = torch.cat((usual.lerp(own, belief), usual[None]))
+        loadings.copy_(
+            torch.nn.functional.pad(own * (1 - _SHARED_SURPRISE) ** 0.5, (0, 1), value=_SHARED_SURPRISE**0.5)
+        )
+
+
+def _aligned(schema: Schema, panel: Panel, ends: list[int]) -> tuple[np.ndarray, int]:
+    """The newest rows [item, channel, row] on one time line, and the clock of the row after them."""
+    lasts = [item.timestamps[end - 1] for item, end in zip(panel.items, ends, strict=True)]
+    clocks: dict[object, int] = {}
+    for item, end, last in zip(panel.items, ends, lasts, strict=True):
+        if last not in clocks:
+            clocks[last] = int(schema.grid.clock(item.timestamps[end - 1 : end])[0]) + 1
+    latest, series = max(clocks.values()), len(panel.items) * len(panel.channels)
+    rows = min(max(ends), 2 * schema.layout.lookback, max(_LEAST_ROWS, _MOST_CELLS // series))
+    values = np.full((len(panel.items), len(panel.channels), rows), np.nan)
+    for place, (item, end, last) in enumerate(zip(panel.items, ends, lasts, strict=True)):
+        stop = max(0, rows - latest + clocks[last])
+        values[place, :, max(0, stop - end) : stop] = item.values[max(0, end - stop) : end].T
+    return values[:, schema.order], latest
+
+
+def _errors(values: np.ndarray, schema: Schema, clock: int) -> np.ndarray:
+    """Of the best of a few recent means, a third of the horizon later, cycles aside. Zero where there is none."""
+    present = ~np.isnan(values)
+    first, seen, rows = present.argmax(1)[:, None], present.astype(np.float32), values.shape[1]
+    values = np.where(present, values - np.take_along_axis(values, first, 1), 0)
+    rest = (values / np.maximum(np.abs(values).max(1, keepdims=True), 1e-300)).astype(np.float32)
+    for period in schema.periods:
+        if 2 * period <= rows:
+            zero = np.full((len(rest), 1), -np.inf, np.float32)
+            rest = rest - Cycle(period, rest, seen, first, zero, np.full(len(rest), clock)).steady * seen
+    lead = max(1, min(schema.layout.horizon // 3, rows // 8))
+    best, least = np.zeros_like(rest[:, lead:]), np.full((len(rest), 1), np.inf)
+    for span in _MEAN_SPANS:
+        sums, counts = (window_sums(np.pad(part, ((0, 0), (span - 1, 0))), span)[:, :-lead] for part in (rest, seen))
+        counted = seen[:, lead:] * (counts > 0.5)
+        errors, count = (rest[:, lead:] - ratio(sums, counts)) * counted, counted.sum(1, keepdims=True)
+        errors -= ratio(errors.sum(1, keepdims=True), count) * counted
+        size = np.sqrt(ratio(np.square(errors).sum(1, keepdims=True), count))
+        np.copyto(best, (errors / (size + 1e-6)).clip(-_ERROR_LIMIT, _ERROR_LIMIT) * (size > 1e-5), where=size < least)
+        least = np.minimum(least, size)
+    return best
+
+
+def _belief(errors: Tensor) -> Tensor:
+    count = (errors != 0).sum(1, keepdim=True)
+    return count / (count + _PRIOR_ROWS)
+
+
+def _components(errors: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The leading eigenvectors [series, count] and eigenvalues of the correlations; zeros where there are fewer."""
+    unit = torch.nn.functional.normalize(errors, dim=1)
+    tall = len(unit) > unit.shape[1]
+    values, vectors = torch.linalg.eigh((unit.T @ unit if tall else unit @ unit.T).double())
+    values, vectors = values[-count:].float().clamp_min(0), vectors[:, -count:].float()
+    vectors = torch.nn.functional.normalize(unit @ vectors, dim=0) * (values > 1e-4) if tall else vectors
+    missing = count - len(values)
+    return torch.nn.functional.pad(vectors, (missing, 0)), torch.nn.functional.pad(values, (missing, 0))

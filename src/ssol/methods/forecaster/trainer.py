@@ -1,0 +1,97 @@
+"""The forecaster's steps: tuning the prior, the table's own network and its share, the blocks, and the refit."""
+
+import math
+from functools import cached_property
+
+import torch
+
+from ssol.methods.forecaster.blend import choose_shares
+from ssol.methods.forecaster.network import ForecasterNetwork
+from ssol.methods.forecaster.tuning import Tuning
+from ssol.methods.marginals import prepare_from, refit_location, train_location, train_spread
+from ssol.training.loop import best_step
+from ssol.training.rows import ForecastWindows, WindowSource
+from ssol.training.stages import train_by_score
+from ssol.training.trainer import SCORED_WINDOWS, STEPS, Trainer
+
+_CALIBRATION_CELLS, _MOST_CALIBRATED = 16_000, 2048
+_REFIT_SHARE = 0.3
+
+
+class ForecasterTrainer(Trainer):
+    network: ForecasterNetwork
+    training: ForecastWindows
+    validation: ForecastWindows
+    widening_prior = 8.0
+    """The prior's bands are about right before any calibration."""
+
+    def __init__(
+        self, network: ForecasterNetwork, training: WindowSource, validation: WindowSource, warm: bool
+    ) -> None:
+        super().__init__(network, training, validation, warm)
+        self.steps = STEPS if network.has_blocks else ("conditioner", "calibration")
+        self.blend = network.conditioner
+        self._tuning = Tuning(self.blend.prior, self.training, self.validation)
+
+    def prepare(self) -> None:
+        if self.blend.table is not None and len(self._table_sources[0]):
+            prepare_from(self.blend.table, self._table_sources[0])
+
+    def conditioner(self) -> None:
+        blend, settings = self.blend, self.network.settings
+        self._tuning.settings, self._tuning.run = settings.prior, self.run
+        self._tuning.tune()
+        if blend.table is None or not all(self._table_sources):
+            return
+        if not blend.share.any() if self.warm else _new_driver(*self._table_sources, self.network.layout.drivers):
+            return
+        for train_part in (train_location, train_spread):
+            train_part(blend.table, *self._table_sources, settings, self.run)
+        # After a refit the table's network has seen some of these rows, and would look better than it is.
+        if not (self.warm and settings.refit):
+            choose_shares(blend, self.validation)
+
+    def operator(self) -> None:
+        super().operator()
+        operator, section = self.network.operator, self.network.settings.operator
+        train_by_score(operator, self._bank, self._held_out_bank, section, self._batch_size(section), self.run)
+
+    def refit(self) -> bool:
+        blend, settings, curves = self.blend, self.network.settings, self.run.curves
+        if not settings.refit:
+            return False
+        if steps := best_step(curves.get("prior", [])):
+            self._tuning.settings, self._tuning.run = settings.prior, self.run
+            self._tuning.refit(steps)
+        if blend.table is not None and blend.share.any() and (steps := best_step(curves.get("location", []))):
+            training, validation = self._table_sources
+            starts = torch.cat((training.starts, *[validation.starts] * 2))
+            source = ForecastWindows(training.rows, starts, training.layout)
+            refit_location(blend.table, source, settings, math.ceil(_REFIT_SHARE * steps), self.run)
+        return True
+
+    def _most_held_out(self, cells: int) -> int:
+        """Small windows come in greater numbers: the mean of a slow seller moves as much as the calibration errs."""
+        return max(SCORED_WINDOWS, min(_MOST_CALIBRATED, _CALIBRATION_CELLS // cells))
+
+    @cached_property
+    def _table_sources(self) -> tuple[ForecastWindows, ForecastWindows]:
+        return self._for_table(self.training), self._for_table(self.validation)
+
+    def _for_table(self, source: ForecastWindows) -> ForecastWindows:
+        """The table's own network needs a whole horizon, and cannot do with much less history than its lookback."""
+        layout, items, starts = self.network.layout.of_table, source.rows.item, source.starts
+        least = max(4, layout.lookback // 2) if layout.pooled else layout.lookback
+        history = starts - torch.searchsorted(items, items[starts])  # Each item follows a lookback of empty rows.
+        starts = starts[(source.rows_ahead(starts) >= layout.horizon) & (history >= least)]
+        return ForecastWindows(source.rows, starts + source.layout.lookback - layout.lookback, layout)
+
+
+def _new_driver(training: ForecastWindows, validation: ForecastWindows, drivers: int) -> bool:
+    """Whether a known column first moves in the held-out rows. The table's network would only dilute its effect."""
+
+    def moves(source: ForecastWindows) -> torch.Tensor:
+        changes = (source.rows.known[:, :drivers].diff(dim=0) != 0).cumsum(0)
+        return (changes[source.starts + source.layout.window - 2] > changes[source.starts]).any(0)
+
+    return bool((moves(validation) & ~moves(training)).any())

@@ -1,0 +1,76 @@
+"""Checkpoints of format 1. Their folder was named by a hash of the fit's whole start, and held nothing else of it."""
+
+import hashlib
+import json
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ssol.config import preset, with_changes
+from ssol.errors import InputError
+from ssol.methods.method import Method, Start
+from ssol.methods.stored.first import first_method
+from ssol.prepare.planning import Request
+from ssol.training.loop import save_checkpoint
+
+_LOOP = {"steps": 2000, "learning_rate": 1e-3, "ema": 0.999, "patience": 20}
+_EDM_BLOCK = {"log_sigma_mean": 1.5, "log_sigma_std": 2.0}
+FIRST_PAPER = {"batch_rows": 1_000_000, "denoiser": _LOOP | _EDM_BLOCK, "operator": _LOOP}
+"""The only defaults that 0.1.0 and 0.2.0 had otherwise than 0.3.0."""
+
+# What went into the hash, in its order. Fits without the prior left out what follows the bar.
+_HASHED = {
+    "schema": "layout channels targets frequency cycle_anchor reading known calendar scaling bounds | counts items",
+    "layout": "task channels lookback horizon cycles anchored pooled known"
+    " | pretrained periods drivers table_lookback items",
+    "known": "columns holidays | days",
+    "settings": "recipe conditioned calibrated antithetic batch_rows location spread denoiser operator"
+    " | pretrained refit prior",
+}
+
+
+def released_name(start: Start, request: Request, effort: float) -> str:
+    """The folder in which releases up to 0.3.0 kept this fit."""
+    (plan, network, trainer), with_prior = start, start.network.settings.pretrained
+
+    def as_hashed(section: str, content: dict[str, Any]) -> dict[str, Any]:
+        always, _, more = _HASHED[section].partition("|")
+        return {name: content[name] for name in (always + more * with_prior).split() if name in content}
+
+    schema, settings = as_hashed("schema", plan.schema.to_json()), as_hashed("settings", network.settings.to_json())
+    schema["layout"] = as_hashed("layout", schema["layout"] | {"pretrained": True})
+    schema["known"] = as_hashed("known", schema["known"])
+    for column in () if with_prior else schema["known"]["columns"]:
+        del column["seen"]
+    for name, usual in (("crps_weight", 0), ("composition_weight", 1)):
+        if settings["operator"][name] == usual:
+            del settings["operator"][name]
+    facts = [schema, settings, effort, request.seed, plan.held, network.device.type]
+    digest, rows = hashlib.sha256(json.dumps(facts).encode()), vars(trainer.training.rows) if trainer else {}
+    for tensor in (*(part for part in rows.values() if part is not None), *network.state_dict().values()):
+        digest.update(np.ascontiguousarray(tensor.cpu().numpy()).tobytes())
+    return digest.hexdigest()[:16]
+
+
+def first_start(method: Method) -> Start | None:
+    """As 0.1.0 would have begun the same fit, if it could have."""
+    request = method.request
+    defaults = preset(request.recipe, request.task).changed(FIRST_PAPER if request.recipe == "paper" else {})
+    kind = first_method(with_changes(defaults, request.settings), request.task)
+    try:
+        return kind(method.panel, request, method.device).begin(defaults)
+    except InputError:
+        return None
+
+
+def convert(released: Path, folder: Path) -> None:
+    """Write each loop's checkpoint as today's. A damaged one is left out, and its loop begins again."""
+    for path in released.glob("*.npz"):
+        with suppress(ValueError, KeyError, EOFError, zipfile.BadZipFile), path.open("rb") as file:
+            arrays = dict(np.load(file, allow_pickle=False))
+            header, tensors = json.loads(arrays.pop("header").item()), map(torch.from_numpy, arrays.values())
+            save_checkpoint(folder / f"{path.stem}.safetensors", header, dict(zip(arrays, tensors, strict=True)))

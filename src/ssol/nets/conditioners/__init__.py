@@ -1,1 +1,0 @@
-"""Each gives every hidden cell its quantiles."""

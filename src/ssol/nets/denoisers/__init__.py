@@ -1,1 +1,0 @@
-"""Bases, the frequency-aware block and its folded form."""

@@ -1,0 +1,94 @@
+"""A network's shape, what goes in, and what its blocks are told.
+
+Forecasting and imputation differ only in which cells are hidden.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from ssol.nets.gaps import bridge
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the data and the task decide about a network's shape."""
+
+    task: str
+    channels: int
+    lookback: int
+    """Rows before a forecast; for imputation, the window."""
+    horizon: int = 0
+    cycles: tuple[int, ...] = ()
+    anchored: bool = True
+    """Whether rows have times, so that a row's place in each cycle is known."""
+    pooled: bool = False
+    """Whether one network serves many items, each scaled by its own history."""
+    known: int = 0
+
+    @property
+    def window(self) -> int:
+        return self.lookback + self.horizon
+
+    @property
+    def targets(self) -> int:
+        """The number of rows, at the window's end, that paths cover."""
+        return self.horizon or self.lookback
+
+    @property
+    def clock_cycles(self) -> tuple[int, ...]:
+        return self.cycles if self.anchored else ()
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A batch of windows in standardised units."""
+
+    values: Tensor
+    """[window, channel, row]; NaN wherever the model may not look, which includes the future."""
+    clock: Tensor
+    """[window, row]: steps since the anchor time."""
+    known: Tensor
+    """[window, row, feature]: what is known of every row, the future's too."""
+    floor: Tensor
+    """[window, channel, 1]: the lower bound, or −inf."""
+    ceiling: Tensor
+    outside: Tensor | None = None
+    """[window, channel, 4], for imputation: the nearest value before the window and its distance from the first row,
+    then the same after it. NaN where there is none."""
+    zero: Tensor | None = None
+    """[window, channel, 1], for the prior: where the data's own zero lies."""
+    grain: Tensor | None = None
+    """[window, channel, 1], for the prior: the size of a count's step, or 0 for other data."""
+    echoes: Tensor | None = None
+    """[window, side, channel, row], for imputation: the values a cycle before and after, where those lie outside."""
+
+    def to(self, device: torch.device) -> Self:
+        return replace(self, **{name: part.to(device) for name, part in vars(self).items() if part is not None})
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """What the denoiser is told of each window."""
+
+    context: Tensor
+    """[window, channel, feature]"""
+    fixed: Tensor | None = None
+    """[window, channel, row]: cells that are not drawn."""
+    given: Tensor | None = None
+    """What is pasted into the fixed cells; zeros if None."""
+
+    @cached_property
+    def nearness(self) -> Tensor:
+        """[window, channel, row]: one over the spread of a Brownian bridge between the fixed cells; 1 in a lone gap."""
+        if self.fixed is None:
+            return self.context.new_zeros(1, 1, 1)
+        bridged = bridge(torch.where(self.fixed, 0.0, torch.nan))
+        return ((1 / bridged.since.clamp_min(1) + 1 / bridged.until.clamp_min(1)) / 2).sqrt()
+
+    def take(self, index: Tensor | slice) -> Self:
+        fixed, given = (None if part is None else part[index] for part in (self.fixed, self.given))
+        return replace(self, context=self.context[index], fixed=fixed, given=given)
