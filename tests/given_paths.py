@@ -8,11 +8,11 @@ from ssol.results.item_paths import ItemPaths
 
 
 class GivenPaths(ItemPaths):
-    """Hourly from `start`, or numbered if that is a number, after ten rows of history."""
+    """A step of `freq` apart from `start`, or numbered if that is a number, after ten rows of history."""
 
-    def __init__(self, paths, start="2024-01-01", zone=None, block_rows=None):
+    def __init__(self, paths, start="2024-01-01", zone=None, block_rows=None, freq="h"):
         samples, rows, channels = paths.shape
-        self.grid = Grid() if isinstance(start, int) else Grid("h", zone)
+        self.grid = Grid() if isinstance(start, int) else Grid(freq, zone)
         stamps = self.grid.shifted(start, np.arange(-10, rows))
         super().__init__(stamps[10:], samples, channels, (stamps[:10], np.zeros((10, channels))))
         self.given, self.block_rows = paths, block_rows or rows

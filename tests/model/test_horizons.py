@@ -76,6 +76,13 @@ def test_a_horizon_in_months_is_calendar_months(end, days):
     assert result.total(per="month")["steps"].tolist() == [days]
 
 
+@pytest.mark.parametrize(("freq", "first"), [("W", "2024-04-01"), ("W-MON", "2024-04-02"), ("7D", "2024-04-01")])
+def test_weeks_that_were_made_of_days_are_shared_by_those_days(freq, first):
+    table = series(pd.Timestamp(first) - pd.Timedelta(days=1), "D", 140)
+    result = untrained(table, 8, freq=freq, aggregate="sum").forecast(table, samples=2)
+    assert result.total(per="month")["start"][0] == pd.Timestamp(first)
+
+
 @pytest.fixture(scope="module")
 def shops():
     """The model, its table, and the next week's prices."""

@@ -146,6 +146,37 @@ def test_periods_follow_the_local_clock(period, first, steps):
     assert result.total(per="day")["steps"].tolist() == [24, 25, 24]
 
 
+def test_a_day_as_a_lead_or_a_part_is_a_calendar_day():
+    result = result_of(GivenPaths(np.ones((2, 49, 1)), start="2024-10-26 18:00", zone="Europe/Berlin"))
+    assert result.total(end="+1d")["steps"].tolist() == [25] and result.total(end="+24h")["steps"].tolist() == [24]
+    assert result.total(per="1d")["steps"].tolist() == [25, 24]
+
+
+def weeks(start, freq, block_rows=None):
+    """Of 70, 140, ... 700, so that each of their days has 10, 20, ... 100."""
+    paths = np.broadcast_to(70.0 * np.arange(1, 11)[:, None], (2, 10, 1))
+    return result_of(GivenPaths(paths, start=start, freq=freq, block_rows=block_rows))
+
+
+@pytest.mark.parametrize("block_rows", [1, 3, None])
+@pytest.mark.parametrize(("start", "freq"), [("2024-01-01", "W-MON"), ("2024-01-07", "W-SUN"), ("2024-01-01", "7D")])
+def test_a_week_that_straddles_two_months_is_shared_by_its_days(start, freq, block_rows):
+    result = weeks(start, freq, block_rows)
+    days = pd.Series(10.0 * np.arange(1, 11).repeat(7), pd.date_range("2024-01-01", periods=70))
+    months = result.total(per="month")
+    assert months["mean"].tolist() == days.resample("MS").sum().tolist() == [850, 2030, 970]
+    assert months["steps"].tolist() == [31 / 7, 29 / 7, 10 / 7] and months["end"].dt.day.tolist() == [31, 29, 10]
+    assert result.peak(per="month")["mean"].tolist() == [350, 630, 700]
+    assert result.lowest(per="month")["mean"].tolist() == [70, 350, 630]
+    for period in ({"start": "2024-02", "end": "2024-02"}, {"start": "2024-02-01", "end": "2024-02-29"}):
+        assert result.total(**period)["mean"].tolist() == [2030]
+    assert result.total(per="month", start="+4", end="+5")["mean"].tolist() == [150, 200]
+    assert result.total(start=start, end=start)["mean"].tolist() == [70]
+    assert result.total(per="week")["mean"].tolist() == list(range(70, 701, 70))
+    with pytest.raises(SettingError, match="every week, so there is no answer for each day"):
+        result.total(per="day")
+
+
 def test_numbered_rows():
     result = result_of(GivenPaths(np.ones((2, 10, 1)), start=100))
     assert result.total(start=102, end="105")[["start", "end", "mean"]].values.tolist() == [[102, 105, 4]]

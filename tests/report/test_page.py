@@ -1,8 +1,6 @@
 """The pages, as files and in a real browser. How good the models are does not matter here, so none is trained."""
 
-import base64
 import json
-import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +13,7 @@ import ssol
 from ssol.model.fitting import Fitting
 from ssol.report.html.page import write_result_page
 from ssol.results.fans import MOST_VALUES, Fan, context_rows, make_room
+from tests.given_paths import result_of
 
 MARKUP = '</script><img src=x onerror="document.title=1"><b>bold</b> <!-- &amp; %{y}'
 PHONE = {"viewport": {"width": 375, "height": 700}, "is_mobile": True, "has_touch": True}
@@ -49,7 +48,10 @@ def wide(backtest):
     fans = [Fan(None, stamps, rng.random((len(stamps), 862)), rng.random((8, 192, 862))) for _ in range(room.fans)]
     assert room.channels == 862
     by_channel = {name: dict.fromkeys(names, scores["load"]) for name, scores in backtest.by_channel.items()}
-    return replace(backtest, fans=fans, by_channel=by_channel, by_item={name: {} for name in backtest.models})
+    why = ssol.Explanation()
+    why.series = {None: (stamps[-192:], {f"part {number}": rng.random((192, 862)) for number in range(5)})}
+    by_item = {name: {} for name in backtest.models}
+    return replace(backtest, fans=fans, by_channel=by_channel, by_item=by_item, explanation=why)
 
 
 @pytest.fixture(scope="module")
@@ -102,11 +104,10 @@ def test_the_verdict_comes_first_and_names_stay_text(backtest, tmp_path):
     assert "<img src=x" not in page and "<b>bold" not in page and "note &lt;/script&gt;" in page
 
 
-def test_the_report_shows_what_the_last_forecast_is_made_of(backtest, tmp_path):
-    ssol.write_report(backtest, tmp_path / "report.html")
-    [picture] = re.findall(r'<img src="data:image/svg\+xml;base64,([^"]+)"', (tmp_path / "report.html").read_text())
-    assert "level and trend" in base64.b64decode(picture).decode()
-    assert backtest.explanation["timestamp"].max() == max(fan.timestamps[-1] for fan in backtest.fans)
+def test_the_report_has_the_parts_of_each_items_last_forecast(backtest):
+    assert {name: stamps[-1] for name, (stamps, _) in backtest.explanation.series.items()} == {
+        fan.item_id: fan.timestamps[-1] for fan in backtest.fans
+    }
 
 
 def test_a_wide_report_stays_under_ten_megabytes(wide, tmp_path):
@@ -169,7 +170,9 @@ def test_a_wide_report_works_on_a_phone(show, wide):
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
     assert page.locator("#verdict h2").bounding_box()["y"] < 400
     assert page.locator("#channel option").count() == 862
+    assert page.is_visible("#parts") and page.is_hidden("#no-parts")
     page.select_option("#channel", index=861)
+    assert page.is_hidden("#parts") and page.is_visible("#no-parts")
     assert page.evaluate(TRACE, "Median")["y"] == pytest.approx(wide.fans[0].curves[2, :, 861], abs=1e-4)
 
 
@@ -193,6 +196,30 @@ def test_a_forecast_has_a_page(show, model):
     page.select_option("#item", label="north")
     page.select_option("#channel", index=1)
     assert page.evaluate(TRACE, "Median")["y"] == pytest.approx(result["north"].quantiles(0.5)[0, :, 1], abs=1e-5)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("kind", ["forecast", "backtest"])
+def test_why_this_figure_follows_the_choice(show, model, backtest, kind):
+    result = model.forecast(table(), samples=20)
+    page = show(write_result_page, result) if kind == "forecast" else show(ssol.write_report, backtest)
+    series = list((result.explain() if kind == "forecast" else backtest.explanation).series.values())
+    for item, channel in ((1, 0), (1, 1), (0, 1)):
+        page.select_option("#item", index=item)
+        page.select_option("#channel", index=channel)
+        drawn = page.evaluate("Object.fromEntries(document.getElementById('parts').data.map(t => [t.name, t.y]))")
+        parts = series[item][1]
+        for name, part in {**parts, "median": sum(parts.values())}.items():
+            assert drawn[name] == pytest.approx(part[:, channel], rel=0, abs=1e-5)
+        assert page.text_content("#parts-title") == page.text_content("#fan-title")
+
+
+@pytest.mark.system
+def test_an_axis_writes_large_numbers_out(show):
+    paths = np.linspace(20_000, 90_000, 20)[:, None, None].repeat(6, 1)
+    page = show(write_result_page, result_of(paths))
+    ticks = page.locator("#fan .ytick text").all_text_contents()
+    assert "80,000" in ticks and not any("e" in tick for tick in ticks)
 
 
 @pytest.mark.system

@@ -14,7 +14,7 @@ _LISTS = {"time", "id", "columns", "missing", "known", "season", "quantiles", "c
 _FORMATS = "The format of a table follows its suffix: .csv, .tsv, .csv.gz, .parquet or .xlsx."
 
 
-class _Store(argparse.Action):
+class _StoreOnce(argparse.Action):
     """argparse's own keeps only the last of a repeated flag. Lists are joined, and two values for one are refused."""
 
     def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, flag: str | None = None) -> None:
@@ -26,7 +26,7 @@ class _Store(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
-class _Version(argparse.Action):
+class _ShowVersion(argparse.Action):
     """argparse's own would have every command pay for looking the version up."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
@@ -40,7 +40,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **keywords)
         # As from Python 3.14: `-5:5` and `-200,-9999` are values, not flags.
         self._negative_number_matcher = re.compile(r"-\.?\d")
-        self.register("action", None, _Store)
+        self.register("action", None, _StoreOnce)
         self.set_defaults(given=frozenset())
 
     def error(self, message: str) -> NoReturn:
@@ -53,7 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="Probabilistic forecasts and gap filling for tables of time series.",
         epilog="Start with `ssol demo`, or `ssol forecast my.csv --horizon 2d --plot f.png`.",
     )
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for add in (_demo, _inspect, _fit, _forecast, _ask, _impute, _backtest, _anomalies, _retrain, _schedule, _rollback):
         add(partial(_add_command, commands, add.__name__.lstrip("_")))

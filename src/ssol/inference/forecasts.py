@@ -106,7 +106,7 @@ class _Drawing:
     def effects(self, number: int) -> Parts:
         batch, place = divmod(number, self.size)
         if batch not in self._effects:
-            self._effects = {batch: effects_of(self._stacked(batch), self.network)}
+            self._effects[batch] = effects_of(self._stacked(batch), self.network)
         return {name: part[place] for name, part in self._effects[batch].items()}
 
     def paths(self, number: int) -> np.ndarray:

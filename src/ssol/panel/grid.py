@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
 from numbers import Integral
@@ -137,6 +137,8 @@ class Grid:
     timezone: str | None = None
     wall_clock: bool = False
     open_steps: tuple[int, ...] = ()
+    binned: bool = field(default=False, compare=False)
+    """Whether the reader made these rows of finer ones, and so stamped each week with its last day."""
 
     ANCHOR: ClassVar[pd.Timestamp] = pd.Timestamp(_ANCHOR)
 

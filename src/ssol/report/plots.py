@@ -32,34 +32,27 @@ def plot(
     `path` ends in .png or .svg, or in .html for a page that zooms and has its own chooser (no figure is returned).
     `channels` and `items` choose the panels; `start` and `end` the period, as for `result.total`.
     """
-    if isinstance(result, Anomalies):
-        from ssol.report.static.anomalies import plot_anomalies
-
-        if path is not None:
-            check_output(path, suffixes=PICTURE_SUFFIXES)
-        return plot_anomalies(result, path, channels, items, (start, end), title)
-    if isinstance(result, Explanation):
-        from ssol.report.static.explanation import plot_explanation
-
-        if path is not None:
-            check_output(path, suffixes=PICTURE_SUFFIXES)
-        return plot_explanation(result, path, channels, items, (start, end), title)
-    if not isinstance(result, Result):
+    if not isinstance(result, Result | Anomalies | Explanation):
         raise SettingError(
             f"Cannot plot a {type(result).__name__}; give what model.forecast, model.impute or model.anomalies returns."
         )
     if path is not None:
-        check_output(path, suffixes=PLOT_SUFFIXES)
-        if Path(path).name.lower().endswith(".html"):
+        check_output(path, suffixes=PLOT_SUFFIXES if isinstance(result, Result) else PICTURE_SUFFIXES)
+        if isinstance(result, Result) and Path(path).name.lower().endswith(".html"):
             if any(choice is not None for choice in (channels, items, start, end, title)):
                 raise SettingError("A page has its own chooser; give only the path, or write .png or .svg.")
             from ssol.report.html.page import write_result_page
 
             write_result_page(result, path)
             return None
-    from ssol.report.static.figures import draw_figure, save_figure
+    from ssol.report.static import anomalies, explanation, figures
 
-    figure = draw_figure(result, choose_panels(result, channels, items, start, end), title)
+    if isinstance(result, Anomalies):
+        figure = anomalies.draw_anomalies(result, channels, items, (start, end), title)
+    elif isinstance(result, Explanation):
+        figure = explanation.draw_parts(result, channels, items, (start, end), title)
+    else:
+        figure = figures.draw_figure(result, choose_panels(result, channels, items, start, end), title)
     if path is not None:
-        save_figure(figure, path)
+        figures.save_figure(figure, path)
     return figure

@@ -20,10 +20,14 @@ from ssol.results.batches import batches, side_by_side
 from ssol.results.envelope import check_band, envelope
 from ssol.results.ids import IdColumns
 from ssol.results.item_paths import ItemPaths, column_names, mean_and_quantiles
-from ssol.results.selection import OutsideError, choose_names, choose_rows, split_rows
+from ssol.results.selection import OutsideError, Period, choose_names, choose_period, choose_rows
 
 _ACROSS: dict[str, Callable[..., np.ndarray]] = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min}
 _PIECE_CELLS = 1_000_000
+_SHARED = (
+    "A row that straddles two periods is shared between their totals by its days. A week ends on its stamp, "
+    "unless that is a Monday; with --freq 7D it begins there."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +38,10 @@ class _Subject:
     places: np.ndarray
     """Where the items stand in the result."""
     item: ItemPaths
-    rows: slice
+    period: Period
     channels: list[int]
     across: str | None
     names: list[str]
-
-    @property
-    def timestamps(self) -> pd.Index:
-        return self.item.timestamps[self.rows]
 
     def combine(self, values: np.ndarray) -> np.ndarray:
         """[..., item and channel] as [..., item and name]."""
@@ -52,14 +52,16 @@ class _Subject:
 
     def pieces(self) -> Iterator[np.ndarray]:
         """[sample, time, name] for one run of rows after another."""
-        step = max(1, _PIECE_CELLS // (self.item.shape[0] * len(self.ids) * len(self.channels)))
-        for held, block in self.item.blocks(self.rows.start, self.rows.stop):
-            wanted = block[:, max(0, self.rows.start - held.start) : self.rows.stop - held.start]
-            yield from (self.combine(wanted[:, first : first + step]) for first in range(0, wanted.shape[1], step))
+        (_, rows, _, days), (samples, _, channels) = self.period, self.item.shape
+        step = max(1, _PIECE_CELLS // (samples * channels))
+        for held, block in self.item.blocks(rows.start // days, -(-rows.stop // days)):
+            wanted = np.arange(max(rows.start, held.start * days), min(rows.stop, held.stop * days))
+            for first in range(0, len(wanted), step):
+                yield self.combine(block[:, wanted[first : first + step] // days - held.start])
 
-    def reduced(self, reducer: np.ufunc, starts: np.ndarray) -> Iterator[np.ndarray]:
-        """[sample, part, name], as the parts that begin at `starts` are completed."""
-        first, unfinished = 0, None
+    def reduced(self, reducer: np.ufunc) -> Iterator[np.ndarray]:
+        """[sample, part, name], as the period's parts are completed."""
+        starts, first, unfinished = self.period.starts, 0, None
         for piece in self.pieces():
             inside = starts[slice(*np.searchsorted(starts, (first, first + piece.shape[1])))] - first
             continues = not len(inside) or inside[0] > 0
@@ -83,6 +85,11 @@ class _Subject:
             columns[title] = column.reshape(shape[1], shape[0], shape[2]).swapaxes(0, 1).ravel()
         rows = shape[1] * shape[2]
         return id_columns.labelled(self.ids, rows, columns).set_axis(self.places.repeat(rows))
+
+
+def _whole_rows(timestamps: pd.Index, grid: Grid, start: Any, end: Any) -> Period:
+    rows = choose_rows(timestamps, grid, start, end)
+    return Period(timestamps[rows], rows, np.zeros(1, int))
 
 
 def _in_order(frames: list[pd.DataFrame]) -> pd.DataFrame:
@@ -150,18 +157,18 @@ class Questions(ABC):
         """
         check_band(level, next(iter(self._items.values())).shape[0])
         frames = []
-        for subject in self._subjects(jointly, start, end, channels, across):
-            item = subject.item
+        for subject in self._subjects(jointly, _whole_rows, start, end, channels, across):
+            item, period = subject.item, subject.period
             fixed = np.zeros((1, 1), bool)
             if item.observed is not None:
-                fixed = ~np.isnan(subject.combine(item.observed[subject.rows]))
+                fixed = ~np.isnan(subject.combine(item.observed[period.rows]))
             lower, median, upper = envelope(subject.pieces, fixed, level, jointly)
             if item.limits is not None:
                 floor, ceiling = subject.combine(item.limits)
                 # Observed cells may lie outside the bounds, which hold only what is drawn.
                 lower, upper = lower.clip(np.minimum(floor, median)), upper.clip(None, np.maximum(ceiling, median))
             edges = {"lower": lower, "median": median, "upper": upper}
-            frames.append(subject.frame(self.id_columns, {"timestamp": subject.timestamps}, edges))
+            frames.append(subject.frame(self.id_columns, {"timestamp": period.timestamps}, edges))
         return _in_order(frames)
 
     def _spread_of(self, reducer: np.ufunc, quantiles: Any, scope: Mapping[str, Any]) -> pd.DataFrame:
@@ -178,18 +185,21 @@ class Questions(ABC):
     ) -> pd.DataFrame:
         """`summarise` turns each path's figure, [sample, part, name], into [column, part, name]."""
         frames = []
-        for subject in self._subjects(False, **scope):
-            stamps = subject.timestamps
-            starts = split_rows(stamps, self.grid, per)
-            steps = np.diff(starts, append=len(stamps))
-            values = np.concatenate([summarise(parts) for parts in subject.reduced(reducer, starts)], axis=1)
-            times = {"start": stamps[starts], "end": stamps[starts + steps - 1], "steps": steps}
+        for subject in self._subjects(False, partial(choose_period, per=per), **scope):
+            stamps, _, starts, days = subject.period
+            stops, shares = np.r_[starts[1:], len(stamps)], days if reducer is np.add else 1
+            values = np.concatenate([summarise(parts / shares) for parts in subject.reduced(reducer)], axis=1)
+            steps = stops - starts if days == 1 else (stops - starts) / days
+            times = {"start": stamps[starts], "end": stamps[stops - 1], "steps": steps}
             frames.append(subject.frame(self.id_columns, times, dict(zip(columns, values, strict=True))))
+        if days > 1:
+            logging.getLogger("ssol").info(_SHARED)
         return _in_order(frames)
 
     def _subjects(
         self,
         singly: bool,
+        choose: Callable[..., Period],
         /,
         start: Any = None,
         end: Any = None,
@@ -211,11 +221,11 @@ class Questions(ABC):
             for alike, item in (([at], one) for at, one in enumerate(items)) if singly else side_by_side(items):
                 named = [ids[at] for at in alike]
                 try:
-                    rows = choose_rows(item.timestamps, self.grid, start, end)
+                    period = choose(item.timestamps, self.grid, start, end)
                 except OutsideError as error:
                     outside.update(dict.fromkeys(named, error))
                 else:
-                    yield _Subject(named, done + np.array(alike), item, rows, places, across, names)
+                    yield _Subject(named, done + np.array(alike), item, period, places, across, names)
             done += len(ids)
         if len(outside) == done:
             raise next(iter(outside.values()))

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -78,6 +79,10 @@ class Result(Questions):
             )
             raise KeyError(f"The result has no item {quoted(key)}: {cause}.")
         return self._but(_items={key: self._items[key]}, skipped={}, _stopped=set())
+
+    def head(self, items: int) -> Self:
+        """The result of the first so many items."""
+        return self._but(_items=dict(islice(self._items.items(), items)))
 
     def _but(self, **changes: Any) -> Self:
         other = object.__new__(type(self))
@@ -188,6 +193,11 @@ class Result(Questions):
     def blocks(self, first: int = 0, stop: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
         """`paths` a block of rows at a time, for results too large to hold."""
         return self._only.blocks(first, stop)
+
+    def pieces(self, rows: slice) -> Iterator[np.ndarray]:
+        """`paths[:, rows]` in consecutive pieces."""
+        for held, block in self.blocks(rows.start, rows.stop):
+            yield block[:, max(0, rows.start - held.start) : rows.stop - held.start]
 
     def mean(self) -> np.ndarray:
         """[time, channel]"""

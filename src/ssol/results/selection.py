@@ -3,16 +3,16 @@
 import datetime
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ssol.errors import SettingError
 from ssol.messages import listed, quoted
-from ssol.panel.grid import Grid
+from ssol.panel.grid import DAY, WEEK, YEAR, Grid, from_wall, wall_micros
 
-CALENDAR_PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
+_PERIODS = {"day": DAY, "week": WEEK, "month": YEAR / 12, "quarter": YEAR / 4, "year": YEAR}
 _ISO = re.compile(r"\d{4}(-\d\d(-\d\d([ T]\d\d.*)?)?)?")
 
 
@@ -52,10 +52,14 @@ def choose_rows(timestamps: pd.Index, grid: Grid, start: Any = None, end: Any = 
     return slice(first, stop)
 
 
+def _is_lead(when: Any) -> bool:
+    return isinstance(when, str) and when.startswith("+")
+
+
 def _edge(around: pd.Index, grid: Grid, when: Any, side: str) -> int:
     what = "start" if side == "left" else "end"
-    if isinstance(when, str) and when.startswith("+"):
-        return 0 if when == "+0" else grid.steps(when[1:], what)
+    if _is_lead(when):
+        return 0 if when == "+0" else grid.steps_from(around[0], when[1:], what)
     try:
         if grid.freq is None:
             return int(around.get_slice_bound(int(str(when)), side)) - 1
@@ -77,13 +81,50 @@ def _edge(around: pd.Index, grid: Grid, when: Any, side: str) -> int:
         raise SettingError(f"Cannot use {quoted(when)} as the {what}; give {form}, or a lead such as +24.") from None
 
 
-def split_rows(timestamps: pd.Index, grid: Grid, per: Any) -> np.ndarray:
-    """The row at which each part begins. `per` is None, one of CALENDAR_PERIODS, a count of steps or a duration."""
+def _split_rows(timestamps: pd.Index, grid: Grid, per: Any) -> np.ndarray:
+    """The row at which each part begins."""
     if per is None:
         return np.zeros(1, int)
-    if not (isinstance(per, str) and per in CALENDAR_PERIODS):
-        return np.arange(0, len(timestamps), 1 if per == "step" else grid.steps(per, "length of a part"))
-    if grid.freq is None:
+    if isinstance(per, str) and per in _PERIODS:
+        periods = timestamps.tz_localize(None).to_period(per[0].upper()).asi8
+        return np.flatnonzero(np.r_[True, np.diff(periods) > 0])
+    steps = 1 if per == "step" else grid.steps(per, "length of a part")
+    if (offset := grid.calendar_span(per)) is None:
+        return np.arange(0, len(timestamps), steps)
+    edges = pd.date_range(*timestamps[[0, -1]].tz_localize(None), freq=offset)[1:]
+    return np.r_[0, timestamps.searchsorted(from_wall(wall_micros(edges), timestamps.tz))]
+
+
+class Period(NamedTuple):
+    """The rows that a question is about. Where weeks must be shared between months, they are each row's days."""
+
+    timestamps: pd.Index
+    rows: slice
+    starts: np.ndarray
+    """Where among `timestamps` each part begins."""
+    days: int = 1
+    """How many of `rows` one row of the paths makes."""
+
+
+def choose_period(timestamps: pd.Index, grid: Grid, start: Any, end: Any, per: Any) -> Period:
+    """As `choose_rows`, in parts. `per` is None, "step", a day or week and so on, a count of steps or a duration."""
+    length, step, days = _PERIODS.get(per, 0) if isinstance(per, str) else 0, grid.step, 1
+    if length and grid.freq is None:
         raise SettingError(f"The table has no time column, so it has no {per}s; give a count of rows.")
-    periods = timestamps.tz_localize(None).to_period(CALENDAR_PERIODS[per]).asi8
-    return np.flatnonzero(np.r_[True, np.diff(periods) > 0])
+    if 0 < 1.5 * length < step.length:
+        raise SettingError(f"The rows come {grid.describe()}, so there is no answer for each {per}; ask per step.")
+    if step.kind == "day" and step.size > DAY:
+        dates = {str(when)[:10] for when in (start, end) if when is not None and not _is_lead(when)}
+        if length > step.size or not dates <= set(timestamps.strftime("%Y-%m-%d")):
+            days = step.size // DAY
+    if days > 1:
+        start, end = (
+            f"+{days * grid.steps(when[1:], 'lead')}" if _is_lead(when) and when != "+0" else when
+            for when in (start, end)
+        )
+        per = per if per is None or length else days * grid.steps(1 if per == "step" else per, "length of a part")
+        closes = "W-" in str(grid.freq) and (grid.binned or timestamps[0].weekday() > 0)
+        grid = Grid("D", grid.timezone)
+        timestamps = grid.shifted(timestamps[0], np.arange(days * len(timestamps)) - (days - 1) * closes)
+    rows = choose_rows(timestamps, grid, start, end)
+    return Period(timestamps[rows], rows, _split_rows(timestamps[rows], grid, per), days)

@@ -12,34 +12,32 @@ from ssol.inference.fills import Imputation
 from ssol.inference.forecasts import Forecast
 from ssol.messages import printable
 from ssol.panel.grid import wall_micros
+from ssol.results.explanation import Explanation
 from ssol.results.fans import MOST_VALUES, Fan, context_rows, curves_of, make_room
 from ssol.results.result import Result
 
 _STRETCH_ROWS, _LEAST_STRETCH, _MOST_STRETCHES = 1500, 48, 30
 _LONGEST_NAME = 100
+_SPARE_VALUES = MOST_VALUES // 20
 
 
 def short_name(name: str) -> str:
     return printable(name if len(name) <= _LONGEST_NAME else f"{name[:70]}…{name[-29:]}")
 
 
-def _curves(result: Result, first: int, stop: int, channels: int) -> np.ndarray:
-    parts = [
-        curves_of(block[:, max(0, first - rows.start) : stop - rows.start, :channels])
-        for rows, block in result.blocks(first, stop)
-    ]
-    return np.concatenate(parts, axis=1)
+def _curves(result: Result, rows: slice, channels: int) -> np.ndarray:
+    return np.concatenate([curves_of(piece[..., :channels]) for piece in result.pieces(rows)], axis=1)
 
 
 def forecast_fans(result: Forecast) -> Iterator[Fan]:
-    items = list(result.each())
-    steps = len(items[0][1].timestamps)
+    steps = len(next(result.each())[1].timestamps)
     context = context_rows(steps, min(result.grid.calendar_cycles(), default=1))
-    room = make_room(len(items), len(result.channels), context, steps, 1)
-    for item_id, one in items[: room.items]:
+    room = make_room(len(result.item_ids) or 1, len(result.channels), context, steps, 1)
+    for item_id, one in result.head(room.items).each():
         history = one.history.iloc[-context:, : room.channels]
-        actual = np.concatenate((history.to_numpy(), np.full((steps, room.channels), np.nan)))
-        yield Fan(item_id, history.index.append(one.timestamps), actual, _curves(one, 0, steps, room.channels))
+        actual = np.concatenate((history.to_numpy(), np.full((len(one.timestamps), room.channels), np.nan)))
+        curves = _curves(one, slice(0, len(one.timestamps)), room.channels)
+        yield Fan(item_id, history.index.append(one.timestamps), actual, curves)
 
 
 def imputation_fans(result: Imputation) -> Iterator[Fan]:
@@ -54,45 +52,56 @@ def imputation_fans(result: Imputation) -> Iterator[Fan]:
         starts, history = np.arange(0, len(one.timestamps), steps), one.history.to_numpy()
         gaps = np.add.reduceat(one.gaps[:, : room.channels].sum(1), starts)
         for first in np.sort(starts[np.argsort(-gaps, kind="stable")[: room.fans]]).tolist():
-            rows = slice(first, first + steps)
-            curves = _curves(one, first, min(first + steps, len(history)), room.channels)
-            yield Fan(item_id, one.timestamps[rows], history[rows, : room.channels], curves)
+            rows = slice(first, min(first + steps, len(history)))
+            yield Fan(item_id, one.timestamps[rows], history[rows, : room.channels], _curves(one, rows, room.channels))
 
 
 def _base64(values: np.ndarray, dtype: str) -> str:
     return base64.b64encode(values.astype(dtype).tobytes()).decode()
 
 
-def _pack(fan: Fan, bits: int) -> dict[str, Any]:
-    """Each channel's values as whole steps above its lowest. The largest whole number stands for a gap."""
-    values = np.concatenate((fan.actual, *fan.curves)).T
+def _packed(values: np.ndarray, bits: int) -> dict[str, Any]:
+    """Each row's values as whole steps above its lowest. The largest whole number stands for a gap."""
     low, high = np.nan_to_num(np.fmin.reduce(values, axis=1)), np.nan_to_num(np.fmax.reduce(values, axis=1))
     gap = 2**bits - 1
     step = np.where(high > low, (high - low) / (gap - 1), 0)
     counts = np.rint((values - low[:, None]) / np.where(step > 0, step, 1)[:, None]).clip(0, gap - 1)
+    whole = _base64(np.nan_to_num(counts, nan=gap), f"<u{bits // 8}")
+    return {"low": _base64(low, "<f8"), "step": _base64(step, "<f8"), "values": whole}
+
+
+def _pack(fan: Fan, bits: int) -> dict[str, Any]:
     stamps, steps = fan.timestamps, fan.curves.shape[1]
-    dated = isinstance(stamps, pd.DatetimeIndex)
-    first = stamp_text(stamps[-steps])
+    dated, first = isinstance(stamps, pd.DatetimeIndex), stamp_text(stamps[-steps])
     return {
         "label": first if len(stamps) > steps else f"{first} to {stamp_text(stamps[-1])}",
         "dated": dated,
         "stamps": _base64(wall_micros(stamps) / 1000 if dated else np.asarray(stamps), "<f8"),
         "steps": steps,
         "curves": len(fan.curves),
-        "low": _base64(low, "<f8"),
-        "step": _base64(step, "<f8"),
-        "values": _base64(np.nan_to_num(counts, nan=gap), f"<u{bits // 8}"),
-    }
+    } | _packed(np.concatenate((fan.actual, *fan.curves)).T, bits)
 
 
-def pack_fans(fans: Sequence[Fan], channels: Sequence[str]) -> dict[str, Any]:
-    """Sixteen bits are finer than any screen. Where there is room for 32, an outlier cannot coarsen the rest."""
-    bits = 32 if sum(fan.actual.size + fan.curves.size + 2 * len(fan.actual) for fan in fans) < MOST_VALUES / 2 else 16
-    items: dict[str | None, list[dict[str, Any]]] = {}
+def pack_fans(fans: Sequence[Fan], channels: Sequence[str], explanation: Explanation | None) -> dict[str, Any]:
+    """The parts of each item's last median get the room that the fans leave.
+
+    Sixteen bits are finer than any screen. Where there is room for 32, an outlier cannot coarsen the rest.
+    """
+    channels = channels[: fans[0].actual.shape[1] if fans else 0]
+    used = sum(fan.actual.size + fan.curves.size + 2 * len(fan.actual) for fan in fans)
+    parts: dict[str | None, np.ndarray] = {}
+    names: list[str] = []
+    for item_id, (stamps, named) in ({} if explanation is None else explanation.series).items():
+        each = len(named) * (len(stamps) + 8)  # with the low and the step of each
+        if count := min(len(channels), max(0, MOST_VALUES + _SPARE_VALUES - used) // each):
+            parts[item_id] = np.stack([part[:, :count].T for part in named.values()], 1).reshape(-1, len(stamps))
+            names, used = list(named), used + count * each
+    bits = 32 if used < MOST_VALUES / 2 else 16
+    items: dict[str | None, dict[str, Any]] = {}
     for fan in fans:
-        items.setdefault(fan.item_id, []).append(_pack(fan, bits))
-    return {
-        "bits": bits,
-        "channels": [short_name(name) for name in channels[: fans[0].actual.shape[1] if fans else 0]],
-        "items": [{"name": short_name(item_id or ""), "fans": packed} for item_id, packed in items.items()],
-    }
+        items.setdefault(fan.item_id, {"name": short_name(fan.item_id or ""), "fans": []})
+        items[fan.item_id]["fans"].append(_pack(fan, bits))
+    for item_id in parts.keys() & items.keys():
+        items[item_id]["parts"] = _packed(parts[item_id], bits)
+    labels = {"channels": list(map(short_name, channels)), "parts": list(map(short_name, names))}
+    return {"bits": bits, **labels, "items": list(items.values())}

@@ -1,7 +1,5 @@
 """One self-contained HTML page for a backtest, a forecast or an imputation."""
 
-import base64
-import io
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
@@ -33,11 +31,13 @@ _PAGES.filters.update(short_name=short_name, title_of=title_of, short_title=shor
 _PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
-def _write(path: PathLike, kind: str, of: Backtest | Result, fans: Sequence[Fan], **facts: Any) -> None:
+def _write(
+    path: PathLike, kind: str, of: Backtest | Result, fans: Sequence[Fan], why: Explanation | None, **facts: Any
+) -> None:
     from plotly.offline import get_plotlyjs
 
     scores = {"scores": _score_curves(of)} if isinstance(of, Backtest) else {}
-    content: dict[str, Any] = {"kind": kind.lower(), **scores, **pack_fans(fans, of.channels)}
+    content: dict[str, Any] = {"kind": kind.lower(), **scores, **pack_fans(fans, of.channels, why)}
     sizes = {"items": len(of.item_ids), "channels": len(of.channels)}
     cuts = [
         f"{len(content[noun]):,} of the {size:,} {noun}" for noun, size in sizes.items() if len(content[noun]) < size
@@ -46,19 +46,6 @@ def _write(path: PathLike, kind: str, of: Backtest | Result, fans: Sequence[Fan]
     page = _PAGES.get_template("backtest.html" if scores else "result.html")
     facts |= {"kind": kind, "fans": fans, "cuts": cuts, "content": content}
     write_text(path, page.render(facts, style=style, script=script, plotly=get_plotlyjs()))
-
-
-def _picture(explanation: Explanation | None) -> str:
-    """As the address of an image."""
-    if explanation is None:
-        return ""
-    from ssol.report.static.explanation import plot_explanation
-    from ssol.report.static.figures import save_as
-
-    content = io.BytesIO()
-    # In an SVG whose text stays text, the browser's fonts draw any name.
-    save_as(plot_explanation(explanation), content, "svg")
-    return f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
 def _score_curves(backtest: Backtest) -> dict[str, Any]:
@@ -99,8 +86,9 @@ def write_report(backtest: Backtest, path: PathLike) -> None:
         _breakdown(backtest, "channel", backtest.channels[: fans[0].actual.shape[1] if fans else 0]),
         _breakdown(backtest, "item", (fan.item_id for fan in fans)),
     ]
-    why = _picture(backtest.explanation)
-    _write(path, "Backtest", backtest, fans, title=title, backtest=backtest, breakdowns=breakdowns, why=why)
+    _write(
+        path, "Backtest", backtest, fans, backtest.explanation, title=title, backtest=backtest, breakdowns=breakdowns
+    )
 
 
 def write_result_page(result: Result, path: PathLike) -> None:
@@ -108,10 +96,11 @@ def write_result_page(result: Result, path: PathLike) -> None:
     check_output(path, suffixes=PAGE_SUFFIXES)
     items = [one for _, one in result.each()]
     if isinstance(result, Imputation):
-        kind, fans, why = "Imputation", list(imputation_fans(result)), ""
-        title = f"{counted(sum(int(one.gaps.sum()) for _, one in result.each()), 'missing value')} filled"
+        kind, fans, why = "Imputation", list(imputation_fans(result)), None
+        title = f"{counted(sum(int(one.gaps.sum()) for one in items), 'missing value')} filled"
     elif isinstance(result, Forecast):
-        kind, fans, why = "Forecast", list(forecast_fans(result)), _picture(items[0].explain())
+        kind, fans = "Forecast", list(forecast_fans(result))
+        why = result.head(len(fans)).explain()
         title = f"The next {counted(len(items[0].timestamps), 'step')}"
         title += f": {short_name(result.totals)}" if result.totals else ""
     else:
@@ -120,5 +109,4 @@ def write_result_page(result: Result, path: PathLike) -> None:
     period = f"from {stamp_text(first)} to {stamp_text(last)} ({result.grid.describe()})"
     in_part = sum(len(fan.actual) for fan in fans) < sum(len(one.timestamps) for one in items)
     skipped = [f"{short_name(item_id)}: {reason}" for item_id, reason in result.skipped.items()]
-    facts = {"result": result, "period": period, "in_part": in_part, "skipped": skipped, "why": why}
-    _write(path, kind, result, fans, title=title, **facts)
+    _write(path, kind, result, fans, why, title=title, result=result, period=period, in_part=in_part, skipped=skipped)

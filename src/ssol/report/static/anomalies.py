@@ -6,11 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ssol.errors import SettingError
-from ssol.files import PathLike
 from ssol.messages import counted
-from ssol.report.static.figures import BLUE, blank_figure, caption, draw_observed, dress, positions, save_figure
-from ssol.report.static.panels import MOST_PANELS, USUAL_PANELS
+from ssol.report.static.figures import BLUE, blank_figure, caption, draw_observed, label_axes, positions
+from ssol.report.static.panels import USUAL_PANELS, check_panels
 from ssol.results.anomalies import Anomalies, Checked
 from ssol.results.selection import choose_names, choose_rows
 
@@ -18,9 +16,7 @@ _RED = "#cf222e"
 _USUAL_ROWS = 1000
 
 
-def plot_anomalies(
-    found: Anomalies, path: PathLike | None, channels: Any, items: Any, period: tuple[Any, Any], title: str | None
-) -> Figure:
+def draw_anomalies(found: Anomalies, channels: Any, items: Any, period: tuple[Any, Any], title: str | None) -> Figure:
     panels = _choose_panels(found, channels, items)
     figure, all_axes = blank_figure(len(panels))
     shown = 0
@@ -29,13 +25,11 @@ def plot_anomalies(
         chosen = any(edge is not None for edge in period)
         rows = choose_rows(one.timestamps, found.grid, *period) if chosen else _oddest_rows(one.odd[:, channel])
         _draw(axes, one, rows, channel)
-        dress(axes, item_id, found.channels[channel], one.timestamps)
+        label_axes(axes, item_id, found.channels[channel], one.timestamps)
         shown += int(one.odd[rows, channel].sum())
     total = sum(int(one.odd.sum()) for one in found.checked.values())
     parts = [f"{counted(total, 'odd value')} among {found.judged:,}", f"1 false alarm in {1 / found.rate:,.0f} values"]
     caption(figure, "  ·  ".join(parts + [f"{shown:,} shown"] * (shown < total)) if title is None else title)
-    if path is not None:
-        save_figure(figure, path)
     return figure
 
 
@@ -45,8 +39,7 @@ def _choose_panels(found: Anomalies, channels: Any, items: Any) -> list[tuple[st
     ids: list[Any] = choose_names(items, [key for key in found.checked if key is not None], "item") or [None]
     panels = [(item_id, place) for item_id in ids for place in places]
     room = max(USUAL_PANELS, (1 if channels is None else len(places)) * (1 if items is None else len(ids)))
-    if room > MOST_PANELS:
-        raise SettingError(f"A picture holds {MOST_PANELS} panels, not {room}; name fewer.")
+    check_panels(room)
     counts = np.array([found.checked[item_id].odd[:, place].sum() for item_id, place in panels])
     order = np.argsort(-counts, kind="stable")
     # The oddest series of each named item and channel comes ahead of the rest.

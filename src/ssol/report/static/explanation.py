@@ -7,10 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ssol.errors import SettingError
-from ssol.files import PathLike
-from ssol.report.static.figures import BLUE, FAINT, INK, ORANGE, blank_figure, caption, dress, positions, save_figure
-from ssol.report.static.panels import MOST_PANELS
+from ssol.report.static.figures import BLUE, FAINT, INK, ORANGE, blank_figure, caption, label_axes, positions
+from ssol.report.static.panels import check_panels
 from ssol.results.explanation import LEVEL, REST, Explanation
 from ssol.results.selection import choose_names, choose_rows
 
@@ -18,33 +16,23 @@ _COLOURS = (BLUE, "#1a9e8f", ORANGE, "#8250df", "#cf222e", "#bf9b00", "#d16ba5",
 _USUAL_PANELS = 4
 
 
-def plot_explanation(
-    found: Explanation,
-    path: PathLike | None = None,
-    channels: Any = None,
-    items: Any = None,
-    period: Any = (None, None),
-    title: str | None = None,
-) -> Figure:
+def draw_parts(found: Explanation, channels: Any, items: Any, period: tuple[Any, Any], title: str | None) -> Figure:
     names = choose_names(channels, found.channels, "channel")
     ids: list[Any] = choose_names(items, [key for key in found.series if key is not None], "item") or [None]
     if items is None:
         ids = ids[: max(1, _USUAL_PANELS // len(names))]
     if channels is None:
         names = names[: max(1, _USUAL_PANELS // len(ids))]
-    if len(ids) * len(names) > MOST_PANELS:
-        raise SettingError(f"A picture holds {MOST_PANELS} panels, not {len(ids) * len(names)}; name fewer.")
+    check_panels(len(ids) * len(names))
     figure, all_axes = blank_figure(len(ids) * len(names))
     for axes, (item_id, name) in zip(all_axes, product(ids, names), strict=True):
         (stamps, parts), channel = found.series[item_id], found.channels.index(name)
         rows = choose_rows(stamps, found.grid, *period)
         _draw(axes, positions(stamps[rows]), {part: values[rows, channel] for part, values in parts.items()})
-        dress(axes, item_id, name, stamps)
+        label_axes(axes, item_id, name, stamps)
     every = len(found.series) * len(found.channels)
     shown = f"  ·  {len(all_axes)} of {every:,} series" if len(all_axes) < every else ""
     caption(figure, f"What the median is made of{shown}" if title is None else title)
-    if path is not None:
-        save_figure(figure, path)
     return figure
 
 

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ssol.files import PathLike, atomic_path
-from ssol.messages import printable
+from ssol.messages import counted, printable
 from ssol.report.static.panels import View, describe_choice, gaps_of
 from ssol.results.result import Result
 from ssol.scoring.quantiles import band_quantiles, sorted_last
@@ -42,7 +42,7 @@ class _NotebookFigure(Figure):
 
 
 @dataclass(frozen=True, eq=False)
-class _Fan:
+class _Curves:
     """One channel. `bands` has each band's label and edges, the widest first."""
 
     median: np.ndarray
@@ -76,52 +76,45 @@ def draw_figure(result: Result, views: list[View], title: str | None) -> Figure:
         for name, fan in zip(view.channels, _fans(view), strict=True):
             axes = free.pop(0)
             (_draw_gaps if filling else _draw_forecast)(axes, view, name, fan)
-            dress(axes, view.item_id, name, view.result.timestamps)
+            label_axes(axes, view.item_id, name, view.result.timestamps)
     caption(figure, _heading(result, views, filling) if title is None else title)
     return figure
 
 
-def save_as(figure: Figure, target: Any, kind: str) -> bool:
-    """To a path or a stream. True if the font lacks some of the letters."""
-    # An SVG keeps its text as text, for the viewer's fonts, and is the same from one run to the next.
-    style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ssol"})
-    with style, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        figure.savefig(target, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None)
-    return any("missing from font" in str(warning.message) for warning in caught)
-
-
 def save_figure(figure: Figure, path: PathLike) -> None:
     kind = Path(path).name.lower().rpartition(".")[2]
-    with atomic_path(path) as temporary:
-        lacks_letters = save_as(figure, temporary, kind)
-    if kind == "png" and lacks_letters:
+    # An SVG keeps its text as text, for the viewer's fonts, and is the same from one run to the next.
+    style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ssol"})
+    with atomic_path(path) as temporary, style, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        figure.savefig(temporary, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None)
+    if kind == "png" and any("missing from font" in str(warning.message) for warning in caught):
         logging.getLogger("ssol").warning("The picture's font lacks some letters of the names; .svg shows them all.")
 
 
 def _heading(result: Result, views: list[View], filling: bool) -> str:
     steps = len(views[0].result.timestamps)
-    what = "Filled gaps" if filling else f"Forecast of {steps:,} step{'s' * (steps > 1)}"
+    what = "Filled gaps" if filling else f"Forecast of {counted(steps, 'step')}"
     if filling and len(views) == 1:
         shown = views[0].rows.stop - views[0].rows.start
         what += f" in {shown:,} of {steps:,} rows" if shown < steps else ""
     return "  ·  ".join(filter(None, (what, result.totals, result.grid.describe(), describe_choice(result, views))))
 
 
-def _fans(view: View) -> list[_Fan]:
+def _fans(view: View) -> list[_Curves]:
     """Only the rows in view are drawn, so a picture of a huge result is cheap."""
-    result, rows = view.result, view.rows
+    result = view.result
     low, high = min(result.quantile_levels), max(result.quantile_levels)
     pairs = [(low, high) if low < 0.5 < high else (0.05, 0.95)]
     pairs += [(0.25, 0.75)] if pairs[0][0] < 0.25 and pairs[0][1] > 0.75 else []
     places, quantiles, paths = [result.channels.index(name) for name in view.channels], [], []
-    for held, block in result.blocks(rows.start, rows.stop):
-        part = block[:, max(0, rows.start - held.start) : rows.stop - held.start, places]
+    for piece in result.pieces(view.rows):
+        part = piece[..., places]
         quantiles.append(band_quantiles(sorted_last(part, 0), [0.5, *np.ravel(pairs)]))
         paths.append(part[: 2 * _PATHS_SHOWN : 2].copy())  # a path's neighbour is its mirror image
     labels = [f"{100 * (b - a):.4g}% band" if np.isclose(a + b, 1) else f"{100 * a:g}–{100 * b:g}%" for a, b in pairs]
     return [
-        _Fan(levels[0], list(zip(labels, levels[1::2], levels[2::2], strict=True)), drawn)
+        _Curves(levels[0], list(zip(labels, levels[1::2], levels[2::2], strict=True)), drawn)
         for levels, drawn in zip(
             np.concatenate(quantiles).transpose(1, 2, 0), np.concatenate(paths, 1).transpose(2, 0, 1), strict=True
         )
@@ -140,14 +133,14 @@ def draw_observed(axes: Axes, x: np.ndarray, values: np.ndarray) -> None:
     axes.plot(x, values, color=INK, lw=1.1, marker="o", ms=1.6, markevery=alone.tolist(), label="observed", zorder=4)
 
 
-def _draw_fan(axes: Axes, x: np.ndarray, fan: _Fan, shown: np.ndarray) -> None:
+def _draw_fan(axes: Axes, x: np.ndarray, fan: _Curves, shown: np.ndarray) -> None:
     for (label, low, high), alpha in zip(fan.bands, (0.17, 0.25), strict=False):
         axes.fill_between(x, low, high, where=shown.tolist(), color=BLUE, alpha=alpha, lw=0, label=label)
     axes.plot(x, np.where(shown, fan.median, np.nan), color=BLUE, lw=1.5, label="median", zorder=3)
     axes.plot(x, np.where(shown, fan.paths, np.nan).T, color=ORANGE, lw=0.6, alpha=0.6, label="single paths")
 
 
-def _draw_forecast(axes: Axes, view: View, name: str, fan: _Fan) -> None:
+def _draw_forecast(axes: Axes, view: View, name: str, fan: _Curves) -> None:
     stamps = view.result.timestamps[view.rows]
     x = positions(stamps)
     if view.rows.start == 0:
@@ -158,11 +151,11 @@ def _draw_forecast(axes: Axes, view: View, name: str, fan: _Fan) -> None:
         # The fan opens from the last value, which also gives a single step some width.
         opened = lambda values: np.insert(values, 0, values[..., 0] if np.isnan(last) else last, axis=-1)  # noqa: E731
         bands = [(label, opened(low), opened(high)) for label, low, high in fan.bands]
-        x, fan = np.r_[before[-1], x], _Fan(opened(fan.median), bands, opened(fan.paths))
+        x, fan = np.r_[before[-1], x], _Curves(opened(fan.median), bands, opened(fan.paths))
     _draw_fan(axes, x, fan, np.ones(len(x), bool))
 
 
-def _draw_gaps(axes: Axes, view: View, name: str, fan: _Fan) -> None:
+def _draw_gaps(axes: Axes, view: View, name: str, fan: _Curves) -> None:
     observed = view.result.history[name].iloc[view.rows]
     x, gaps = positions(observed.index), np.pad(observed.isna().to_numpy(), 1)
     draw_observed(axes, x, observed.to_numpy())
@@ -176,7 +169,7 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
 
 
-def dress(axes: Axes, item_id: str | None, name: str, stamps: pd.Index) -> None:
+def label_axes(axes: Axes, item_id: str | None, name: str, stamps: pd.Index) -> None:
     label = name if item_id is None else f"{item_id}  ·  {name}"
     axes.set_title(_shortened(label), loc="left", fontsize=10, fontweight="bold", color=INK, pad=4, **_TEXT)
     axes.margins(x=0.005)

@@ -10,7 +10,7 @@ from ssol.messages import counted
 from ssol.results.result import Result
 from ssol.results.selection import choose_names, choose_rows
 
-USUAL_PANELS, MOST_PANELS = 8, 48
+USUAL_PANELS, _MOST_PANELS = 8, 48
 _GAP_ROWS, _MOST_ROWS = 240, 20_000
 
 
@@ -29,6 +29,11 @@ def gaps_of(result: Result) -> np.ndarray | None:
     return getattr(result, "gaps", None)
 
 
+def check_panels(count: int, other_cure: str = "") -> None:
+    if count > _MOST_PANELS:
+        raise SettingError(f"A picture holds {_MOST_PANELS} panels, not {count}; name fewer{other_cure}.")
+
+
 def choose_panels(
     result: Result, channels: Any = None, items: Any = None, start: Any = None, end: Any = None
 ) -> list[View]:
@@ -39,8 +44,7 @@ def choose_panels(
         ids.sort(key=lambda item_id: -_count_gaps(result, item_id))
         ids = ids[: max(1, USUAL_PANELS // (len(names) if channels is not None else min(len(names), 2)))]
     room = len(names) if channels is not None else max(1, USUAL_PANELS // len(ids))
-    if (count := len(ids) * min(room, len(names))) > MOST_PANELS:
-        raise SettingError(f"A picture holds {MOST_PANELS} panels, not {count}; name fewer, or write an .html page.")
+    check_panels(len(ids) * min(room, len(names)), ", or write an .html page")
     views = []
     for item_id in ids:
         one, shown = result if item_id is None else result[item_id], names

@@ -229,7 +229,7 @@ class Spacing:
         reach = step.size - DAY if weekday is not None else step.size - 1 if step.edge.endswith("E") else 0
         slots = (grid.units(self.wall) - label + reach) // step.size
         snapped = grid.walls(slots * step.size + label)
-        grid = replace(grid, wall_clock=step.kind == "time")
+        grid = replace(grid, wall_clock=step.kind == "time", binned=True)
         return Placing(grid, slots, snapped, self.wall - snapped, binned=True)
 
 

@@ -4,11 +4,13 @@
   const element = (id) => document.getElementById(id);
   const content = JSON.parse(element("content").textContent);
   const INK = "#1c2430", BLUE = "#1f63b5", GRID = "#e9ecf1", SOFT = "#566173";
+  const PARTS = [BLUE, "#1a9e8f", "#d9730d", "#8250df", "#cf222e", "#bf9b00", "#d16ba5", "#7a5230"];
   const touch = matchMedia("(pointer: coarse)").matches;
   const plain = (text) => text.replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
 
   function draw(id, traces, layout, buttons) {
     const axis = { gridcolor: GRID, zeroline: false, automargin: true, fixedrange: !buttons };
+    const numbers = { exponentformat: "e", minexponent: 12, separatethousands: true };
     Plotly.react(id, traces, {
       font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: SOFT },
       margin: { l: 8, r: 8, t: buttons ? 56 : 36, b: 8 },
@@ -17,7 +19,7 @@
       dragmode: touch ? false : "zoom", // on a phone, a drag must scroll the page
       ...layout,
       xaxis: { ...axis, ...layout.xaxis },
-      yaxis: { ...axis, ...layout.yaxis },
+      yaxis: { ...axis, ...numbers, ...layout.yaxis },
     }, { responsive: true, displaylogo: false, displayModeBar: !!buttons, modeBarButtons: buttons && [buttons] });
   }
 
@@ -27,24 +29,27 @@
     return new Kind(bytes.buffer);
   }
 
-  // One channel of a fan: its times, its actual values, and its curves (five quantiles, then paths).
-  function series(fan, channel) {
-    fan.arrays ??= {
-      x: Array.from(unpack(fan.stamps, Float64Array), (t) => (fan.dated ? new Date(t).toISOString().slice(0, -1) : t)),
-      low: unpack(fan.low, Float64Array),
-      step: unpack(fan.step, Float64Array),
-      values: unpack(fan.values, content.bits === 16 ? Uint16Array : Uint32Array),
-    };
-    const { x, values } = fan.arrays, low = fan.arrays.low[channel], step = fan.arrays.step[channel];
-    const gap = 2 ** content.bits - 1, first = channel * (x.length + fan.curves * fan.steps);
-    // No more digits than the packing kept.
+  const arrays = (packed) => (packed.arrays ??= {
+    low: unpack(packed.low, Float64Array),
+    step: unpack(packed.step, Float64Array),
+    values: unpack(packed.values, content.bits === 16 ? Uint16Array : Uint32Array),
+  });
+
+  // One row of packed values, with no more digits than the packing kept.
+  function row(packed, at, length) {
+    const low = arrays(packed).low[at], step = arrays(packed).step[at], gap = 2 ** content.bits - 1;
     const place = Math.ceil(Math.log10(step)) + (content.bits === 16 ? 0 : 1);
     const tidy = (value) => (!step ? value : place < 0 && place >= -100 ? +value.toFixed(-place) : value);
-    const read = (from, count) =>
-      Array.from(values.subarray(first + from, first + from + count), (n) => (n === gap ? null : tidy(low + n * step)));
-    const curves = Array.from({ length: fan.curves }, (_, k) => read(x.length + k * fan.steps, fan.steps));
-    const size = Math.abs(low) / (step * gap || Infinity);
-    return { x, actual: read(0, x.length), curves, digits: Math.min(15, 5 + Math.max(0, Math.floor(Math.log10(size)))) };
+    return Array.from(arrays(packed).values.subarray(at * length, (at + 1) * length), (n) => (n === gap ? null : tidy(low + n * step)));
+  }
+
+  // One channel of a fan: its times, its actual values, and its curves (five quantiles, then paths).
+  function series(fan, channel) {
+    const x = (fan.x ??= Array.from(unpack(fan.stamps, Float64Array), (t) => (fan.dated ? new Date(t).toISOString().slice(0, -1) : t)));
+    const values = row(fan, channel, x.length + fan.curves * fan.steps);
+    const curves = Array.from({ length: fan.curves }, (_, k) => values.slice(x.length + k * fan.steps, x.length + (k + 1) * fan.steps));
+    const size = Math.abs(arrays(fan).low[channel]) / (arrays(fan).step[channel] * 2 ** content.bits || Infinity);
+    return { x, actual: values.slice(0, x.length), curves, digits: Math.min(15, 5 + Math.max(0, Math.floor(Math.log10(size)))) };
   }
 
   function fanTraces({ x, actual, curves, digits }) {
@@ -84,14 +89,40 @@
 
   const chosenItem = () => content.items[element("item")?.selectedIndex ?? 0];
 
+  // Each part is piled on the level: upwards where it adds, and downwards where it takes away.
+  function drawParts(item, channel) {
+    const fan = item.fans.at(-1), count = content.parts.length;
+    const held = !!item.parts && channel * count < arrays(item.parts).low.length;
+    element("parts-title").textContent = element("fan-title").textContent;
+    element("parts").hidden = !held;
+    element("no-parts").hidden = held;
+    if (!held) return;
+    const x = series(fan, channel).x.slice(-fan.steps);
+    const [level, ...effects] = content.parts.map((_, k) => row(item.parts, channel * count + k, fan.steps));
+    const above = [...level], below = [...level];
+    const hover = (name) => ({ name: plain(name), hovertemplate: "%{customdata:,.5~r}" });
+    const bars = effects.map((y, k) => {
+      const base = y.map((value, i) => ((value < 0 ? below : above)[i] += value) - value);
+      const color = k === effects.length - 1 ? SOFT : PARTS[k % PARTS.length];
+      return { type: "bar", x, y, base, customdata: y, marker: { color, opacity: 0.55, line: { width: 0 } }, ...hover(content.parts[k + 1]) };
+    });
+    const line = (name, y, dash) => ({
+      x, y, customdata: y, mode: x.length > 1 ? "lines" : "markers", line: { color: INK, width: 1.4, dash, shape: "hvh" }, ...hover(name),
+    });
+    const median = level.map((value, i) => above[i] + below[i] - value);
+    draw("parts", [line("median", median, "solid"), line(content.parts[0], level, "dot"), ...bars], {
+      barmode: "overlay", bargap: 0, xaxis: { type: fan.dated ? "date" : "linear" },
+    });
+  }
+
   function drawFan() {
     const item = chosenItem(), channel = element("channel").selectedIndex;
     const fan = item.fans[element("origin").selectedIndex], one = series(fan, channel);
     const last = one.x.at(-fan.steps - 1), origin = { type: "line", x0: last, x1: last, yref: "paper", y0: 0, y1: 1 };
     element("fan-title").textContent = [item.name, content.channels[channel]].filter(Boolean).join(" · ");
+    if (element("parts")) drawParts(item, channel);
     draw("fan", fanTraces(one), {
       xaxis: { type: fan.dated ? "date" : "linear", rangeslider: { thickness: 0.08, bgcolor: "#f8f9fb" } },
-      yaxis: { exponentformat: "e" },
       shapes: last === undefined ? [] : [{ ...origin, line: { color: SOFT, width: 1, dash: "dot" } }],
     }, ["zoomIn2d", "zoomOut2d", "autoScale2d", "toImage"]);
   }
@@ -140,7 +171,7 @@
   function drawLead() {
     const metric = element("metric").value, { leads, titles } = content.scores, share = metric === "coverage";
     const percent = share || metric === "wape" || metric === "bias";
-    draw("lead", modelLines(leads, (model) => model.lead[metric], percent ? ".1~%" : ".4~g"), {
+    draw("lead", modelLines(leads, (model) => model.lead[metric], percent ? ".1~%" : ",.4~r"), {
       xaxis: { title: { text: "Steps ahead" }, ...(leads.length < 8 ? { dtick: 1 } : {}) },
       yaxis: { title: { text: titles[metric] }, tickformat: percent ? ".1~%" : "", ...(share ? { range: [0, 1.02] } : { rangemode: "tozero" }) },
     });
