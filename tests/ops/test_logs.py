@@ -34,12 +34,12 @@ def test_a_model_is_saved_served_and_retrained_with_its_rules(tmp_path):
     assert len(post(served, (folder / "serving_input_example.json").read_text())) == 24
 
 
-def test_a_champion_that_learned_two_probes_as_one_series_goes_on_so(tmp_path):
+def test_a_champion_that_learned_two_probes_as_one_series_does_not_fit_them_apart(tmp_path):
     rows = table(300)[["time", "load"]]
     log = pd.concat([rows.assign(probe="a"), rows.assign(probe="b", time=rows.time + pd.Timedelta("7min"))])
     old = ssol.fit(log.drop(columns="probe"), freq="h", horizon=3, effort=0.001, quiet=True)
     snapshot = take_snapshot(feed_in(tmp_path, content=log), old.schema)
-    assert snapshot.misfit is None and not snapshot.panel.has_ids and "--id probe" in snapshot.panel.warnings[0]
+    assert "gained an id column" in snapshot.misfit and [item.id for item in snapshot.panel.items] == ["a", "b"]
 
 
 @pytest.mark.parametrize("kind", ["order number", "hours across"])

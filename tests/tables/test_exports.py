@@ -86,7 +86,7 @@ def test_a_digit_of_another_script_makes_a_gap_and_no_crash(panel_of):
 
 @pytest.mark.parametrize("digits", [18, 27])
 def test_a_filled_column_with_a_huge_whole_number_goes_to_parquet_unrounded(panel_of, tmp_path, digits):
-    panel = panel_of(lines("time", HOURS).replace(",7.5", "," + "9" * digits))
+    panel = panel_of(lines("time", HOURS).replace(",7.5", "," + "9" * digits), missing="none")
     write_table(filled_frame(panel, {None: panel.items[0].values}), tmp_path / "filled.parquet")
     assert pd.read_parquet(tmp_path / "filled.parquet").v[7] == "9" * digits
 

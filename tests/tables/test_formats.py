@@ -78,6 +78,54 @@ def test_a_table_goes_on_below_its_header_repeated(panel_of):
     assert panel_of("".join([*lines[:5], "\n", lines[0], *lines[5:]])).items[0].values[:, 0].tolist() == VISITS
 
 
+MONTHS = pd.date_range("2019-01", periods=24, freq="MS")
+
+
+@pytest.mark.parametrize("between", ["\n", ",,\n Yearly ,,\n", "Jahreswerte\n", "", "\n# Years\n"])
+@pytest.mark.parametrize("form", ["%Y%m", "%b %Y"])
+@pytest.mark.parametrize("mark", [",", ";", "\t"])
+def test_a_table_of_years_below_one_of_months(panel_of, between, form, mark):
+    months = "".join(f"{month:{form}},{at}.5,1.5\n" for at, month in enumerate(MONTHS))
+    panel = panel_of(f",a,b\n{months}{between},a,b\n2018,7.5,8\n2019,9.5,3\n2020,1.5,2\n".replace(",", mark))
+    assert panel.items[0].timestamps.equals(MONTHS) and panel.items[0].values[-1].tolist() == [23.5, 1.5]
+    assert len(panel.warnings) == 1 and "--header" in panel.warnings[0]
+
+
+def test_the_same_times_under_another_title_are_another_table(panel_of):
+    again = TABLE.replace(".5", ".25")
+    assert panel_of(f"Actual\n{TABLE}\nPlanned\n{again}").items[0].values[:, 0].tolist() == VISITS
+    assert len(panel_of(f"West\n{TABLE}\nEast\n{again.replace('west', 'east')}").items) == 2
+
+
+@pytest.mark.parametrize("mark", [" ", ",", "\t"])
+@pytest.mark.parametrize("remarked", [2, 20])
+def test_remarks_after_the_last_column(panel_of, mark, remarked):
+    rows = [f"{month:%Y %m} {at}.5" + " Provisional" * (at >= 24 - remarked) for at, month in enumerate(MONTHS)]
+    panel = panel_of("\n".join(["yyyy mm rain", *rows]).replace(" ", mark))
+    assert panel.channels == ("rain",) and panel.items[0].timestamps.equals(MONTHS) and not panel.warnings
+    assert panel.items[0].values[:, 0].tolist() == (np.arange(24) + 0.5).tolist()
+
+
+def test_words_that_a_stray_separator_pushed_out_are_no_remark(panel_of):
+    with pytest.raises(DataError, match="Line 3 has 4 cells"):
+        panel_of("date,v,note\n2024-01-13,5,ok\n2024-01-14,1,234,ok\n2024-01-15,6,ok\n")
+
+
+@pytest.mark.parametrize(
+    ("comments", "name"),
+    [
+        ("# Three odd words\n#\n#   monthly\n#   mean\n", "column_3"),
+        ("# Free to use.\n", "column_3"),
+        ("# Since 2019 1 2\n#\n# year month co2\n# ------\n", "co2"),
+        ("% Hill station, 3 m\n% Jahr Monat co2\n", "co2"),
+        ("#YY MM co2\n", "co2"),
+    ],
+)
+def test_only_a_comment_that_fits_the_columns_names_them(panel_of, comments, name):
+    panel = panel_of(comments + "".join(f" {month:%Y  %m}   {at}.5\n" for at, month in enumerate(MONTHS)))
+    assert panel.channels == (name,) and panel.items[0].timestamps.equals(MONTHS) and not panel.warnings
+
+
 TSF = """# Made up
 @attribute series_name string
 @attribute start_timestamp date

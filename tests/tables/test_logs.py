@@ -35,9 +35,11 @@ def sales(days=17, start="2024-01-01"):
 
 
 def test_an_order_log_is_asked_how_to_merge_and_then_what_absence_means(panel_of):
-    unasked, summed = panel_of(ORDERS), panel_of(ORDERS, aggregate="sum")
-    assert unasked.channels == ("pieces",) and "--aggregate" in unasked.warnings[0]
-    assert len(summed.warnings) == 1 and "--absent" in summed.warnings[0]
+    for options in ({}, {"freq": "W", "absent": "zero"}):
+        with pytest.raises(DataError, match="--aggregate sum"):
+            panel_of(ORDERS, **options)
+    with pytest.raises(DataError, match="--absent zero"):
+        panel_of(ORDERS, aggregate="sum")
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,9 @@ def test_a_mistyped_year_is_not_filled_with_zeros_in_silence(panel_of):
 
 def test_days_with_a_sale_alone_are_asked_about():
     counts = pd.Series(np.random.default_rng(0).poisson(1.5, 60), pd.date_range("2024", periods=60), name="sold")
-    assert "--absent zero" in read_panel(counts[counts > 0]).warnings[0]
+    with pytest.raises(DataError, match="--absent zero"):
+        read_panel(counts[counts > 0])
+    assert "--absent zero" in read_panel(counts[counts > 0], expect=Expected(("sold",), Grid("D"))).warnings[0]
     assert not read_panel(counts[counts != 1]).warnings
 
 
@@ -122,17 +126,19 @@ def test_only_whole_months_are_summed(freq, first, last, sums):
     assert read(ones, freq=freq, aggregate="sum").value.tolist() == sums
 
 
-def test_a_sum_that_lacks_days_is_pointed_out():
+def test_a_sum_that_lacks_days_is_unknown_unless_they_are_zeros():
     ones = pd.Series(1.0, pd.date_range("2024-01-01", periods=70))
-    assert "1 sum" in read_panel(ones.drop(ones.index[30:33]), ReadOptions(freq="W", aggregate="sum")).warnings[0]
+    ones, weekly = ones.drop(ones.index[30:33]), ReadOptions(freq="W", aggregate="sum")
+    assert values_of(read_panel(ones, weekly)) == {None: [7] * 4 + [-1] + [7] * 5}
+    assert values_of(read_panel(ones, weekly.merged(absent="zero"))) == {None: [7] * 4 + [4] + [7] * 5}
 
 
-def test_a_sum_over_an_empty_cell_is_pointed_out():
+def test_a_sum_over_an_empty_cell_is_unknown():
     log = pd.DataFrame({"day": DAYS.repeat(np.arange(len(DAYS)) % 4 + 1), "pieces": 2.0})
     options = ReadOptions(aggregate="sum", id="none")
     assert not read_panel(log, options).warnings
     log.loc[2, "pieces"] = np.nan
-    assert "1 sum, which may be too low" in read_panel(log, options).warnings[0]
+    assert values_of(read_panel(log, options))[None][:3] == [2, -1, 6]
 
 
 def sensors(name):
@@ -147,17 +153,56 @@ def sensors(name):
     return pd.concat(parts, ignore_index=True)
 
 
-@pytest.mark.parametrize("table", [sensors("what"), sensors("entity").sort_values("seen"), sensors("what")[::-1]])
+@pytest.mark.parametrize(
+    "table",
+    [sensors("what"), sensors("what")[::-1], *(sensors(name).sort_values("seen") for name in ("entity", "Fühler"))],
+)
 def test_sensors_with_times_of_their_own_stay_apart(table):
     panel = read_panel(table, ReadOptions(freq="2h", aggregate="mean"))
     assert values_of(panel) == {f"probe {at}": [10.0**at] * 5 for at in range(3)} and "--id" in panel.warnings[0]
 
 
-def test_a_model_that_learned_the_sensors_as_one_series_still_gets_that():
+def test_a_model_of_one_series_is_told_whether_to_merge_sensors():
     options, expect = ReadOptions(freq="2h", aggregate="mean"), Expected(("state",), Grid("2h"), pooled=False)
-    panel = read_panel(sensors("what"), options, expect=expect)
-    assert not panel.has_ids and "--id what" in panel.warnings[0]
+    with pytest.raises(DataError, match=r"--id what.*--id none"):
+        read_panel(sensors("what"), options, expect=expect)
+    merged = sensors("what").resample("2h", on="seen").state.mean()
+    assert values_of(read_panel(sensors("what"), options.merged(id="none"), expect=expect))[None] == pytest.approx(
+        merged
+    )
     assert len(read_panel(sensors("what"), options.merged(id="what"), expect=expect).items) == 3
+
+
+@pytest.mark.parametrize("options", [{}, {"freq": "h"}])
+def test_sensors_that_take_turns_at_even_times(options):
+    times = pd.date_range("2024", periods=90, freq="20min")
+    log = pd.DataFrame({"t": times, "v": np.tile([4.5, 55.5, 900.5], 30), "Quelle": np.tile(list("abc"), 30)})
+    assert values_of(read_panel(log, ReadOptions(**options))) == {"a": [4.5] * 30, "b": [55.5] * 30, "c": [900.5] * 30}
+
+
+def test_a_source_in_two_columns_and_a_status_that_is_none():
+    log = pd.concat(
+        [
+            sensors("pièce").assign(
+                grandeur=kind,
+                state=lambda rows, by=by: rows.state * by,
+                seen=lambda rows, by=by: rows.seen + pd.Timedelta(seconds=by / 100),
+            )
+            for kind, by in (("t", 1.5), ("rh", 50.5))
+        ]
+    )
+    log = log.sort_values("seen").assign(état=np.random.default_rng(0).choice(["ok", "low"], len(log)))
+    panel = read_panel(log, ReadOptions(freq="2h", aggregate="mean"))
+    assert panel.id_columns == ("pièce", "grandeur") and values_of(panel)["probe 1/rh"] == [505] * 5
+
+
+@pytest.mark.parametrize(("freq", "labels"), [("D", "%a"), ("8h", "shift %Hh"), ("h", "%p")])
+def test_labels_of_the_calendar_are_no_sources(freq, labels):
+    times = pd.date_range("2024", periods=200, freq=freq)
+    table = pd.DataFrame(
+        {"t": times, "v": 10.5 ** pd.factorize(times.strftime(labels))[0], "x": times.strftime(labels)}
+    )
+    assert not read_panel(table).has_ids
 
 
 def test_a_postal_code_is_not_summed():
@@ -165,10 +210,19 @@ def test_a_postal_code_is_not_summed():
     assert read(log, aggregate="sum", id="none").drop(columns="timestamp").to_dict("list") == {"pieces": [4] * 40}
 
 
-def test_sensors_that_may_be_one_are_asked_about():
-    table, options = sensors("what").sort_values("seen"), ReadOptions(freq="2h", aggregate="mean")
-    assert "--id what" in read_panel(table, options).warnings[0]
-    assert not read_panel(table, options.merged(id="none")).warnings
+@pytest.mark.parametrize(
+    ("change", "how"),
+    [
+        ({"state": 2.5}, "mean"),
+        ({}, "sum"),
+        ({"what": np.repeat([1, 2, 3], 40), "state": np.repeat([1.5, 9, 70], 40)}, "last"),
+    ],
+)
+def test_sensors_that_may_be_one_are_asked_about(change, how):
+    table, options = sensors("what").assign(**change).sort_values("seen"), ReadOptions(freq="2h", aggregate=how)
+    with pytest.raises(DataError, match=r"--id what.*--id none"):
+        read_panel(table, options)
+    assert not read_panel(table, options.merged(id="none")).has_ids
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])

@@ -60,12 +60,48 @@ def test_stray_words_and_infinities_are_gaps_with_a_warning(panel_of):
     assert "2 cells" in panel.warnings[0] and "'about 2' (line 3)" in panel.warnings[0]
 
 
-def test_a_sentinel_is_pointed_out_then_cleared(panel_of):
+def test_a_code_that_no_one_measures_is_a_gap_unless_it_is_kept(panel_of):
     text = table([3, 4, -200, 5, 900, 7, -200], [1, 2, 9999, 4, 5, 6, 3])
-    assert all("--missing=-200,9999" in warning for warning in panel_of(text).warnings)
-    assert len(panel_of(text).warnings) == 2
-    panel = panel_of(text, missing="-200,9999")
-    assert np.isnan(panel.items[0].values).sum(axis=0).tolist() == [2, 1] and not panel.warnings
+    unasked, told = panel_of(text), panel_of(text, missing="-200,9999")
+    assert ["--missing=-200,9999" in warning for warning in unasked.warnings] == [True, True] and not told.warnings
+    for panel in (unasked, told):
+        assert np.isnan(panel.items[0].values).sum(axis=0).tolist() == [2, 1]
+    assert panel_of(text, missing="none").items[0].values[2].tolist() == [-200, 9999]
+
+
+def test_a_code_that_may_be_a_value(panel_of):
+    once = panel_of(table([3, 4, 999, 5, 6, 7, 8]))
+    assert once.items[0].values[2, 0] == 999 and "--missing=999" in once.warnings[0]
+    with pytest.raises(DataError, match=r"--missing=999 .*--missing none"):
+        panel_of(table([3, 4, 999, 5, 6, 7, 8, 999]))
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["448.29K", "1.54M", "2B", "950", "-"], [448_290, 1_540_000, 2e9, 950, NAN]),
+        (["42.30K", "9.05K", "12.45K", "23.10K", "7.00K"], [42_300, 9050, 12_450, 23_100, 7000]),
+        (["448,29K", "1,54 Mio.", "2,1 Mrd. €", "12 Tsd", "1.234,5 k"], [448_290, 1_540_000, 2.1e9, 12_000, 1_234_500]),
+        (["$1.2bn", "($3.5m)", "1.5 million", "3.2万", "1,5 млн"], [1.2e9, -3.5e6, 1.5e6, 32_000, 1.5e6]),
+        (["290.5 K", "291 K", "288 K", "287 K", "290 K"], [290.5, 291, 288, 287, 290]),
+        (["1.5#", "2.5#", "3.5 †", "4.5*#", "5.5¹", "6.5 (p)"], [1.5, 2.5, 3.5, 4.5, 5.5, 6.5]),
+        (["1,5", "2,5", "3,5E", "4,5 vorläufig", "5,5 est.", "6,5p"], [1.5, 2.5, 3.5, 4.5, 5.5, 6.5]),
+    ],
+)
+def test_multipliers_and_marks_after_a_number(panel_of, cells, values):
+    panel = panel_of(table(cells))
+    np.testing.assert_array_equal(panel.items[0].values[:, 0], values)
+    assert not panel.warnings
+
+
+def test_what_only_looks_multiplied(panel_of):
+    assert panel_of(table([1.5, 2, 3], ["3M"] * 3, ["5m", "12m", "7m"])).channels == ("a",)
+    rows = (f"2024-01-{day},{tenor},{day}.{at}5M\n" for day in range(13, 20) for at, tenor in enumerate(["1M", "3M"]))
+    panel = panel_of("date,tenor,volume\n" + "".join(rows))
+    assert [(item.id, len(item.values), item.values[0, 0]) for item in panel.items] == [
+        ("1M", 7, 13.05e6),
+        ("3M", 7, 13.15e6),
+    ]
 
 
 def test_ordinary_extremes_are_no_sentinels(panel_of):

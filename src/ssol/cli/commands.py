@@ -218,7 +218,7 @@ def _open_and_read(arguments: Namespace, task: str) -> "tuple[ssol.Model | None,
     if model := _open(arguments.model, arguments.device):
         model.require_task(task)
         return model, model.schema.read(arguments.data, **reading_keywords(arguments))
-    log_notes(panel := read_panel(arguments.data, ReadOptions(**reading_keywords(arguments))))
+    log_notes(panel := read_panel(arguments.data, ReadOptions(**reading_keywords(arguments)), whole=task == "impute"))
     return None, panel
 
 

@@ -12,7 +12,7 @@ _FLAGS = {
     "aggregate": ("HOW", "sum, mean or last: what to make of rows that share a time or a --freq step"),
     "absent": ("MEANING", "zero or missing: what a row that is not there means"),
     "time_runs": ("WAY", "across, if the names of the columns are times; down, if they are channels"),
-    "missing": ("VALUES", "values that stand for a gap, as in --missing=-200,-9999"),
+    "missing": ("VALUES", "values that stand for a gap, as in --missing=-200,-9999; none keeps every number"),
     "known": ("COLUMNS", "columns whose future values are known, such as prices or holidays"),
     "date_order": ("ORDER", "dmy, mdy or ymd, where dates such as 01/02/03 leave it open"),
     "time_format": ("FORMAT", "a strptime format, for times in a form that is not recognised"),

@@ -17,7 +17,7 @@ TEXT = pd.StringDtype("pyarrow", np.nan)  # what pandas 3 calls "str"
 
 @dataclass(frozen=True, eq=False)
 class Item:
-    """One series. `ahead` holds the trailing rows in which only known columns are filled."""
+    """One series. `ahead` holds the known columns of the rows after the last value of what is forecast."""
 
     id: str | None
     timestamps: pd.Index
@@ -33,7 +33,7 @@ class Expected:
 
     channels: tuple[str, ...]
     grid: Grid
-    pooled: bool = True  # false if it learned all the rows of its table as one series
+    pooled: bool = True  # false if it learned one series, and so would misjudge the scale of several
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,7 @@ class Panel:
     skipped: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     id_columns: tuple[str, ...] = ()
+    sentinels: tuple[str, ...] = ()  # the numbers that the reader took as gaps of its own accord
     _origin: Any = field(default=None, repr=False)  # the reader's own record, or a callable that reads the panel afresh
 
     def __post_init__(self) -> None:

@@ -111,7 +111,9 @@ class Schema:
 
     def read(self, source: Any, **reading: Any) -> Panel:
         """A table for this model: read as its training table was, but for what `reading` says."""
-        panel = read_panel(source, self.reading.merged(**reading), expect=self.expected)
+        panel = read_panel(
+            source, self.reading.merged(**reading), expect=self.expected, whole=self.layout.task == "impute"
+        )
         if panel is not source:
             log_notes(panel)
         if panel.channels == self.channels:

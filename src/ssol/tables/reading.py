@@ -14,7 +14,7 @@ from ssol.panel.grid import DAY, zone_name
 from ssol.panel.items import Expected, Item, Panel, log_notes
 from ssol.tables.cells.numbers import sentinel_values
 from ssol.tables.columns.across import read_across
-from ssol.tables.columns.channels import point_out_sentinels
+from ssol.tables.columns.channels import clear_sentinels, find_sentinels
 from ssol.tables.columns.down import Readings, read_down
 from ssol.tables.columns.gridding import NOWHERE, PlacedRows, build_items
 from ssol.tables.columns.ids import point_out_look_alikes, split_ids
@@ -32,27 +32,39 @@ def read(source: Any, **options: Any) -> pd.DataFrame:
     return panel.to_frame()
 
 
-def read_panel(source: Any, options: ReadOptions = NO_OPTIONS, *, expect: Expected | None = None) -> Panel:
+def read_panel(
+    source: Any,
+    options: ReadOptions = NO_OPTIONS,
+    *,
+    expect: Expected | None = None,
+    whole: bool = False,
+    keep_sentinels: bool = False,
+) -> Panel:
     """Read a path, "-" (standard input), or a table of pandas, polars or pyarrow. A Panel is returned as it is.
 
-    With `expect`, the table is a history for a fitted model: it must have those channels and that step.
+    With `expect`, the table is a history for a fitted model: it must have those channels and that step. Where other
+    columns run on, an item ends with the last value of what is forecast, unless it is wanted `whole`, to be filled.
     """
     if isinstance(source, Panel):
         return source
+    fully = partial(_read_fully, source, options, expect, whole, keep_sentinels)
     if expect is not None and isinstance(source, pd.DataFrame) and (panel := read_tidy(source, options, expect)):
-        return replace(panel, _origin=partial(_read_fully, source, options, expect))
-    return _read_fully(source, options, expect)
+        return replace(panel, _origin=fully)
+    return fully()
 
 
-def _read_fully(source: Any, options: ReadOptions, expect: Expected | None) -> Panel:
+def _read_fully(source: Any, options: ReadOptions, expect: Expected | None, whole: bool, keep_sentinels: bool) -> Panel:
     notes = Notes()
     table = load(source, options, options.freq or (expect.grid.freq if expect else None), notes)
     if table.cells.empty:
         raise DataError("The table has no rows of data; give one with a row for each time and a numeric column.")
     readings = read_across(table, options, expect, notes) or read_down(table, options, expect, notes)
-    rows, columns = _placed(readings, options, expect, notes), readings.columns
+    columns, sentinels = clear_sentinels(readings.columns, options, expect is not None, keep_sentinels, notes)
+    readings = replace(readings, columns=columns)
+    rows = _placed(readings, options, expect, notes)
     point_out_look_alikes(rows.ids, notes)
-    items, skipped, positions = build_items(rows, columns, options, notes)
+    targets = [] if whole else [at for at, name in enumerate(columns.channels) if name in readings.targets]
+    items, skipped, positions = build_items(rows, columns, targets, options, expect is not None, notes)
     channels = dict(zip(expect.channels if expect else columns.channels, columns.channels, strict=True))
     return Panel(
         items=tuple(items),
@@ -66,6 +78,7 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None) -> P
         skipped=skipped,
         warnings=tuple(notes.warnings),
         id_columns=tuple(rows.ids.columns),
+        sentinels=sentinels,
         _origin=_origin(table, readings, channels, positions, options.aggregate == "sum"),
     )
 
@@ -149,11 +162,10 @@ def read_tidy(frame: pd.DataFrame, options: ReadOptions, expect: Expected) -> Pa
         return None
     if options.missing and np.isin(values, sentinel_values(options.missing)).any():
         return None
-    notes = Notes()
-    point_out_sentinels(values, list(channels), options.missing, notes)
     targets = tuple(name for name in channels if name in options.columns)
-    said = tuple(notes.sentences)
-    return Panel((Item(None, index, values),), channels, targets, grid=grid, notes=said, warnings=said)
+    if find_sentinels(values, channels) or (targets and np.isnan(values[-1, list(map(channels.index, targets))]).all()):
+        return None
+    return Panel((Item(None, index, values),), channels, targets, grid=grid)
 
 
 def _is_on_grid(index: pd.DatetimeIndex, expect: Expected) -> bool:

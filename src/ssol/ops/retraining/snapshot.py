@@ -124,16 +124,15 @@ def take_snapshot(
 
 
 def _reads_otherwise(panel: Panel, schema: Schema) -> bool:
-    """Whether the champion has channels that the reader sets aside, or may have learned its items as one series."""
-    split = panel.has_ids and not schema.layout.pooled and panel.channels == schema.channels
-    same_step = panel.grid.freq == schema.grid.freq
-    return (split and same_step) or not set(schema.channels).isdisjoint(panel.origin.set_aside)
+    """Whether the champion has channels that the reader sets aside."""
+    return not set(schema.channels).isdisjoint(panel.origin.set_aside)
 
 
 def _as_champion_reads(panel: Panel, path: Path, reading: ReadOptions, schema: Schema) -> tuple[Panel, str | None]:
     """In its zone, and with the channels in its order; or else `panel`, and why not."""
     try:
-        return read_panel(path, reading, expect=schema.expected), None
+        # A code for a gap that the champion does not know is a fault, which the gate must see.
+        return read_panel(path, reading, expect=schema.expected, keep_sentinels=True), None
     except DataError:
         if panel.grid.freq == schema.grid.freq:
             raise

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ssol.panel.grid import DAY, HOUR, MINUTE, SECOND
 from ssol.panel.items import TEXT
-from ssol.tables.cells.numbers import looks_numeric
+from ssol.tables.cells.numbers import looks_numeric, without_annotations
 from ssol.tables.cells.vocabulary import WEEKS, suggests
 
 _CLOCK = r"\d{1,2}(?:[:.h]\d{2}(?:[:.]\d{2}(?:[.,:]\d+)?)?(?:\s*[AaPp]\.?[Mm]\.?)?|\s*[AaPp]\.?[Mm]\.?)"
@@ -20,7 +20,8 @@ _REST = (
 )
 STAMP = rf"^(?P<date>.*?)(?:[\sT_:]+(?P<clock>{_CLOCK})\s*(?P<zone>{_ZONE})?)?(?P<rest>{_REST})?$"
 _INTERVAL = r"^(.*?\d:\d\d(?::\d\d)?(?: ?[AP]M)?)(?:[-–/]| [aàá] )((?:.* )?\d\d?:\d\d(?::\d\d)?(?: ?[AP]M)?)$"
-_YEAR_AND_WEEK = r"^((?:19|20)\d\d)[-/ _]?([0-5]\d)$"
+_YEAR, _WEEK = r"(?P<year>(?:19|20)\d\d)", r"[KE]?W\W?(?P<week>[0-5]?\d)"
+_WEEK_FORMS = (rf"{_YEAR}[\W_]*{_WEEK}", rf"{_WEEK}[\W_]+{_YEAR}")
 _TOKEN = re.compile(r"[0-9]+|[^\W\d_]+")
 _MONTH_NAMES = (
     "january januar jänner jän janvier enero gennaio janeiro januari janv jan ene gen sty янв",
@@ -75,17 +76,14 @@ def read_date(date: str, order: str) -> int | None:
     """The microseconds from 1970 to a written date, or None if it is none."""
     tokens = [token[0] for token in _tokens(date)]
     roles = _roles("".join(map(_kind, tokens)), order)
-    if roles is None:
+    if roles is None or "w" in roles:  # only the column as a whole tells which calendar its weeks follow
         return None
     written = dict(zip(roles, tokens, strict=True))
     part = {role: MONTHS.get(text.lower()) or int(text) for role, text in written.items() if role != "-"}
     year = part["y"] if len(written["y"]) == 4 else part["y"] + (2000 if part["y"] < 69 else 1900)
     try:
-        if "w" in part:
-            day = datetime.date.fromisocalendar(year, part["w"], 1)
-        else:
-            month = part["m"] if "m" in part else 3 * part["q"] - 2 if "q" in part else 6 * part["s"] - 5
-            day = datetime.date(year, month, part.get("d", 1))
+        month = part["m"] if "m" in part else 3 * part["q"] - 2 if "q" in part else 6 * part["s"] - 5
+        day = datetime.date(year, month, part.get("d", 1))
     except ValueError:
         return None
     return (day.toordinal() - _EPOCH) * DAY
@@ -109,13 +107,13 @@ def read_offset(zone: str) -> int | None:
     return None if offset > 18 * HOUR else offset if match[1] == "+" else -offset
 
 
-def weeks_spelled_out(name: str, cells: pd.Series | list[str]) -> pd.Series | None:
-    """202405 or 2024-05 as 2024-W05, in a column that is named for weeks; None for any other."""
-    if not suggests(name, WEEKS):
-        return None
+def written_weeks(name: str, cells: pd.Series | list[str]) -> pd.DataFrame | None:
+    """The `year` and `week` of 2024-W05 or KW 5/2024; and of 202405 or 2024-05, in a column that is named for weeks."""
     text = pd.Series(cells, dtype=TEXT)
-    spelled = text.str.replace(_YEAR_AND_WEEK, r"\1-W\2", regex=True)
-    return spelled if 2 * text.str.fullmatch(_YEAR_AND_WEEK).sum() > text.count() else None
+    for form in (*_WEEK_FORMS, *[rf"{_YEAR}[-/ _]?(?P<week>[0-5]\d)"] * suggests(name, WEEKS)):
+        if 2 * text.iloc[:100].str.fullmatch(form, case=False).sum() > text.iloc[:100].count():
+            return text.str.extract(f"(?i)^{form}$")
+    return None
 
 
 def without_ends(text: pd.Series) -> pd.Series:
@@ -139,7 +137,7 @@ def looks_like_date(cell: str) -> bool:
 
 def looks_like_clock(cell: str) -> bool:
     parts = re.match(STAMP, f" {cell[:80]}")
-    return bool(parts and parts["clock"] and not parts["date"])
+    return bool(parts and parts["clock"] and not parts["date"]) and without_annotations(cell) == cell
 
 
 def write_like(examples: Sequence[str], order: str, stamps: pd.DatetimeIndex, clock_only: bool = False) -> list[str]:
@@ -167,7 +165,7 @@ def write_like(examples: Sequence[str], order: str, stamps: pd.DatetimeIndex, cl
         pieces, done = [], 0
         for (start, stop), role in slots:
             old = model.string[start:stop]
-            pieces += [model.string[done:start], _part(stamp, role, old, role in bare, bool(half), "w" in roles)]
+            pieces += [model.string[done:start], _part(stamp, role, old, role in bare, bool(half))]
             done = stop
         text = "".join(pieces) + model.string[done:end]
         weekday = WEEKDAYS[stamp.weekday()].title()
@@ -176,11 +174,11 @@ def write_like(examples: Sequence[str], order: str, stamps: pd.DatetimeIndex, cl
     return [write(stamp) for stamp in stamps]
 
 
-def _part(stamp: pd.Timestamp, role: str, old: str, bare: bool, twelve_hours: bool, weekly: bool) -> str:
+def _part(stamp: pd.Timestamp, role: str, old: str, bare: bool, twelve_hours: bool) -> str:
     if role == "-":
         return old
     if role == "y":
-        return f"{stamp.isocalendar().year if weekly else stamp.year:04}"[-max(2, len(old)) :]
+        return f"{stamp.year:04}"[-max(2, len(old)) :]
     if role == "s":
         return str(1 + (stamp.month > 6))
     if role == "f":
@@ -194,5 +192,5 @@ def _part(stamp: pd.Timestamp, role: str, old: str, bare: bool, twelve_hours: bo
     if role == "m" and not old.isdigit():
         return stamp.month_name()[: 9 if len(old) > 3 else 3]
     hour = (stamp.hour - 1) % 12 + 1 if twelve_hours else stamp.hour
-    numbers = {"m": stamp.month, "d": stamp.day, "q": stamp.quarter, "w": stamp.week, "H": hour, "M": stamp.minute}
+    numbers = {"m": stamp.month, "d": stamp.day, "q": stamp.quarter, "H": hour, "M": stamp.minute}
     return str(numbers.get(role, stamp.second)).zfill(1 if bare else 2)

@@ -30,8 +30,13 @@ _LOOKS_NUMERIC = re.compile(rf"[(+\-−]?[$€£¥₹]?\s?[+\-−]?{_DIGITS}\s?[
 
 _LIMIT = r"^(?:[<>]=?|[≤≥]) *"
 # A footnote's mark, or the letters by which statistical offices flag a value as estimated, provisional and so on.
-_FLAG = r"([0-9:])(?: ?\*+| ?[(\[][a-z]{1,3}[)\]]| +b?c?d?e?f?n?p?r?s?u?z?)$"
-_ANNOTATIONS = re.compile(f"{_LIMIT}|{_FLAG}")
+_MARK = r"([0-9:%])(?: ?[*#†‡§^!?]+| ?[(\[](?:[a-z]+\.?|\d)[)\]])$"
+_LETTERS = "b?c?d?e?f?n?p?r?s?u?z?"
+_REMARK = rf"([0-9:%])(?: *{_LETTERS}| +[^\d\s]{{3,}}\.| +[^\d\s/]{{5,}})$"
+_ANNOTATIONS = re.compile(rf"{_LIMIT}|{_MARK}|(?<=[0-9:]) +{_LETTERS}$")
+_MULTIPLIERS = {3: "k|tsd|thousand|mila|tys|тыс|千", 4: "万|萬|만", 6: "m|mn|mio|mln|mill|millions?|millionen|млн"}
+_MULTIPLIERS |= {8: "亿|億|억", 9: "b|bn|md|mrd|mld|billion|млрд", 12: "t|tn|trillion"}
+_MULTIPLIER = rf"[0-9] ?(?:{'|'.join(_MULTIPLIERS.values())})\.?$"
 
 
 def _style(decimal: str, group: str) -> str:
@@ -49,8 +54,8 @@ def looks_numeric(cell: str) -> bool:
 
 
 def without_annotations(cell: str) -> str:
-    """'<1' and '1 e' as '1'."""
-    return _ANNOTATIONS.sub(r"\1", cell)
+    """'<1' and '1 e' as '1', and '1.5K' as some number. A bare '3M' is as likely a name."""
+    return _ANNOTATIONS.sub(r"\1", re.sub(rf"(?i)(?<=[.,])\d*{_MULTIPLIER}", "0", cell))
 
 
 @dataclass
@@ -81,7 +86,7 @@ class Numbers:
 def read_numbers(column: pd.Series, missing: Sequence[str] = (), annotated: bool = False) -> Numbers:
     """`missing` adds words for a gap; numbers that stand for one are left to the caller.
 
-    If `annotated`, '<1' is half its limit, '>9' its limit, and '9.0 e' a number with a flag.
+    If `annotated`, '<1' is half its limit, '>9' its limit, '9.0 e' a number with a flag, and '1.5K' 1500.
     """
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, distinct = distinct_cells(column)
@@ -131,26 +136,23 @@ def _without_padding(cells: pa.Array) -> pa.Array:
 
 
 def _read_text(column: pd.Series, missing: Sequence[str], annotated: bool) -> Numbers:
-    codes, text = distinct_text(column)
-    text = pd.Series(pc.utf8_normalize(pa.array(text), "NFKC"), dtype=TEXT).str.lower()
+    codes, written = distinct_text(column)
+    written = written.str.replace(r"([0-9])[¹²³⁴⁵⁶⁷⁸⁹]\)?$", r"\1*", regex=True)  # or it would become a digit
+    text = pd.Series(pc.utf8_normalize(pa.array(written), "NFKC"), dtype=TEXT).str.lower()
     gap = text.isin([*MISSING_WORDS, *(word.lower() for word in missing)]).to_numpy()
     if not gap.all() and text[~gap].isin(list(TRUTH)).all():
         return Numbers(spread(text.map(TRUTH), codes, np.nan), is_truth=True)
     limited = flagged = below = np.zeros(len(text), bool)
     if text.str.contains(r"[^\d.,]", regex=True).any():
-        if annotated and text.str.contains(_ANNOTATIONS.pattern.replace("([0-9:])", "[0-9:]")).any():
+        if annotated:
             below, limited = text.str.match("[<≤]").to_numpy(bool), text.str.match("[<>≤≥]").to_numpy(bool)
             gap = gap | (below & ("<" in missing)) | (limited & ~below & (">" in missing))
-            bare = text.str.replace(_FLAG, r"\1", regex=True)
-            if (bare == text)[~gap].sum() >= 0.2 * (~gap).sum():  # or else the letters are units
-                text, flagged, gap = bare, (bare != text).to_numpy(bool), gap | (bare == ":").to_numpy(bool)
-            text = text.str.replace(_LIMIT, "", regex=True)
-        text = (
-            _without_unit(text, gap)
-            .str.replace(r"^[−–]", "-", regex=True)
-            .str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-        )
-        text = text.str.replace(r"^([\d.,]+)-$", r"-\1", regex=True).str.replace(_DRESS, r"\1", regex=True)
+            text, flagged = _without_flags(text.str.replace(_LIMIT, "", regex=True), gap)
+            gap = gap | (text == ":").to_numpy(bool)
+        text = _without_unit(text, gap).str.replace(r"^[−–]", "-", regex=True)
+        for dressed, bare in ((r"^\((.*)\)$", r"-\1"), (r"^([\d.,]+)-$", r"-\1"), (_DRESS, r"\1")):
+            text = text.str.replace(dressed, bare, regex=True)
+        text = _multiplied_out(text, written, gap) if annotated else text
     point, comma = (np.where(gap, np.nan, _with_decimal(text, mark)) for mark in ".,")
     point, comma = (np.where(below & (values > 0), values / 2, values) for values in (point, comma))
     no_point, no_comma = np.isnan(point), np.isnan(comma)
@@ -170,6 +172,25 @@ def _read_text(column: pd.Series, missing: Sequence[str], annotated: bool) -> Nu
         bare = np.abs(point[point == comma])
         numbers.grouped = doubtful.sum() >= 20 and (bare >= 100).any() and bool((bare < 1000).all())
     return numbers
+
+
+def _without_flags(text: pd.Series, gap: np.ndarray) -> tuple[pd.Series, np.ndarray]:
+    """The bare cells, and which had a flag. Letters and words that nearly all cells carry are units instead."""
+    bare = text.str.replace(_MARK, r"\1", regex=True)
+    terse = bare.str.replace(_REMARK, r"\1", regex=True).where(~bare.str.contains(_MULTIPLIER), bare)
+    bare = terse if (terse == bare)[~gap].sum() >= 0.2 * (~gap).sum() else bare
+    return bare, (bare != text).to_numpy(bool)
+
+
+def _multiplied_out(text: pd.Series, written: pd.Series, gap: np.ndarray) -> pd.Series:
+    """'1.5k' as '1.5e3', which reads exactly. Where there is no k, a small m or t is metres, minutes or tonnes."""
+    if (~gap).sum() < 2 or not (found := text.str.contains(_MULTIPLIER)).any():  # one text throughout is a name, as 3M
+        return text
+    if written[found].str.contains(r"\d ?[mbt]$").all():
+        return text
+    for power, words in _MULTIPLIERS.items():
+        text = text.str.replace(rf"([0-9]) ?(?:{words})\.?$", rf"\1e{power}", regex=True)
+    return text
 
 
 def _without_unit(text: pd.Series, gap: np.ndarray) -> pd.Series:

@@ -20,8 +20,8 @@ SPAN = _set("elapsed since time seconds secs minutes hours days julian jd mjd or
 PARTS = {
     "year": _set("year yr yyyy yy jahr año ano année annee anno 年"),
     "month": _set("month mon mo mm mnth monat mes mois mese 月"),
-    "quarter": _set("quarter qtr quartal"),
-    "week": _set("week wk kw woche weekofyear"),
+    "quarter": _set("quarter qtr quartal trimestre"),
+    "week": _set("week wk kw woche kalenderwoche weekofyear epiweek semana semaine settimana 周 週"),
     "day": _set("day dd dy tag día dia jour giorno dayofmonth 日"),
     "dayofyear": _set("doy dayofyear yday"),
     "hour": _set("hour hr hh stunde hora heure ora he hourending hourofday"),

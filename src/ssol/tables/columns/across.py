@@ -1,14 +1,13 @@
 """Reading a table whose time runs across the columns, wholly or in part, as if it ran down the rows."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ssol.errors import DataError
 from ssol.messages import Notes, counted, listed, printable, quoted
-from ssol.panel.grid import DAY, SECOND, WEEK
+from ssol.panel.grid import DAY, SECOND
 from ssol.panel.items import TEXT, Expected
 from ssol.tables.cells.labels import TimeLabels, time_labels
 from ssol.tables.cells.numbers import read_numbers
@@ -21,6 +20,7 @@ from ssol.tables.raw import RawTable, as_text, distinct_text, spread
 from ssol.tables.time.finding import TimeFinder
 from ssol.tables.time.parsing import NO_TIME, Stamps, read_counted, read_written
 from ssol.tables.time.placing import is_uneven
+from ssol.tables.time.weeks import calendar_of, new_years
 
 VALUE = "value"
 # Each column's time; or where a part of the time runs down the rows, each cell's as [row, column], and that part.
@@ -121,8 +121,10 @@ def _whole_across(
     for name in others[:4]:  # the months or hours may run down the rows
         codes, texts = distinct_text(table.cells[name])
         part = time_labels(texts.tolist()) if len(texts) < 1500 else None
-        is_part = part is not None and (part.kind != "number" or part.word in STEP_WORDS or part_named(name))
-        if part is not None and is_part and (walls := _within(whole.wall, part, notes)) is not None:
+        if part is None or not (part.kind != "number" or part.word in STEP_WORDS or part_named(name)):
+            continue
+        last = table.cells.iloc[int((codes == part.places[-1]).argmax()), labels.places]
+        if (walls := _within(whole.wall, part, last, notes)) is not None:
             at = spread(pd.Index(part.places).get_indexer(np.arange(len(texts))), codes, -1)
             return (Stamps(walls.T[at]), Stamps(np.where(at < 0, NO_TIME, at * DAY), {name: list})), True
     try:
@@ -144,7 +146,7 @@ def _parts_across(
     down = _time_down(table, others, options, notes)
     down = down if down is not None and not down.is_number else _years_down(table, others)
     if down is not None:
-        walls = _within(down.wall, labels, notes)
+        walls = _within(down.wall, labels, table.cells.iloc[:, labels.places[-1]], notes)
         return None if walls is None else (Stamps(walls), down), labels.kind != "number" or labels.word in STEP_WORDS
     named = len(labels.places) >= 8 and any(holds_text(table.cells[name]) for name in others)
     if labels.kind != "number" or not (named or options.time_runs):
@@ -155,7 +157,7 @@ def _parts_across(
 
 def _whole_times(labels: TimeLabels, options: ReadOptions, notes: Notes) -> Stamps | None:
     if labels.kind == "year":
-        return Stamps(_new_years(labels.values))
+        return Stamps(new_years(labels.values))
     if labels.word:
         return read_counted("", np.array(labels.values, np.float64), serials=True)
     stamps = read_written("", pd.Series(labels.values, dtype=TEXT), options, notes, None)
@@ -174,12 +176,8 @@ def _years_down(table: RawTable, names: list[str]) -> Stamps | None:
     for name in names[:4]:
         years = pd.to_numeric(as_text(table.cells[name]).str.extract(r"^(1[5-9]\d\d|2[01]\d\d)(?:$|[-/])")[0])
         if years.notna().mean() > 0.7:
-            return Stamps(np.where(years.isna(), NO_TIME, _new_years(years.fillna(1970))), {name: list})
+            return Stamps(np.where(years.isna(), NO_TIME, new_years(years.fillna(1970))), {name: list})
     return None
-
-
-def _new_years(years: Any) -> np.ndarray:
-    return (np.array(years, np.int64) - 1970).astype("M8[Y]").astype("M8[us]").view(np.int64)
 
 
 def _series_in_rows(
@@ -241,17 +239,21 @@ def _telling_apart(cells: pd.DataFrame, candidates: list[str]) -> list[str] | No
     return None
 
 
-def _within(starts: np.ndarray, parts: TimeLabels, notes: Notes) -> np.ndarray | None:
-    """[start, part]: the time of each part of each year, month, week or day; None if they are no parts of those."""
+def _within(starts: np.ndarray, parts: TimeLabels, last: pd.Series, notes: Notes) -> np.ndarray | None:
+    """[start, part]: the time of each part of each year, month, week or day; None if they are no parts of those.
+
+    `last` has each start's cell for the last part: which years have a week 53 tells the calendar.
+    """
     timed = starts != NO_TIME
     if not timed.any() or (starts[timed] % DAY).any():
         return None
     wall = np.where(timed, starts, starts[timed][0])[:, None]
-    found = _added(wall, parts.kind, np.array(parts.values), notes) if parts.kind not in ("date", "year") else None
+    reaches = timed & (np.nan_to_num(read_numbers(last).values) != 0)
+    found = None if parts.kind in ("date", "year") else _added(wall, parts.kind, np.array(parts.values), reaches, notes)
     return None if found is None else np.where(timed[:, None], found, NO_TIME)
 
 
-def _added(wall: np.ndarray, kind: str, values: np.ndarray, notes: Notes) -> np.ndarray | None:
+def _added(wall: np.ndarray, kind: str, values: np.ndarray, reaches: np.ndarray, notes: Notes) -> np.ndarray | None:
     if kind == "clock":
         return wall + _from_midnight(values, notes)
     if kind == "weekday":
@@ -266,26 +268,22 @@ def _added(wall: np.ndarray, kind: str, values: np.ndarray, notes: Notes) -> np.
             return _micros(months + _from_january(values, notes))
         if values.min() == 1 and count in (4, 12):
             return _micros(months + (values - 1) * (12 // count))
-        if values.min() == 1 and count in (52, 53):  # ISO week 1 holds the fourth of January
-            first, following = (
-                _micros(np.busday_offset((months + later).astype("M8[D]") + 3, 0, "backward", "Mon"))
-                for later in (0, 12)
-            )
-            return _before(first + (values - 1) * WEEK, following)
+        if values.min() == 1 and count in (52, 53):
+            years = months.astype(int) // 12 + 1970
+            held = np.where(reaches, count, 52)
+            calendar = calendar_of(np.tile(years.ravel(), 2), np.r_[np.ones_like(held), held])
+            return np.where(calendar.has(years, values), calendar.mondays(years, values), NO_TIME)
     if kind != "number" or values.min() > 1:
         return None
     if monthly:
-        return _before(wall + (values - 1) * DAY, _micros(months + 1)) if values.min() == 1 and count == 31 else None
+        days = wall + (values - 1) * DAY
+        return np.where(days < _micros(months + 1), days, NO_TIME) if values.min() == 1 and count == 31 else None
     daily = (np.diff(np.unique(wall)) == DAY).any()
     return wall + (values - values.min()) * (DAY // count) if daily and count in _PARTS_OF_A_DAY else None
 
 
 def _micros(times: np.ndarray) -> np.ndarray:
     return times.astype("M8[us]").view(np.int64)
-
-
-def _before(wall: np.ndarray, end: np.ndarray) -> np.ndarray:
-    return np.where(wall < end, wall, NO_TIME)
 
 
 def _from_midnight(clocks: np.ndarray, notes: Notes) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -85,7 +85,6 @@ def read_columns(
         )
 
     values = np.stack([numeric[name].values for name in channels]).T if channels else np.empty((len(cells), 0))
-    point_out_sentinels(values, channels, options.missing, notes)
     known = {
         name: numeric[name].values if name in numeric and name not in categorical else _categories(cells[name], options)
         for name in roles.known
@@ -112,7 +111,6 @@ def read_cells(
     marks = _settle(table, numeric, cite, options, notes)
     for block, start in blocks.items():
         values[:, start : start + width] = numeric.pop(block).values.reshape(-1, len(cells)).T
-    point_out_sentinels(values.reshape(-1, 1), [f"{names[0]} to {names[-1]}"], options.missing, notes)
     return values, {name: mark for block, mark in marks.items() for name in names[blocks[block] :][:width]}
 
 
@@ -183,8 +181,8 @@ def _why_not_numeric(table: RawTable, column: pd.Series, numbers: Numbers, insis
     return "another time" if looks_like_date(first) or looks_like_clock(first) else "text"
 
 
-def point_out_sentinels(values: np.ndarray, channels: list[str], missing: tuple[str, ...], notes: Notes) -> None:
-    """Warn of an extreme such as -9999 that stands apart from the rest of its channel."""
+def find_sentinels(values: np.ndarray, channels: Sequence[str]) -> dict[str, dict[str, int]]:
+    """Each extreme such as -9999 that stands apart from the rest of a channel, and its count in those."""
     found: dict[str, dict[str, int]] = defaultdict(dict)
     for extremes in (np.fmin.reduce(values), np.fmax.reduce(values)):
         for at, extreme in enumerate(extremes.tolist()):
@@ -203,8 +201,28 @@ def point_out_sentinels(values: np.ndarray, channels: list[str], missing: tuple[
                 apart = (distance > room * (high - low) and (extreme != -1 or low > 1)) or (extreme < -1 and low >= 0)
             if apart:
                 found[text][channels[at]] = count
+    return found
+
+
+def clear_sentinels(
+    columns: Columns, options: ReadOptions, fitted: bool, keep: bool, notes: Notes
+) -> tuple[Columns, tuple[str, ...]]:
+    """With gaps for the codes that no one measures, and those codes. One odd value may be true, and stays.
+
+    A 99 or 999 that comes again may be a price, so it is asked about; unless a model was `fitted` without that doubt.
+    """
+    found = {} if "none" in options.missing else find_sentinels(columns.values, columns.channels)
+    flag, cleared = f"--missing={','.join([*options.missing, *found])}", list[str]()
     for text, counts in found.items():
-        notes.warn(
-            f"{text} lies far from the rest, in {counted(sum(counts.values()), 'cell')} of {listed(counts, 4)}; "
-            f"if it stands for a gap, give --missing={','.join([*missing, *found])}."
-        )
+        code, count = float(text), sum(counts.values())
+        marked = np.isin(columns.values, sentinel_values([text]))
+        said = f"{text} lies far from the rest, in {counted(count, 'cell')} of {listed(counts, 4)}"
+        is_code = not -999 < code < 9999 or (code < 0 and count > 1 and (code != -1 or count == marked.sum()))
+        if is_code and not keep:
+            columns, cleared = replace(columns, values=np.where(marked, np.nan, columns.values)), [*cleared, text]
+            notes.warn(f"{said}, and was taken as a gap, as with {flag}; --missing none keeps it.")
+        elif count > 1 and not fitted:
+            raise DataError(f"{said}; give {flag} if it stands for a gap, or else --missing none.")
+        else:
+            notes.warn(f"{said}; if it stands for a gap, give {flag}.")
+    return columns, tuple(cleared)

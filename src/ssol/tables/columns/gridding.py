@@ -39,13 +39,17 @@ class PlacedRows:
 
 
 def build_items(
-    rows: PlacedRows, columns: Columns, options: ReadOptions, notes: Notes
+    rows: PlacedRows, columns: Columns, targets: list[int], options: ReadOptions, fitted: bool, notes: Notes
 ) -> tuple[list[Item], dict[str, str], np.ndarray]:
-    """The usable items, why each other one is not, and each row's position in its item."""
+    """The usable items, why each other one is not, and each row's position in its item.
+
+    `targets` are the channels to forecast, if not all; `fitted` says that a model has settled what an absent row is.
+    """
     firsts, starts, lengths, skipped = _spans(rows, notes)
     own_lengths, final = lengths, None
     if options.absent == "zero":
-        lengths, final = _to_the_last_time(rows, starts, lengths, notes)
+        valued = ~np.isnan(columns.values[:, targets]).all(axis=1)
+        lengths, final = _to_the_last_time(rows, valued if valued.any() else rows.filled, starts, lengths, notes)
     limits.check_cells(sum(lengths.tolist()), columns.values.shape[1] + columns.known.shape[1])
     offsets = np.r_[0, np.cumsum(lengths)]
     places = np.empty(len(rows.used), np.int32)
@@ -54,7 +58,7 @@ def build_items(
         places[part] = np.where((steps >= 0) & (steps < own_lengths[codes]), offsets[codes] + steps, NOWHERE)
     values, known, present = _on_grid(rows, columns, places, int(offsets[-1]), options, notes)
     if absent := len(present) - int(np.count_nonzero(present)):
-        _tell_of_absent(absent, values, options, notes)
+        _tell_of_absent(absent, values, options, fitted, notes)
 
     grid, items = rows.placing.grid, []
     indexes: dict[tuple[int, int], pd.Index] = {}
@@ -69,7 +73,7 @@ def build_items(
         elif absent and len(notes.warnings) < 10 and 2 * np.count_nonzero(present[span]) <= key[1] + 2:
             _point_out_hole(np.flatnonzero(present[span]), indexes[key], rows.ids.names[code], notes)
         own = None if known is None else known.iloc[span].set_axis(indexes[key])
-        items.append(_item(rows.ids, code, indexes[key], values[span], own))
+        items.append(_item(rows.ids, code, indexes[key], values[span], own, targets, notes))
     for part, codes, _ in rows.parts():
         places[part] = np.where(places[part] == NOWHERE, NOWHERE, places[part] - offsets[codes])
     return items, skipped, places
@@ -132,15 +136,14 @@ def _point_out_hole(positions: np.ndarray, stamps: pd.Index, name: str | None, n
 
 
 def _to_the_last_time(
-    rows: PlacedRows, starts: np.ndarray, lengths: np.ndarray, notes: Notes
+    rows: PlacedRows, filled: np.ndarray, starts: np.ndarray, lengths: np.ndarray, notes: Notes
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each item's length if it runs to the table's last value, and how much of it does not lie ahead of that."""
     placing, grid = rows.placing, rows.placing.grid
     valued = np.zeros(len(placing.slots), bool)
     for part, codes, _ in rows.parts():
-        valued[
-            placing.entries_of(part.start + np.flatnonzero((rows.used & rows.filled)[part] & (lengths[codes] > 0)))
-        ] = True
+        own = np.flatnonzero(rows.used[part] & filled[part] & (lengths[codes] > 0))
+        valued[placing.entries_of(part.start + own)] = True
     times = np.unique(placing.snapped[valued])
     if grid.freq is None:
         step = np.ptp(times) // max(1, np.ptp(placing.slots[valued]))
@@ -175,7 +178,7 @@ def _on_grid(
         own = np.flatnonzero(used)
         if repeats:
             own = own[np.argsort(rows.placing.entries_of(own), kind="stable")]
-            result = _merged(values[own], places[own], rows.placing, options.aggregate, notes)
+            result = _merged(values[own], places[own], rows.placing, options, notes)
             grid[result.index] = result
         if known is not None:
             known = _merged_known(known.iloc[own], places[own]) if repeats else known.iloc[own].set_axis(places[own])
@@ -186,25 +189,49 @@ def _on_grid(
     return grid, known, present
 
 
-def _item(ids: Ids, code: int, timestamps: pd.Index, values: np.ndarray, known: pd.DataFrame | None) -> Item:
-    name, keys = ids.names[code], ids.keys[code]
-    if known is not None and values.shape[1] and np.isnan(values[-1]).all():
-        end = int(np.flatnonzero(~np.isnan(values).all(axis=1))[-1]) + 1
-        if known.iloc[end:].notna().to_numpy().any():
-            return Item(name, timestamps[:end], values[:end], known.iloc[:end], known.iloc[end:], keys)
-    return Item(name, timestamps, values, known, keys=keys)
+def _item(
+    ids: Ids,
+    code: int,
+    stamps: pd.Index,
+    values: np.ndarray,
+    known: pd.DataFrame | None,
+    targets: list[int],
+    notes: Notes,
+) -> Item:
+    """It ends with the last value of what is forecast if other columns run on. Of those, the known ones are kept."""
+    name, keys, wanted = ids.names[code], ids.keys[code], targets or slice(None)
+    if np.isnan(values[-1, wanted]).all() and (valued := np.flatnonzero(~np.isnan(values[:, wanted]).all(axis=1))).size:
+        end = int(valued[-1]) + 1
+        if others := not np.isnan(values[end:]).all():
+            notes.say(
+                "Left out the rows after the last value to forecast; --known names columns whose future is known."
+            )
+        if others or (known is not None and known.iloc[end:].notna().to_numpy().any()):
+            past, ahead = (None, None) if known is None else (known.iloc[:end], known.iloc[end:])
+            return Item(name, stamps[:end], values[:end], past, ahead, keys)
+    return Item(name, stamps, values, known, keys=keys)
 
 
-def _merged(values: np.ndarray, places: np.ndarray, placing: Placing, how: str | None, notes: Notes) -> pd.DataFrame:
+def _merged(
+    values: np.ndarray, places: np.ndarray, placing: Placing, options: ReadOptions, notes: Notes
+) -> pd.DataFrame:
     """One row for each place, from rows in the order of time."""
-    groups = pd.DataFrame(values).groupby(places)
+    groups, how = pd.DataFrame(values).groupby(places), options.aggregate
     lowest = groups.min()
     differ = (groups.max() > lowest).to_numpy(bool)
     if how == "sum":
-        result = groups.sum(min_count=1)
-        _point_out_thin_sums(groups.count().to_numpy(), groups.size().to_numpy()[:, None], notes)
+        thin = _thin_sums(groups.count().to_numpy(), groups.size().to_numpy()[:, None], options, notes)
+        result = groups.sum(min_count=1).mask(thin)
     else:  # a mean of equal values need not be exact
         result = groups.last() if how == "last" else groups.mean().where(differ, lowest)
+    # A reading that is sent again now and then is a slip. Many rows at one time are events, whose mean means nothing.
+    times = int(differ.any(axis=1).sum())
+    if (
+        how is None
+        and times
+        and (options.absent == "zero" or (not placing.binned and times > max(1, len(result) / 10)))
+    ):
+        raise DataError(f"Rows with different values share {counted(times, 'time')} of {len(result):,}; {_CHOICES}.")
     if placing.binned:
         done = (
             f"{_DONE[how or 'mean']} {counted(len(values), 'row')} into {counted(len(result), 'bin')}, "
@@ -213,7 +240,7 @@ def _merged(values: np.ndarray, places: np.ndarray, placing: Placing, how: str |
     elif how:
         done = f"{_DONE[how]} the rows that share a time, which makes {len(result):,} of {len(values):,}"
     else:
-        rule = f"the values differ at {counted(differ.any(axis=1).sum(), 'time')}, where their mean is taken"
+        rule = f"the values differ at {counted(times, 'time')}, where their mean is taken"
         done = f"Merged {counted(len(values) - len(result), 'row')} with a repeated time; "
         done += rule if differ.any() else "the values agree"
     if how is None and differ.any():
@@ -229,24 +256,30 @@ def _merged_known(known: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
     )
 
 
-def _point_out_thin_sums(counts: np.ndarray, rows: np.ndarray, notes: Notes) -> None:
-    """A sum lacks values if some of its rows are empty, or if nearly all the others are of equally many, and more."""
+def _thin_sums(counts: np.ndarray, rows: np.ndarray, options: ReadOptions, notes: Notes) -> np.ndarray:
+    """The sums that lack over a tenth of their values: of their own rows, or of what nearly all the others have."""
     usual = np.median(counts, axis=0)
-    regular = (np.abs(counts - usual) <= 0.1 * usual).mean(axis=0) >= 0.8
-    if thin := int(((counts > 0) & ((counts < rows) | ((counts < 0.9 * usual) & regular))).any(axis=1).sum()):
-        notes.warn(f"Empty cells or fewer rows than usual went into {counted(thin, 'sum')}, which may be too low.")
+    regular = ((np.abs(counts - usual) <= 0.1 * usual).mean(axis=0) >= 0.8) & (options.absent != "zero")
+    thin = (counts > 0) & (counts < 0.9 * np.maximum(rows, usual * regular))
+    if count := int(thin.any(axis=1).sum()):
+        notes.warn(f"Took {counted(count, 'sum')} with empty cells or fewer rows than usual as unknown.")
+    if count := int(((counts > 0) & (counts < rows) & ~thin).any(axis=1).sum()):
+        notes.warn(f"A few empty cells went into {counted(count, 'sum')}, which may be up to a tenth too low.")
+    return thin
 
 
-def _tell_of_absent(absent: int, values: np.ndarray, options: ReadOptions, notes: Notes) -> None:
-    """`values` is the whole grid, with its `absent` rows still empty."""
-    added = f"Added {counted(absent, 'absent row')} as {'zeros' if options.absent == 'zero' else 'gaps'}"
-    added += f", of {len(values):,} on the grid"
-    if options.absent is None and (options.aggregate or (absent > len(values) / 20 and _lacks_only_zeros(values))):
-        notes.warn(f"{added}; give --absent zero if no row means that nothing happened, or else --absent missing.")
-    elif options.absent is None and absent > len(values) / 2:
-        notes.warn(f"{added}; --absent missing or --absent zero says what they mean.")
-    else:
+def _tell_of_absent(absent: int, values: np.ndarray, options: ReadOptions, fitted: bool, notes: Notes) -> None:
+    """`values` is the whole grid, with its `absent` rows still empty. Taken as gaps, zeros would raise the forecast."""
+    rows, summed = counted(absent, "absent row"), options.aggregate == "sum"
+    added = f"Added {rows} as {'zeros' if options.absent == 'zero' else 'gaps'}, of {len(values):,} on the grid"
+    choices = "give --absent zero if no row means that nothing happened, or else --absent missing"
+    may_be_zeros = absent > max(1, len(values) / 20) and (summed or _lacks_only_zeros(values))
+    if options.absent or not (may_be_zeros or summed or absent > len(values) / 2):
         notes.say(f"{added}.")
+    elif may_be_zeros and not fitted:
+        raise DataError(f"There are {rows}, of {len(values):,} on the grid; {choices}.")
+    else:
+        notes.warn(f"{added}; {choices}.")
 
 
 def _lacks_only_zeros(values: np.ndarray) -> bool:

@@ -1,14 +1,16 @@
 """Telling the items of a long table apart."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from ssol.errors import DataError
 from ssol.messages import Notes, listed, printable, quoted
+from ssol.panel.grid import DAY
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Expected, joined_id
 from ssol.tables.cells.numbers import read_numbers
 from ssol.tables.cells.vocabulary import ID, SOURCE, suggests
@@ -17,7 +19,7 @@ from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, as_text, distinct_text, loose, spread, unmarked, words
 from ssol.tables.time.placing import is_uneven
 
-_ENOUGH_ROWS = 1_000_000
+_ENOUGH_ROWS, _TELLING_ROWS, _LONG_COLUMNS = 1_000_000, 20_000, 20
 _OR_NONE = "--id none makes one series of them"
 
 
@@ -119,7 +121,8 @@ def find_id(
         rows = np.flatnonzero((wall >= low) & (wall <= high))
         cells, wall = cells[[*given, *free]].iloc[rows], wall[rows]
     chosen = [] if (wall[1:] > wall[:-1]).all() else _explain_repeats(cells, free, wall, given, options, notes)
-    return given + chosen if given or chosen else _separate_logs(cells, free, wall, options, expect, notes)
+    ids, may_split = given + chosen, not given and (expect is None or expect.pooled)
+    return ids + _separate_logs(cells, free, wall, ids, options, may_split, notes)
 
 
 def _repeats(times: np.ndarray, groups: np.ndarray) -> int:
@@ -186,31 +189,89 @@ def _explain_repeats(
 
 
 def _separate_logs(
-    cells: pd.DataFrame, free: list[str], wall: np.ndarray, options: ReadOptions, expect: Expected | None, notes: Notes
+    cells: pd.DataFrame,
+    free: list[str],
+    wall: np.ndarray,
+    ids: list[str],
+    options: ReadOptions,
+    may_split: bool,
+    notes: Notes,
 ) -> list[str]:
-    """The column that shows rows with times of their own, as sensors write them, to be of several series."""
-    uneven = is_uneven(np.diff(np.unique(wall[:5000])))
-    restarts = (wall[1:] < wall[:-1]).any() and (wall[1:] > wall[:-1]).any()
-    doubts = []
-    for name in free:
-        is_source = suggests(name, SOURCE) or words(name) == ("id",)
-        if not (is_source or uneven or restarts) or not (holds_text(cells[name]) or suggests(name, {"id"})):
+    """The further columns that show rows with times of their own, as sensors write them, to be of several series."""
+    if (wall[1:] >= wall[:-1]).all():
+        cells, wall = cells.iloc[:_TELLING_ROWS], wall[:_TELLING_ROWS]
+    gaps, summed = np.diff(np.unique(wall)), options.aggregate == "sum"
+    uneven, in_bursts = is_uneven(gaps), is_uneven(gaps, 0.3)
+    if (
+        not len(gaps) or (ids and not in_bursts) or (summed and options.absent == "zero")
+    ):  # the latter totals a log of sales
+        return []
+    free = [name for at, name in enumerate(free) if name not in ids and (at < _LONG_COLUMNS or _names_sources(name))]
+    texts = [name for name in free if holds_text(cells[name]) or suggests(name, {"id"})]
+    counts = {name: count for name in free if (count := _count_labels(cells[name], name in texts))}
+    labels = sorted(counts, key=lambda name: (not _names_sources(name), -counts[name]))
+    chosen, doubts = list[str](), list[str]()
+    for names in [*zip(labels), *combinations([name for name in labels if name in texts][:4], 2)]:
+        groups, finer = (read_ids(cells, [*ids, *chosen, *more]).codes for more in ((), names))
+        # Sources overlap in time, as a sensor and its replacement do not.
+        if (chosen and len(names) > 1) or _covered(wall, finer) < 1.2 * _covered(wall, groups):
             continue
-        codes, distinct = distinct_text(cells[name])
-        if not 1 < len(distinct) <= len(wall) / 5 or (codes < 0).mean() > 0.1:
+        is_name = names[0] in texts
+        in_blocks = is_name and np.count_nonzero(np.diff(finer)) < 2 * (finer.max() + 1)
+        if not (in_blocks or in_bursts or _takes_turns(_moves(wall, wall, finer), gaps)):
             continue
-        spans = pd.Series(wall).groupby(codes).agg(["min", "max"])
-        if (spans["max"] - spans["min"]).sum() < 1.2 * np.ptp(wall):  # one after the other, as a replaced sensor is
-            continue
-        in_blocks = np.count_nonzero(np.diff(codes)) < 2 * len(distinct)
-        flag = f"--id {printable(name)}"
-        if (in_blocks or (is_source and uneven)) and options.aggregate != "sum" and (expect is None or expect.pooled):
-            notes.warn(
-                f"Each value of {quoted(name)} has times of its own, so each is an item, as with {flag}; {_OR_NONE}."
-            )
-            return [name]
-        if in_blocks or is_source or (uneven and options.aggregate != "sum"):
-            doubts.append(f"The rows of every {quoted(name)} were taken as one series; give {flag}, or --id none.")
-    for doubt in doubts[:1]:
-        notes.warn(doubt)
-    return []
+        values = (read_numbers(cells[other]).values for other in free if other not in (*texts, *names))
+        sure = in_blocks or (is_name and _names_sources(names[0])) or _sets_apart(values, wall, groups, finer)
+        if sure and is_name and may_split and not summed:
+            chosen += names
+        elif sure or (is_name and uneven and not summed and not ids):
+            doubts.append(names[0])
+    if doubts and not chosen:
+        raise DataError(
+            f"Each value of {quoted(doubts[0])} has times of its own, as sensors do; give --id "
+            f"{printable(','.join([*ids, doubts[0]]))} to keep them apart, or "
+            f"{'--aggregate' if ids else '--id none'} to make one series of them."
+        )
+    if chosen := sorted(chosen, key=free.index):
+        flag = printable(",".join(ids + chosen))
+        notes.warn(
+            f"Each value of {listed(chosen)} has times of its own, so each is an item, as with --id {flag}; {_OR_NONE}."
+        )
+    return chosen
+
+
+def _names_sources(name: str) -> bool:
+    return suggests(name, SOURCE) or words(name) == ("id",)
+
+
+def _count_labels(column: pd.Series, is_text: bool) -> int:
+    """How many names or whole numbers a column holds, if it has a few and each many times; else 0."""
+    head = column.iloc[:1000].dropna()
+    if not is_text and (head.nunique() > 50 or (read_numbers(head).values % 1 != 0).any()):
+        return 0
+    return count if 1 < (count := column.nunique()) <= len(column) / 5 and column.isna().mean() <= 0.1 else 0
+
+
+def _covered(wall: np.ndarray, groups: np.ndarray) -> float:
+    """The time from each group's first row to its last, added up."""
+    spans = pd.Series(wall, dtype=float).groupby(groups)
+    return float((spans.max() - spans.min()).sum())
+
+
+def _moves(values: np.ndarray, wall: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """How far the values move from each row to the next of its group."""
+    order = np.lexsort((wall, groups))
+    return np.abs(np.diff(values[order]))[np.diff(groups[order]) == 0]
+
+
+def _takes_turns(own: np.ndarray, gaps: np.ndarray) -> bool:
+    """Whether even rows go round their sources, by each one's `own` gaps. A day's round is a calendar, as of shifts."""
+    return bool(1.5 * np.median(gaps) < np.median(own) < 0.9 * DAY) and not is_uneven(own, 0.2)
+
+
+def _sets_apart(columns: Iterable[np.ndarray], wall: np.ndarray, groups: np.ndarray, finer: np.ndarray) -> bool:
+    """Whether some measurement jumps about from row to row, and hardly does within each of the finer groups."""
+    return any(
+        2 * np.nansum(_moves(values, wall, finer)) < np.nansum(_moves(values, wall, groups)) < np.inf
+        for values in columns
+    )

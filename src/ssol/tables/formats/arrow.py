@@ -22,9 +22,13 @@ def to_pandas(table: pa.Table) -> pd.DataFrame:
 
 def from_arrow(source: Any) -> pd.DataFrame:
     """Anything that offers Arrow's stream interface: a table, or one column."""
-    stream = pa.chunked_array(source)
+    name = getattr(source, "name", "") or "value"
+    source = (
+        source.to_arrow() if hasattr(source, "to_arrow") else source
+    )  # polars streams views, which pyarrow 17 lacks
+    stream = pa.chunked_array([source] if isinstance(source, pa.Array) else source)
     if not pa.types.is_struct(stream.type):
-        return to_pandas(pa.table({getattr(source, "name", "") or "value": stream}))
+        return to_pandas(pa.table({name: stream}))
     table = source if isinstance(source, pa.Table) else pa.Table.from_struct_array(stream)
     fields = [field.with_type(_plain(field.type)) for field in table.schema]
     return to_pandas(table.cast(pa.schema(fields, table.schema.metadata)))

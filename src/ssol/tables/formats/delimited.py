@@ -18,7 +18,19 @@ from ssol.messages import Notes, counted, quoted
 from ssol.panel.items import TEXT
 from ssol.tables.cells.dates import has_usual_date
 from ssol.tables.formats import arrow
-from ssol.tables.formats.layout import DATE, EMPTY, NUMBER, WORDS, Rows, cell_kind, choose_table, find_layout
+from ssol.tables.formats.layout import (
+    DATE,
+    EMPTY,
+    NUMBER,
+    WORDS,
+    Rows,
+    cell_kind,
+    choose_table,
+    find_layout,
+    is_break,
+    is_data,
+    without_comments,
+)
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, Text, unique_names
 
@@ -26,7 +38,7 @@ LINE_END = re.compile(r"\r\n?|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _LINE_OF_BYTES = re.compile(_LINE.pattern.encode())
 _QUOTED_LINE = re.compile(r'"((?:[^"]|"")*+)"[,;\t]*(\s*)')
-_BREAK = re.compile(rb'\n(?:[,;|\t "]*\r?\n|"?#)')
+_BREAK = re.compile(rb'\n(?:[^0-9\n]*+\n|"?#)')
 _STACKED_BYTES = 1_000_000  # as far as other tables are looked for
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 400, 60_000
 
@@ -98,8 +110,10 @@ def read_delimited(text: Text, options: ReadOptions, notes: Notes) -> RawTable:
         lines = _sample(utf8, max(start, options.header or 0))[:end]
     head = _records(lines[start:], separator)
     check_channels(max(map(len, head), default=0))
-    labels, first = find_layout([*[[]] * start, *head], options.header, notes)
-    above = start + _lines_in(head[: max(0, first - start)])
+    rows = without_comments(head, separator == " ", blank=options.header is None)
+    labels, first = find_layout([*[[]] * start, *rows], options.header, notes)
+    commented = max((at + 1 for at, row in enumerate(rows) if row != head[at]), default=0)
+    above = start + _lines_in(head[: max(commented, first - start)])
     body = _body(utf8[: _size_of(utf8, end)] if end else utf8, _size_of(utf8, above))
     if separator == " " or f'{separator} "' in "".join(lines):
         body = memoryview(_unpadded(str(body, "utf-8"), separator).encode())
@@ -146,9 +160,9 @@ def is_quoted_by_line(lines: list[str]) -> bool:
         return False
     bare_lines = list(map(_unquoted, lines))
     separator = _find_separator(bare_lines)
-    widths = Counter(len(row) for row in _records(bare_lines, separator) if _is_data(row))
+    widths = Counter(len(row) for row in _records(bare_lines, separator) if is_data(row))
     width = max(widths, key=widths.__getitem__, default=0)
-    return width > 1 and sum(len(row) == width and _is_data(row) for row in _records(inner, separator)) > 1
+    return width > 1 and sum(len(row) == width and is_data(row) for row in _records(inner, separator)) > 1
 
 
 def _table_lines(utf8: bytes, separator: str, header: int | None, notes: Notes) -> tuple[int, int | None]:
@@ -203,7 +217,9 @@ def _split(body: memoryview, separator: str, width: int, above: int, notes: Note
         cells = pd.concat([cells, extra.astype(cells.dtypes)]).sort_index()
     even = len(cells) == count
     cells.index = pd.RangeIndex(count) + above + 1 if even else _first_lines(body, cells, separator, above)
-    _check_widths({cells.index[at]: row for at, row in rows.items()}, width, len(cells), notes)
+    _check_widths(
+        {cells.index[at]: row for at, row in rows.items() if is_data(row) and not is_break(row)}, cells, notes
+    )
     return cells.drop(cells.index[[at for at, row in rows.items() if not "".join(row).strip()]]) if rows else cells
 
 
@@ -222,25 +238,28 @@ def _first_lines(body: memoryview, cells: pd.DataFrame, separator: str, above: i
     spans = np.ones(len(cells), np.int64)
     for at, cell in pd.concat(long).sort_index().items():
         inner = [line.split(separator) for line in re.split("[\r\n]+", cell)[1:]]
-        if any(len(row) >= cells.shape[1] and _is_data(row) for row in inner):
+        if any(len(row) >= cells.shape[1] and is_data(row) for row in inner):
             line = lines[spans[:at].sum()]
             raise DataError(f"A quote opens on line {line:,} and swallows the rows after it; close or remove it.")
         spans[at] += len(inner)
     return np.array(lines, np.int64).take(np.cumsum(spans) - spans, mode="clip")
 
 
-def _is_data(row: list[str]) -> bool:
-    return not {NUMBER, DATE}.isdisjoint(map(cell_kind, row))
-
-
-def _check_widths(rows: dict[int, list[str]], width: int, count: int, notes: Notes) -> None:
-    for line, row in rows.items():
-        if "".join(row[width:]).strip() and _is_data(row):
+def _check_widths(rows: dict[int, list[str]], cells: pd.DataFrame, notes: Notes) -> None:
+    """Words after a last column of numbers are a remark. After one of text, they may be what a separator pushed out."""
+    count, width = cells.shape
+    numeric = bool(rows) and WORDS not in map(cell_kind, cells.iloc[:20, -1].dropna())
+    long = {line: row for line, row in rows.items() if "".join(row[width:]).strip()}
+    for line, row in long.items():
+        if not numeric or cell_kind(row[width]) != WORDS or cell_kind(row[width - 1]) == WORDS:
             raise DataError(
                 f"Line {line:,} has {len(row)} cells where the table has {width}, the last being "
                 f"{quoted(row[-1])}; put quotes round cells that hold the separator, or remove the line."
             )
-    if short := [line for line, row in rows.items() if len(row) < width and _is_data(row)]:
+    for line, row in islice(long.items(), 1):
+        remark = quoted(" ".join(row[width:]).strip())
+        notes.say(f"Left out the remarks at the end of {counted(len(long), 'line')}, first {remark} on line {line:,}.")
+    if short := [line for line, row in rows.items() if len(row) < width]:
         to_spare = len(rows) == count and len(set(map(len, rows.values()))) == 1  # only the header is longer
         (notes.say if to_spare else notes.warn)(
             f"Found too few cells on {counted(len(short), 'line')}, first on line {short[0]:,}; "

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
+from itertools import takewhile
 
 from ssol.errors import DataError
 from ssol.messages import Notes, counted, quoted
-from ssol.tables.cells.dates import looks_like_date
+from ssol.tables.cells.dates import looks_like_date, shape
 from ssol.tables.cells.labels import time_labels
 from ssol.tables.cells.numbers import MISSING_WORDS, PLAIN_NUMBER, TRUTH, looks_numeric, without_annotations
 from ssol.tables.cells.vocabulary import PERIOD, TIME, suggests
@@ -20,7 +20,7 @@ _UNIT = re.compile(
     r"[\[(].*[\])]|.*[°%µ²³€$].*|\w{1,4}/\w{1,4}|[kMGm]?(Wh?|V|A|Pa|bar)|hPa|deg ?[CF]?|mm|cm|km|kg|pp[mb]|"
     r"EUR|USD|UTC|TS|RN|pcs|units?|(?i:yyyy|dd|hh)\W.*"
 )
-_COMMENT = re.compile(r"#($|[\s#-])")
+_COMMENT = re.compile(r"[#%]($|[\s#%=*-])|//")
 
 
 @lru_cache(maxsize=4096)
@@ -44,7 +44,7 @@ def find_layout(rows: Rows, header: int | None, notes: Notes) -> tuple[list[str]
     if header is not None and header > len(rows):
         raise DataError(f"--header {header} is past the end of the table; give the row that holds the names.")
     skip = header or 0
-    kinds = ["".join(map(cell_kind, row)) for row in rows]
+    kinds = list(map(_kinds, rows))
     body = [row for row in kinds[skip:] if NUMBER in row or DATE in row] or [row for row in kinds if row.strip()]
     if not body:
         raise DataError("The table is empty; give a file with a row for each time and at least one numeric column.")
@@ -72,6 +72,26 @@ def find_layout(rows: Rows, header: int | None, notes: Notes) -> tuple[list[str]
     _tell_of_skipped(rows, above[: above.index(chosen)], "above", notes.say)
     _tell_of_skipped(rows, below, "below", notes.warn if below and NUMBER in kinds[below[0]] else notes.say)
     return labels, first
+
+
+def without_comments(rows: Rows, spaced: bool, blank: bool) -> Rows:
+    """If `blank`, the comments at the top are emptied, but for those of their last paragraph that fit the columns.
+
+    Where cells are `spaced`, a comment's mark is no cell.
+    """
+    top = list(takewhile(lambda row: is_break(row) or (row[0][:1] == "#" and DATE not in _kinds(row)), rows))
+    data = [row for row in rows[len(top) :] if is_data(row)]
+    if not data:
+        return rows
+    width, kept = Counter(map(len, data)).most_common(1)[0][0], list[Sequence[str]]()
+    texts = ["".join(row).strip("#%/=- ") for row in top]
+    paragraph = max((at for at in range(1, len(top)) if texts[at] and not texts[at - 1]), default=0)
+    for at, row in enumerate(top):
+        counter = len(row) == width and data[0][0] in ("0", "1")  # for which # is the name
+        row = row[1:] if spaced and row and not row[0].strip("#%/") and not counter else row
+        fits = at >= paragraph and len(row) == width and (width == 1 or any(row[1:]))
+        kept.append(row if not blank or (fits and not texts[at].endswith((".", ":"))) else [])
+    return [*kept, *rows[len(top) :]]
 
 
 def _tell_of_skipped(rows: Rows, skipped: list[int], side: str, tell: Callable[[str], None]) -> None:
@@ -146,6 +166,9 @@ def _header_rank(row: Sequence[str], usual: str, next_to_data: bool) -> tuple[in
 
 def _labels(rows: Rows, chosen: int, neighbours: list[int], usual: str) -> list[str]:
     labels, width = list(rows[chosen]), len(usual)
+    remarks = set(usual[len(labels) :]) == {WORDS} and usual[len(labels) - 1] == NUMBER
+    if remarks and any(len(row) == len(labels) and is_data(row) for row in rows[chosen + 1 :]):
+        return labels
     if len(labels) < len(usual.rstrip()):
         names_time = usual[0] == DATE and suggests(labels[0], TIME | PERIOD) and usual[1] == NUMBER
         if len(labels) + 1 < len(usual.rstrip()) or names_time:
@@ -175,6 +198,7 @@ class _Table:
     header: int
     names: tuple[str, ...]
     timed: bool
+    first: Sequence[str]  # its first row of data
 
 
 def choose_table(rows: Rows, header: int | None, notes: Notes) -> tuple[int, int | None]:
@@ -196,40 +220,84 @@ def choose_table(rows: Rows, header: int | None, notes: Notes) -> tuple[int, int
             f"first {quoted(', '.join(others[0].names), 40)}; --header picks one by its row, as {others[0].header + 1}."
         )
     start, end = tables[chosen].start * bool(chosen), ends[chosen]
-    while end > start and _is_break(rows[end - 1]):
+    while end > start and is_break(rows[end - 1]):
         end -= 1
     return start, end if chosen + 1 < len(tables) else None
 
 
-def _is_break(row: Sequence[str]) -> bool:
+def is_break(row: Sequence[str]) -> bool:
     return not "".join(row).strip() or bool(_COMMENT.match(row[0]))
 
 
+def is_data(row: Sequence[str]) -> bool:
+    return not {NUMBER, DATE}.isdisjoint(map(cell_kind, row))
+
+
 def _blocks(rows: Rows) -> list[list[int]]:
-    """The runs of rows between breaks. A break between two like rows of data does not end one."""
+    """The runs of rows between breaks, or up to a title. A break between two like rows of data does not end one."""
     blocks: list[list[int]] = []
-    for is_apart, run in groupby(range(len(rows)), lambda at: _is_break(rows[at])):
-        if not is_apart:
-            block = list(run)
-            kinds = [*map(cell_kind, rows[block[0]])]
-            if blocks and NUMBER in kinds and kinds == [*map(cell_kind, rows[blocks[-1][-1]])]:
-                blocks[-1] += block
-            else:
-                blocks.append(block)
+    for at, row in enumerate(rows):
+        if is_break(row):
+            continue
+        last = rows[blocks[-1][-1]] if blocks else ()
+        if blocks and blocks[-1][-1] == at - 1:
+            goes_on = bool(re.search(r"\d", "".join(row))) or WORDS not in _kinds(row) or not is_data(last)
+        else:
+            goes_on = NUMBER in _kinds(row) and _kinds(row) == _kinds(last) and _precision(row) == _precision(last)
+        if not goes_on:
+            blocks.append([])
+        blocks[-1].append(at)
     return blocks
 
 
+def _kinds(row: Sequence[str]) -> str:
+    return "".join(map(cell_kind, row))
+
+
+def _precision(row: Sequence[str]) -> int:
+    """How many parts the date has that starts a row: 1 for 2024, 2 for 202401 or Jan 2024, 3 for a day; else 0."""
+    cell = row[0].strip()
+    if counted_date := re.fullmatch(r"(?:1[6-9]|20)\d\d((?:[0-5]\d){0,2})", cell):
+        return 1 + len(counted_date[1]) // 2
+    return min(3, len(shape(cell))) if cell_kind(cell) == DATE else 0
+
+
 def _tables(rows: Rows) -> list[_Table]:
-    """A table starts where other names than the last follow a blank line or a comment."""
+    """A table starts under other names than the last, or where the times change their kind or start again."""
     tables: list[_Table] = []
+    ended = -1  # the last row of data so far
     for block in _blocks(rows):
-        kinds = ["".join(map(cell_kind, rows[at])) for at in block[:12]]
-        for at, above, below in zip(block[:-2], kinds, kinds[1:], strict=False):
-            over_data = [kind for kind, under in zip(above, below, strict=False) if under in (NUMBER, DATE)]
-            names = tuple(cell.strip() for cell in rows[at] if cell.strip())
-            if len(names) > 1 and WORDS in over_data and NUMBER not in above and DATE not in above:
-                if not tables or tables[-1].names != names:
-                    timed = DATE in below or any(suggests(name, TIME | PERIOD) for name in names[:2])
-                    tables.append(_Table(block[0], at, names, timed))
-                break
+        kinds = [_kinds(rows[at]) for at in block[:12]]
+        first = next((place for place, row in enumerate(kinds[1:], 1) if _heads(kinds[place - 1], row)), 0)
+        if len(block) - first < 2 or not is_data(row := rows[block[first]]) or not (first or tables):
+            continue
+        names = tuple(cell.strip() for cell in rows[block[first - 1]] if cell.strip()) if first else tables[-1].names
+        timed = DATE in kinds[first] or _precision(row) > 0 or any(suggests(name, TIME | PERIOD) for name in names[:2])
+        table = _Table(block[0], block[max(0, first - 1)], names, timed, row)
+        between = rows[ended + 1 : table.header]
+        # With nothing between the tables, a stray row of words must not pass for names.
+        named = bool(between) or not first or kinds[first - 1].count(WORDS) >= len(kinds[first].strip()) - 1 > 1
+        if not tables or (_differs(table, tables[-1], any("".join(row).strip() for row in between)) and named):
+            tables.append(table)
+        ended = block[-1]
     return tables
+
+
+def _heads(above: str, below: str) -> bool:
+    """Whether rows of these kinds are a header and its data."""
+    over_data = [kind for kind, under in zip(above, below, strict=False) if under in (NUMBER, DATE)]
+    return (
+        WORDS in over_data
+        and NUMBER not in above
+        and DATE not in above
+        and len(above.strip()) + above.startswith(EMPTY) > 1
+    )
+
+
+def _differs(table: _Table, last: _Table, titled: bool) -> bool:
+    if table.names != last.names or 0 < _precision(table.first) != _precision(last.first) > 0:
+        return True
+    labels = [
+        [row[0], *(cell for cell in row if cell_kind(cell) in (WORDS, DATE))] for row in (table.first, last.first)
+    ]
+    return titled and table.timed and labels[0] == labels[1]

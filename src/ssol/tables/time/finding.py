@@ -13,23 +13,23 @@ from ssol.messages import Notes, listed, quoted
 from ssol.panel.grid import DAY, HOUR, MINUTE, SECOND, wall_micros
 from ssol.tables.cells import dates
 from ssol.tables.cells.numbers import MISSING_WORDS, PLAIN_NUMBER, looks_numeric, read_numbers
-from ssol.tables.cells.vocabulary import PERIOD, SECONDARY_TIME, TIME, WEEKS, part_named, suggests
+from ssol.tables.cells.vocabulary import ID, PARTS, PERIOD, SECONDARY_TIME, TIME, WEEKS, part_named, suggests
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, as_text, words
-from ssol.tables.time.parsing import (
-    NO_TIME,
-    Stamps,
-    add,
-    is_typed,
-    micros,
-    read_clocks,
-    read_counted,
-    read_typed,
-    read_written,
-)
+from ssol.tables.time import parsing
+from ssol.tables.time.parsing import NO_TIME, Stamps, add, micros
+from ssol.tables.time.weeks import Weeks
 
 _WIDE = 50
 _PART_ORDER = ("year", "month", "day", "hour", "minute", "second")
+_YEAR, _NEAR = re.compile(r"(1[6-9]|2[01])\d\d(\.0)?"), 8  # how far from the left a year with no name is looked for
+_FINER = {
+    "year": ("quarter", "month", "week", "dayofyear"),
+    "month": ("day",),
+    "day": ("hour",),
+    "dayofyear": ("hour",),
+}
+_LAST = {"quarter": (4,), "month": (12,), "week": (52, 53), "dayofyear": (365, 366), "day": (30, 31), "hour": (23, 24)}
 _CLOCK_PARTS = {"hour": (HOUR, 24), "minute": (MINUTE, 59), "second": (SECOND, 60)}
 
 
@@ -67,16 +67,18 @@ class TimeFinder:
         return self._mostly(name, lambda cell: looks_numeric(cell) and cell.count(".") < 2)
 
     def _is_date(self, name: str) -> bool:
-        if is_typed(self.table.cells[name]):
+        if parsing.is_typed(self.table.cells[name]):
             return bool(self.samples[name])
         form = self.options.time_format
         if form and self.samples[name]:
-            fits = read_written(name, pd.Series(self.samples[name]), self.options, Notes(), None).wall != NO_TIME
+            fits = (
+                parsing.read_written(name, pd.Series(self.samples[name]), self.options, Notes(), None).wall != NO_TIME
+            )
             if fits.mean() > 0.5:
                 return True
         if (self.named or suggests(name, TIME | PERIOD)) and self._mostly(name, _is_dotted_month):
             return True
-        if dates.weeks_spelled_out(name, self.samples[name]) is not None:
+        if dates.written_weeks(name, self.samples[name]) is not None:
             return True
         return self._mostly(name, dates.looks_like_date) and not self._is_clock(name, dotted=False)
 
@@ -108,7 +110,7 @@ class TimeFinder:
             hinted = self.named or suggests(name, TIME) or (part_named(name) is None and suggests(name, PERIOD - {"t"}))
             if name not in written and hinted and self._is_numeric(name) and part_named(name) != "year":
                 serials = self.named or not {"date", "datum", "datetime", "timestamp"}.isdisjoint(words(name))
-                found = read_counted(name, self._numbers(name), serials and not written and len(self.parts) < 2)
+                found = parsing.read_counted(name, self._numbers(name), serials and not written and len(self.parts) < 2)
                 counted |= {name: found} if found else {}
         candidates = [*written, *counted]
         if not candidates:
@@ -123,9 +125,9 @@ class TimeFinder:
         name = min(candidates, key=rank)
         column = self.table.cells[name]
         stamps = counted.get(name) or (
-            read_typed(name, column)
-            if is_typed(column)
-            else read_written(name, column, self.options, notes, self.step, clock)
+            parsing.read_typed(name, column)
+            if parsing.is_typed(column)
+            else parsing.read_written(name, column, self.options, notes, self.step, clock)
         )
         if clock is None or ((wall := stamps.wall[stamps.wall != NO_TIME]) % DAY).any():
             return stamps
@@ -138,7 +140,7 @@ class TimeFinder:
         written = [name for name in names if self._is_clock(name)]
         if written:
             name = min(written, key=lambda name: (suggests(name, SECONDARY_TIME), not suggests(name, TIME)))
-            return read_clocks(name, self.table.cells[name])
+            return parsing.read_clocks(name, self.table.cells[name])
         parts = {part: name for part, name in self.parts.items() if name in names}
         others = [name for name in names if self._is_numeric(name) and name not in self.parts.values()]
         for name in [name for name in others if self.named or words(name) in (("time",), ("hhmm",))][:1]:
@@ -168,6 +170,7 @@ class TimeFinder:
         return clock if clock.writers else None
 
     def _from_parts(self) -> Stamps | None:
+        self.parts |= self._parts_by_cells()
         if "year" not in self.parts:
             return None
         sets = (("month", "day"), ("dayofyear",), ("month",), ("week",), ("quarter",), ("day",), ())
@@ -186,19 +189,52 @@ class TimeFinder:
             months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("M8[M]")
         days = months.astype("M8[D]") + np.where(valid, day - 1, 0).astype(np.int64)
         valid &= days.astype("M8[M]") == months
-        if "week" in values:  # ISO week 1 holds the fourth of January
-            days = np.busday_offset(days + 3, 0, roll="backward", weekmask="Mon")
         wall = np.where(valid, days.astype("M8[us]").view(np.int64), NO_TIME)
-        for part, size in (("dayofyear", DAY), ("week", 7 * DAY)):
-            wall = add(wall, micros(values[part] - 1, size)) if part in values else wall
         if 2 * valid.sum() <= np.isfinite(year).sum():
             return None
-        roles = ["isoyear" if "week" in values else "year", *list(values)[1:]]
-        writers = {self.parts[part]: partial(_part_of, role) for part, role in zip(used, roles, strict=True)}
+        if "week" in values:
+            wall, calendar = parsing.read_weeks(year, values["week"], self.options)
+            return Stamps(
+                wall, {self.parts[part]: partial(_part_of_week, calendar, at) for at, part in enumerate(used)}
+            )
+        wall = add(wall, micros(values["dayofyear"] - 1, DAY)) if "dayofyear" in values else wall
+        writers = {self.parts[part]: partial(_part_of, role) for part, role in zip(used, values, strict=True)}
         stamps = Stamps(wall, dict(writers))
         daily = "day" in values or "dayofyear" in values
         clock = self._clock([name for name in self.names if name not in writers], self.parts["year"]) if daily else None
         return stamps if clock is None else stamps.plus(clock)
+
+    def _parts_by_cells(self) -> dict[str, str]:
+        """A year and its parts under any names, or none: neighbours of which each counts through the one before."""
+        years = (name for name in self.names[:_NEAR] if self._mostly(name, lambda cell: bool(_YEAR.fullmatch(cell))))
+        year = self.parts.get("year") or next(years, None)
+        if year is None:
+            return {}
+        at, found = self.names.index(year), {"year": year}
+        for side in (self.names[at + 1 : at + 5], self.names[:at][::-1][:4]):
+            coarser, periods = "year", self._numbers(year)
+            for name in side:
+                values, finer = self._numbers(name), list(_FINER.get(coarser, ()))
+                finer = [part for part in finer if part in self.parts] or finer
+                part = next((part for part in finer if self._counts(part, name, values, periods)), None)
+                if part is None or self.parts.get(part, name) != name:
+                    break
+                found[part], coarser, periods = name, part, periods * 1000 + values
+            if len(found) > 1:
+                return found
+        alone = year == self.table.names[0] and self.table.is_unnamed(year)
+        return found if alone and (np.abs(np.diff(self._numbers(year))) == 1).mean() > 0.9 else {}
+
+    def _counts(self, part: str, name: str, values: np.ndarray, periods: np.ndarray) -> bool:
+        """Whether a column numbers that `part` of each of `periods`. A name that hints at it needs no whole round."""
+        if part_named(name) or suggests(name, ID):
+            return part_named(name) == part
+        seen, moves = np.unique(values[np.isfinite(values)]), np.diff(values)[np.diff(periods) == 0]
+        moves, unnamed = np.abs(moves[np.abs(moves) > 0]), self.table.is_unnamed(name)
+        if not len(moves) or (moves == 1).mean() < 0.6 or not np.isin(seen, range(max(_LAST[part]) + 1)).all():
+            return False
+        whole_round = seen[-1] in _LAST[part] and seen[0] <= 1 and (part != "quarter" or unnamed)
+        return whole_round or suggests(name, PARTS[part]) or (unnamed and part == "month" and np.ptp(periods) == 0)
 
     def _from_numbers(self) -> Stamps | None:
         """A column of evenly rising numbers: an epoch under any name, or a plain count under a name for time."""
@@ -213,7 +249,7 @@ class TimeFinder:
             in_order = len(gaps) > 1 and max((np.diff(values) >= 0).mean(), (np.diff(values) <= 0).mean()) > 0.8
             if not (self.named or (even and in_order and len(self.names) > 1)):
                 continue
-            stamps = read_counted(name, values, serials=False)
+            stamps = parsing.read_counted(name, values, serials=False)
             if stamps is not None:
                 return stamps
             # A month or an hour that comes round again does not order the rows.
@@ -238,9 +274,11 @@ def _is_dotted_month(cell: str) -> bool:
 
 
 def _part_of(part: str, stamps: pd.DatetimeIndex) -> np.ndarray:
-    if part in ("isoyear", "week"):
-        return stamps.isocalendar()[part.removeprefix("iso")].to_numpy(np.int64)
     return np.asarray(getattr(stamps, {"dayofyear": "day_of_year"}.get(part, part)))
+
+
+def _part_of_week(calendar: Weeks, at: int, stamps: pd.DatetimeIndex) -> np.ndarray:
+    return calendar.numbers(stamps)[at]
 
 
 def _sample(column: pd.Series) -> list[str]:

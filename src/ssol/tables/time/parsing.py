@@ -19,6 +19,7 @@ from ssol.panel.items import TEXT
 from ssol.tables.cells import dates
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import as_text, distinct_cells, distinct_text, spread
+from ssol.tables.time.weeks import Weeks, calendar_of
 
 NO_TIME = np.iinfo(np.int64).min
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -95,10 +96,12 @@ def read_written(
         if (stamps.wall != NO_TIME).any():
             return stamps
     text = dates.without_ends(text)
-    if (weeks := dates.weeks_spelled_out(name, text)) is not None:
-        mark = text[text != weeks].dropna().iloc[0][4:-2]
-        writers = {name: partial(_as_weeks, mark, column.dtype.kind in "iuf")}
-        return replace(_read_any(name, weeks, None, notes, step, clock), writers=dict(writers), form="ISO weeks")
+    if (weeks := dates.written_weeks(name, text)) is not None:
+        wall, calendar = read_weeks(weeks["year"].to_numpy(np.float64), weeks["week"].to_numpy(np.float64), options)
+        at = weeks["week"].str.len().idxmin()
+        year, week = weeks["year"][at], weeks["week"][at]
+        style = text[at].replace(year, "Y", 1).replace(week, f"{{1:0{len(week)}}}").replace("Y", "{0}")
+        return Stamps(wall, {name: partial(_as_weeks, calendar, style, column.dtype.kind in "iuf")})
     if text.iloc[:12].str.fullmatch(r"\d{4}\.0\d").any():  # as a number, October has lost its zero
         text = text.str.replace(r"^(\d{4})\.1$", r"\1.10", regex=True)
     examples = text.iloc[:: max(1, len(text) // 499)].dropna().tolist() or text.dropna().tolist()
@@ -111,8 +114,18 @@ def read_written(
     return replace(stamps, writers={name: partial(dates.write_like, examples, stamps.date_order or "dmy")})
 
 
-def _as_weeks(mark: str, as_number: bool, stamps: pd.DatetimeIndex) -> pd.Index:
-    return stamps.strftime(f"%G{mark}%V").astype(np.int64 if as_number else TEXT)
+def read_weeks(years: np.ndarray, weeks: np.ndarray, options: ReadOptions) -> tuple[np.ndarray, Weeks]:
+    """The Monday of each week, and the calendar that they follow."""
+    valid = (years >= 1000) & (years <= 9000) & np.isin(weeks, range(55))
+    calendar, wall = calendar_of(years[valid], weeks[valid]), np.full(len(years), NO_TIME)
+    wall[valid] = calendar.mondays(years[valid], weeks[valid])
+    if not options.aggregate and len(np.unique(wall[valid])) < len(np.unique((years * 100 + weeks)[valid])):
+        raise DataError("The turn of the year cuts a week in two; give --aggregate sum, mean or last to join its rows.")
+    return wall, calendar
+
+
+def _as_weeks(calendar: Weeks, style: str, as_number: bool, stamps: pd.DatetimeIndex) -> pd.Index:
+    return pd.Index(map(style.format, *calendar.numbers(stamps))).astype(np.int64 if as_number else TEXT)
 
 
 def _read_formatted(name: str, text: pd.Series, form: str) -> Stamps:

@@ -233,9 +233,9 @@ class Spacing:
         return Placing(grid, slots, snapped, self.wall - snapped, binned=True)
 
 
-def is_uneven(gaps: np.ndarray) -> bool:
-    """Whether most gaps between times differ from the usual one by more than months do."""
-    return len(gaps) > 0 and bool((np.abs(gaps / np.median(gaps) - 1) > 0.12).mean() > 0.5)
+def is_uneven(gaps: np.ndarray, share: float = 0.5) -> bool:
+    """Whether over a `share` of the gaps between times differ from the usual one by more than months do."""
+    return len(gaps) > 0 and bool((np.abs(gaps / np.median(gaps) - 1) > 0.12).mean() > share)
 
 
 def same_step(first: Grid, second: Grid) -> bool:

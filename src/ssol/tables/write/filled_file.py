@@ -74,7 +74,7 @@ def _rewritten(text: Text, changes: Changes) -> Iterator[str]:
         if number in follows:
             style, added = padded(line), []
             for row in follows[number]:
-                cells = ["NA" if text.separator == " " else ""] * len(style)
+                cells = ["NA" if text.separator == " " else ""] * len(table.names)
                 for column, written in labels.items():
                     label = written[row]
                     label = repr(float(label)).removesuffix(".0") if isinstance(label, float) else str(label)

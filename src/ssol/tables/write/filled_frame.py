@@ -193,7 +193,10 @@ def _extended(column: pd.Series, labels: list[Any] | None, added: int) -> pd.Ser
 def _typed(column: pd.Series) -> pd.Series:
     """A column of a text file as numbers, if nothing of its text is lost that way."""
     cells = column.dropna()
-    for pattern, kind in ((r"0|-?[1-9][0-9]{0,17}", "Int64"), (r"-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{1,6})?", "float64")):
+    for pattern, kind in (
+        (r"(?:0|-?[1-9][0-9]{0,17})", "Int64"),
+        (r"-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{1,6})?", "float64"),
+    ):
         if len(cells) and cells.str.fullmatch(pattern).all():
             return column.astype(kind)
     return column
