@@ -4,10 +4,11 @@ import pytest
 import torch
 
 from pipeline.pretraining.simulator import simulate
+from ssol.methods.forecaster.experts.advice import Advice
+from ssol.methods.forecaster.experts.analysis import Histories
+from ssol.methods.forecaster.experts.arithmetic import MovingMean
 from ssol.methods.forecaster.experts.cycles import Cycle, place_in_cycle
 from ssol.methods.forecaster.experts.drivers import effects
-from ssol.methods.forecaster.experts.record import Histories, record_of
-from ssol.methods.forecaster.experts.rows import MovingMean
 from ssol.methods.forecaster.prior import thinned
 from ssol.nets.quantiles import knot_scores
 from ssol.panel.items import Panel
@@ -39,17 +40,17 @@ def test_a_known_column_gets_its_coefficient_and_a_drifting_one_no_credit_for_th
     known = np.stack((rng.normal(size=242), np.arange(242) / 100 + rng.normal(size=242)))[None].astype(np.float32)
     known[0, :, 240:] = [[0, 1], [0, 5]]
     values = 2 * known[:, 0, :240] + TIME / 50 + rng.normal(0, 0.05, 240).astype(np.float32)
-    effect = effects(values, SEEN, known, (), np.arange(2)).future[0, 0]
+    effect = effects(values, SEEN, known, (), np.arange(2)).future.total[0]
     assert effect[1] - effect[0] == pytest.approx(2, abs=0.05)
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_record_is_finite_and_the_same_alone_as_in_a_batch(seed):
+def test_the_advice_is_finite_and_the_same_alone_as_in_a_batch(seed):
     histories, leads, *_ = simulate(np.random.default_rng(seed), 16)
-    record = record_of(histories, leads)
-    assert all(part.isfinite().all() for part in record)
+    advice = Advice.of(histories, leads)
+    assert all(part.isfinite().all() for part in advice)
     alone = Histories(*(part[3:4] if isinstance(part, np.ndarray) else part for part in histories))
-    for own, batched in zip(record_of(alone, leads), record.take(torch.tensor([3])), strict=True):
+    for own, batched in zip(Advice.of(alone, leads), advice.take(torch.tensor([3])), strict=True):
         torch.testing.assert_close(own, batched, rtol=0.01, atol=0.01)
 
 

@@ -123,9 +123,9 @@ def scoring():
 
 def prior():
     run = Run(0)
-    weigher = pretrain(Budget(series=960, steps=20, memory_steps=4, width=16), run)["weigher"]
+    combiner = pretrain(Budget(series=960, steps=20, memory_steps=4, width=16), run)["combiner"]
     with torch.no_grad():
-        quantiles = weigher(simulated_lessons(1, 0)[0].record)[:4]
+        quantiles = combiner(simulated_lessons(1, 0)[0].advice)[:4]
     return flat(quantiles.asinh(), [curve[-1].validation_loss for curve in run.curves.values()])
 
 

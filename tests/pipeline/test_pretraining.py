@@ -27,7 +27,7 @@ def test_the_stage_is_seeded_and_its_weights_forecast(tmp_path, monkeypatch):
     week = np.array([5, 9, 7, 8, 6, 1, 2.5])
     table = pd.DataFrame({"y": np.tile(week, 20)}, pd.date_range("2024-01-01", periods=140))
     model = ssol.fit(table, 7, effort=0, settings={"prior": {"width": 16}}, quiet=True)
-    assert model.network.conditioner.prior.weigher.leave.weight.any()
+    assert model.network.conditioner.prior.combiner.leave.weight.any()
     np.testing.assert_allclose(model.forecast(table).quantiles([0.5])[0, :, 0], week, atol=1)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from ssol.inference.cases import Stacked
+from ssol.methods.forecaster.experts.arithmetic import picked, ratio
 from ssol.methods.forecaster.experts.cycles import Cycle
 from ssol.methods.forecaster.experts.drivers import effects
-from ssol.methods.forecaster.experts.rows import picked, ratio
 from ssol.nets.network import Network
 from ssol.panel.grid import DAY, Grid
 from ssol.results.explanation import Parts

@@ -17,6 +17,7 @@ from ssol.inference.record import Record
 from ssol.limits import MAX_WINDOW
 from ssol.messages import listed
 from ssol.methods.choice import PARTS, method_of
+from ssol.methods.forecaster.combiner import migrated
 from ssol.methods.stored.first import first_method
 from ssol.nets.network import Network
 from ssol.prepare.schema import Schema
@@ -123,6 +124,7 @@ def _assemble(content: dict[str, Any], weights: bytes) -> tuple[Schema, Network,
     if cause := next((cause for cause, found in faults.items() if found), None):
         raise ValueError(cause)
     network = method.build(schema.layout, settings, parts)
+    tensors = migrated(tensors, network)
     shapes = [{(name, one.shape) for name, one in its.items()} for its in (network.state_dict(), tensors)]
     if misfits := shapes[0] ^ shapes[1]:
         raise ValueError(f"the weights do not fit it at {min(misfits)[0]!r}")

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ssol.errors import ModelError, SettingError
-from ssol.messages import listed, quoted
+from ssol.messages import ignoring_warnings, listed, quoted
 from ssol.panel.grid import DAY, wall_micros
 
 HOLIDAY = "holiday"
@@ -131,6 +131,7 @@ def _words(name: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=64)
+@ignoring_warnings()  # of years that the library does not cover, and that no table asked for
 def _recalled(place: str, kind: str) -> tuple[date, ...]:
     """For a model that stored a name alone: the dates of the holiday with those words, in any of its languages."""
     if kind in (today := _named(place, _EVER)):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
-from ssol.methods.forecaster.experts.record import SUMMARY_FEATURES
+from ssol.methods.forecaster.experts.advice import group_widths
 from ssol.nets.layers import zero_linear
 
 DOUBTS = 2
@@ -63,12 +63,12 @@ def correlations(response: Tensor, leads: Tensor, periods: tuple[float, ...]) ->
 
 
 class Memory(nn.Module):
-    """How each series answers a shock, from the experts' record: the sizes that `colour` takes."""
+    """How each series answers a shock, from the experts' advice: the sizes that `colour` takes."""
 
     def __init__(self, prior_width: int) -> None:
         super().__init__()
         width = prior_width // 4
-        self.enter = nn.Linear(SUMMARY_FEATURES, width)
+        self.enter = nn.Linear(sum(group_widths().series_features.values()), width)
         self.middle = nn.Linear(width, width)
         self.leave = zero_linear(width, RESPONSES)
 

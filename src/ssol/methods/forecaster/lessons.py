@@ -1,4 +1,4 @@
-"""What the prior learns from, in pretraining and on a user's table alike: the experts' record beside what followed."""
+"""What the prior learns from, in pretraining and on a user's table alike: the experts' advice beside what followed."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ssol.methods.forecaster.colouring import correlations
-from ssol.methods.forecaster.experts.record import Record
+from ssol.methods.forecaster.experts.advice import Advice
 from ssol.nets.quantiles import KNOTS, knot_scores, to_scores
 
 LEADS = 12
@@ -20,9 +20,9 @@ _SCORE_LIMIT = 3.5
 
 
 class Lesson(NamedTuple):
-    """Some series with the same cycles and leads. Values are in the record's units."""
+    """Some series with the same cycles and leads. Values are in the advice's units."""
 
-    record: Record
+    advice: Advice
     truth: Tensor
     """[series, lead]; NaN where there is nothing to score."""
     floor: Tensor
@@ -34,16 +34,16 @@ class Lesson(NamedTuple):
 
     def take(self, series: Tensor) -> "Lesson":
         extras = None if self.extras is None else self.extras.index_select(1, series)
-        return Lesson(self.record.take(series), self.truth[series], self.floor[series], *self[3:5], extras)
+        return Lesson(self.advice.take(series), self.truth[series], self.floor[series], *self[3:5], extras)
 
 
 def joined(lessons: Sequence[Lesson]) -> Lesson:
-    """One batch for the weigher, which needs neither the leads nor the cycles to be the same."""
+    """One batch for the combiner, which needs neither the leads nor the cycles to be the same."""
     first = lessons[0]
-    record = Record(*(torch.cat(parts, 1) for parts in zip(*(lesson.record for lesson in lessons), strict=True)))
+    advice = Advice(*(torch.cat(parts, -2) for parts in zip(*(lesson.advice for lesson in lessons), strict=True)))
     truth, floor = torch.cat([lesson.truth for lesson in lessons]), torch.cat([lesson.floor for lesson in lessons])
     extras = None if first.extras is None else torch.cat([lesson.extras for lesson in lessons], 1)  # type: ignore[misc]
-    return Lesson(record, truth, floor, first.leads, first.periods, extras)
+    return Lesson(advice, truth, floor, first.leads, first.periods, extras)
 
 
 def spread_counts(truth: Tensor, grain: Tensor | None, generator: torch.Generator) -> Tensor:

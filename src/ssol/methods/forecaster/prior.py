@@ -1,4 +1,4 @@
-"""The pretrained conditioner: the experts' record of each series, weighed."""
+"""The pretrained conditioner: the experts' advice on each series, weighed."""
 
 import numpy as np
 import torch
@@ -6,10 +6,11 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding
 
 from ssol.methods.forecaster.colouring import RESPONSES, Memory
+from ssol.methods.forecaster.combiner import Combiner
+from ssol.methods.forecaster.experts.advice import Advice
+from ssol.methods.forecaster.experts.analysis import Histories
 from ssol.methods.forecaster.experts.cycles import place_in_cycle
-from ssol.methods.forecaster.experts.record import Histories, Record, record_of
 from ssol.methods.forecaster.schema import PriorLayout
-from ssol.methods.forecaster.weigher import Weigher
 from ssol.nets.layers import phase_features, zero_linear
 from ssol.nets.quantiles import applied
 from ssol.nets.windows import Conditioning, Windows
@@ -22,7 +23,7 @@ _TAIL = 4
 
 
 class Hints(nn.Module):
-    """What only one table can teach the weigher: its channels, its calendar and its known columns. Silent at first."""
+    """What only one table can teach the combiner: its channels, its calendar and its known columns. Silent at first."""
 
     def __init__(self, layout: PriorLayout, width: int) -> None:
         super().__init__()
@@ -67,13 +68,13 @@ class Prior(nn.Module):
 
     def __init__(self, layout: PriorLayout, width: int) -> None:
         super().__init__()
-        self.weigher, self.memory = Weigher(width), Memory(width)
-        self.hints = Hints(layout, self.weigher.cell_width)
+        self.combiner, self.memory = Combiner(width), Memory(width)
+        self.hints = Hints(layout, self.combiner.cell_width)
         self.register_buffer("tails", torch.ones(2))
         self.layout, self.context = layout, RESPONSES + 2 * len(self.hints.periods)
 
-    def read(self, windows: Windows, leads: np.ndarray, channels: Tensor | None = None) -> tuple[Record, Tensor]:
-        """The record and the extras of every window's every channel. A history may be shorter than the lookback."""
+    def read(self, windows: Windows, leads: np.ndarray, channels: Tensor | None = None) -> tuple[Advice, Tensor]:
+        """The advice and the extras of every window's every channel. A history may be shorter than the lookback."""
         assert windows.zero is not None and windows.grain is not None
         layout, (count, width, rows), device = self.layout, windows.values.shape, windows.values.device
         origin, known = rows - layout.horizon, None
@@ -82,23 +83,23 @@ class Prior(nn.Module):
         if layout.drivers:
             known = windows.known[..., : layout.drivers].mT.cpu().numpy().repeat(width, 0)
         clock = windows.clock[:, origin].cpu().numpy().repeat(width)
-        record = record_of(Histories(values, zero, grain, clock, layout.periods, known), leads).to(device)
+        advice = Advice.of(Histories(values, zero, grain, clock, layout.periods, known), leads).to(device)
         channels = torch.arange(width, device=device).expand(count, -1) if channels is None else channels
-        return record, self.hints.extras(windows, torch.from_numpy(origin + leads).to(device), channels)
+        return advice, self.hints.extras(windows, torch.from_numpy(origin + leads).to(device), channels)
 
-    def weigh(self, record: Record, extras: Tensor) -> Tensor:
-        """Quantiles [knot, series, lead] in the record's units."""
-        return self.weigher(record, self.hints(extras))
+    def weigh(self, advice: Advice, extras: Tensor) -> Tensor:
+        """Quantiles [knot, series, lead] in the advice's units."""
+        return self.combiner(advice, self.hints(extras))
 
     def forward(self, windows: Windows) -> tuple[Tensor, Conditioning]:
         horizon, shape = self.layout.horizon, windows.values.shape[:2]
-        record, extras = self.read(windows, np.arange(horizon))
-        step = len(record.frame[0]) if extras.is_cuda else max(1, _CACHED_CELLS // horizon)
+        advice, extras = self.read(windows, np.arange(horizon))
+        step = len(advice.centre) if extras.is_cuda else max(1, _CACHED_CELLS // horizon)
         parts = (slice(first, first + step) for first in range(0, shape.numel(), step))
-        knots = torch.cat([self.weigh(Record(*(part[:, at] for part in record)), extras[:, at]) for at in parts], 1)
+        knots = torch.cat([self.weigh(Advice(*(one[..., at, :] for one in advice)), extras[:, at]) for at in parts], 1)
         knots = thinned(knots, self.tails) if self.tails.min() < 1 else knots
-        knots = torch.addcmul(record.frame[0], record.frame[1], knots).unflatten(1, shape).transpose(0, 1)
+        knots = torch.addcmul(advice.centre, advice.unit, knots).unflatten(1, shape).transpose(0, 1)
         cycles = tuple(map(int, self.hints.periods))
         timing = phase_features(windows.clock[:, -horizon, None], cycles).expand(*shape, -1)
-        response = self.memory(record.summary[..., 0].T).unflatten(0, shape)
+        response = self.memory(advice.summary).unflatten(0, shape)
         return knots, Conditioning(torch.cat((response, timing), -1))

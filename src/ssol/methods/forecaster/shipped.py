@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ssol.errors import SettingError
 from ssol.files import atomic_path
+from ssol.methods.forecaster.combiner import migrated
 
 PATH = Path(__file__).parents[2] / "data" / "prior.npz"
 
@@ -25,7 +26,7 @@ def _weights(path: Path) -> dict[str, Tensor]:
 
 
 def load_prior(prior: nn.Module) -> None:
-    weights = _weights(PATH)
-    if prior.get_parameter("weigher.enter.bias").shape != (width := weights["weigher.enter.bias"].shape):
+    weights = migrated(_weights(PATH), prior)
+    if prior.get_parameter("combiner.enter.bias").shape != (width := weights["combiner.enter.bias"].shape):
         raise SettingError(f"The shipped prior has a width of {width[0]}; leave prior.width at that.")
     prior.load_state_dict(prior.state_dict() | weights)

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ssol.methods.forecaster.experts.arithmetic import ratio, window_sums
 from ssol.methods.forecaster.experts.cycles import Cycle
-from ssol.methods.forecaster.experts.rows import ratio, window_sums
 from ssol.panel.items import Panel
 from ssol.prepare.schema import Schema
 from ssol.training.loop import derive_seed

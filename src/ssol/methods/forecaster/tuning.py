@@ -39,7 +39,7 @@ class Tuning:
 
     def __init__(self, prior: Prior, training: ForecastWindows, validation: ForecastWindows) -> None:
         self.prior, self.sources = prior, (training, validation)
-        self.weighing = nn.ModuleList((prior.weigher, prior.hints))
+        self.weighing = nn.ModuleList((prior.combiner, prior.hints))
         self._untuned = [weight.detach().clone() for weight in self.weighing.parameters()]
 
     @cached_property
@@ -62,12 +62,12 @@ class Tuning:
             channels = torch.randint(layout.channels, starts.shape, generator=generator, device=device)
             leads = torch.randperm(layout.horizon, generator=generator, device=device)[:LEADS].sort().values
             windows, truth = source.at(starts, generator, channels)
-            record, extras = self.prior.read(windows, leads.cpu().numpy(), channels[:, None])
+            advice, extras = self.prior.read(windows, leads.cpu().numpy(), channels[:, None])
             truth = spread_counts(truth[..., leads], windows.grain, generator).maximum(windows.floor)
             truth = truth.masked_fill(windows.values.isnan().all(-1, keepdim=True), torch.nan)
-            truth, floor = (record.in_units(part[:, 0]) for part in (truth, windows.floor))
+            truth, floor = (advice.in_units(part[:, 0]) for part in (truth, windows.floor))
             truth = truth.clamp(-_FARTHEST, _FARTHEST)
-            whole = Lesson(record, truth, floor, leads, layout.periods, extras)
+            whole = Lesson(advice, truth, floor, leads, layout.periods, extras)
             lessons += [whole.take(part) for part in torch.arange(len(starts), device=device).split(_LESSON)]
         return lessons
 
@@ -78,16 +78,16 @@ class Tuning:
 
     def _knots(self, lesson: Lesson) -> Tensor:
         assert lesson.extras is not None
-        return self.prior.weigh(lesson.record, lesson.extras)
+        return self.prior.weigh(lesson.advice, lesson.extras)
 
     def _yardstick(self, knots: Tensor, lesson: Lesson) -> Tensor:
         """Halfway between the band and the table's own scale: a stormy week matters more than a calm one."""
-        return (band_width(knots) * (band_width(knots) + self._usual_width / lesson.record.frame[1]) / 2).sqrt()
+        return (band_width(knots) * (band_width(knots) + self._usual_width / lesson.advice.unit) / 2).sqrt()
 
     @cached_property
     def _usual_width(self) -> Tensor:
         some = joined(self._training[:16])
-        return some.record.frame[1].median()
+        return some.advice.unit.median()
 
     def _loss(self, lessons: list[Lesson], generator: torch.Generator) -> Tensor:
         batch = joined(self._picked(lessons, generator))
@@ -95,7 +95,7 @@ class Tuning:
         return (censored_pinball(knots, batch.truth, batch.floor) / self._yardstick(knots, batch)).mean()
 
     def tune(self) -> None:
-        """The weigher, and then the memory. Each stays as it came unless the held-out rows prefer the change."""
+        """The combiner, and then the memory. Each stays as it came unless the held-out rows prefer the change."""
         series = sum(len(lesson.truth) for lesson in self._training)
         steps = min(self.settings.steps, math.ceil(_MOST_PASSES * series / self.settings.batch_size))
         held_out = [joined(self._held_out[first : first + 8]) for first in range(0, len(self._held_out), 8)]
@@ -131,7 +131,7 @@ class Tuning:
                 return [lesson._replace(truth=normal_scores(self._knots(lesson), lesson)) for lesson in lessons]
 
         def of(lessons: list[Lesson]) -> Tensor:
-            losses = [copula_loss(self.prior.memory(one.record.summary[..., 0].T), one.truth, one) for one in lessons]
+            losses = [copula_loss(self.prior.memory(one.advice.summary), one.truth, one) for one in lessons]
             return torch.stack(losses).mean()
 
         training, held_out = scored(self._training[:160]), scored(self._held_out[::4])

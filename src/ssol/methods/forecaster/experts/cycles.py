@@ -1,12 +1,12 @@
 """One cycle of each series: its steady shape, how recent cycles departed from that, and how well each repeats."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from ssol.methods.forecaster.experts.rows import MovingMean, picked, ratio, squash
+from ssol.methods.forecaster.experts.arithmetic import MovingMean, picked, ratio, squash
 
-SUMMARY, SHAPES, ALIKE = 17, 8, 7
 _MEMORIES = np.array([0.0, 0.5, 0.8, 0.95])
 _RECORD = 3
 _PAST_CYCLES = 7
@@ -75,6 +75,27 @@ def _power(values: np.ndarray) -> np.ndarray:
     return spectrum.real**2 + spectrum.imag**2
 
 
+class Seasonal(NamedTuple):
+    """What a cycle says of the future, [series, lead]. From `latest` on, it is what past cycles held at that phase."""
+
+    summary: np.ndarray
+    """[series, feature]"""
+    level: np.ndarray
+    """[series, 1]"""
+    adjustments: np.ndarray
+    """[kind, series, lead]: shapes to add to the steady one."""
+    turns: np.ndarray
+    """[2, series, lead]: how far each lead is round the cycle, and how many cycles ahead."""
+    steady: np.ndarray
+    latest: np.ndarray
+    least: np.ndarray
+    median: np.ndarray
+    most: np.ndarray
+    middle_range: np.ndarray
+    error: np.ndarray
+    at_rest: np.ndarray
+
+
 class Cycle:
     """`steady` [series, row] is the part of `values` that the cycle explains."""
 
@@ -134,13 +155,16 @@ class Cycle:
         return np.fft.irfft(spectrum, length)
 
     def describe(
-        self, values: np.ndarray, rest: np.ndarray, resting: np.ndarray, unit: np.ndarray, leads: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A summary [series, SUMMARY], shapes to add [SHAPES, series, lead], and what past cycles held [ALIKE, ...].
-
-        `rest` is `values` without any steady shape, and `resting` marks the rows at zero. The last of these arrays has
-        the latest value, the least, the median, the greatest, the middle range, the errors' size and the share at rest.
-        """
+        self,
+        values: np.ndarray,
+        rest: np.ndarray,
+        resting: np.ndarray,
+        centre: np.ndarray,
+        unit: np.ndarray,
+        leads: np.ndarray,
+        ahead: np.ndarray,
+    ) -> Seasonal:
+        """`rest` is `values` without any steady shape, and `resting` marks the rows at zero."""
         folding, seen, series = self.folding, self.seen, len(values)
         errors = folding.fold(rest - self.mean(rest)) * seen
         means = ratio(self.memories @ errors, self.memories @ seen).reshape(series, _RECORD + 1, len(_MEMORIES), -1)
@@ -151,14 +175,15 @@ class Cycle:
         spread, size = ratio(self.weights @ np.abs(errors), self.count), self._size(errors)
         spectrum = np.fft.rfft(means[:, 0, 1])
         spectrum[:, 2 + int(folding.length**0.5 / 2) :] = 0
-        shapes = [self.shape, self.plain - self.shape, *means[:, 0].transpose(1, 0, 2)]
+        shapes = [self.plain - self.shape, *means[:, 0].transpose(1, 0, 2)]
         shapes += [np.fft.irfft(spectrum, folding.length), self._ranked(errors, means[:, 0, 3], [3])[0]]
         past = folding.fold(values) * seen
         usual = np.where(self.count > 0, ratio(self.weights @ past, self.count), self.level * self.present)
         least, low, median, high, most = self._ranked(past, usual, [0, 1, 3, 5, 6])
         latest = np.where(seen[:, -1] > 0, past[:, -1], median)
         at_rest = ratio(self.weights @ (folding.fold(resting) * seen), self.count)
-        cells = np.stack((*shapes, latest, least, median, most, high - low, spread, at_rest))
+        alike = np.stack((latest, least, median, most)) - centre * self.present
+        cells = np.concatenate((np.stack((*shapes, self.shape, *alike, high - low, spread)) / unit, at_rest[None]))
         phases = folding.phases(leads)
         cells = cells.take(phases[0], 2) if len(phases) == 1 else np.take_along_axis(cells, phases[None], 2)
         strength = np.abs(self.shape).mean(1, keepdims=True)
@@ -174,7 +199,9 @@ class Cycle:
             3 * np.log((missed + 1e-6) / (np.abs(later).sum((1, 3)) + 1e-6)).clip(-1.5, 1.5),
             2 * repeated.clip(-2, 2),
         )
-        return np.concatenate(summary, 1), cells[:SHAPES], cells[SHAPES:]
+        level, turned = (self.level - centre) / unit * self.present, ahead / np.float32(folding.period)
+        turns = np.stack((np.cos(np.float32(2 * np.pi) * turned), np.log1p(turned))) * self.present
+        return Seasonal(np.concatenate(summary, 1), level, cells[: len(shapes)], turns, *cells[len(shapes) :])
 
     def _ranked(self, cells: np.ndarray, usual: np.ndarray, ranks: list[int]) -> np.ndarray:
         """[rank, series, phase] among the last seven cycles, where `usual` stands in for those not seen."""
@@ -183,3 +210,16 @@ class Cycle:
         np.copyto(last[..., :count], cells[:, -count:].swapaxes(1, 2), where=self.seen[:, -count:].swapaxes(1, 2) > 0)
         last.sort()
         return last.transpose(2, 0, 1)[ranks]
+
+
+@cache
+def _any_cycle() -> Seasonal:
+    rows, one, lead = np.ones((1, 2), np.float32), np.ones((1, 1), np.float32), np.zeros(1, int)
+    return Cycle(2, rows, rows, lead[None], one, lead).describe(rows, rows, rows, one, one, lead, one)
+
+
+def no_cycle(ahead: np.ndarray) -> Seasonal:
+    """Zeros, in the shapes that a cycle would give."""
+    summary, level, *by_lead = _any_cycle()
+    by_series = (np.zeros((len(ahead), part.shape[1]), np.float32) for part in (summary, level))
+    return Seasonal(*by_series, *(np.zeros(part.shape[:-2] + ahead.shape, np.float32) for part in by_lead))

@@ -4,18 +4,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssol.methods.forecaster.experts.rows import ratio, window_sums
+from ssol.methods.forecaster.experts.arithmetic import ratio, window_sums
 
 _RIDGE = 0.01
 _SHRINKAGE = 2.0
 _USUAL_SPAN = 7
 
 
+class Effect(NamedTuple):
+    """Each is [series, lead]."""
+
+    total: np.ndarray
+    change: np.ndarray
+    """From the last rows."""
+    disagreement: np.ndarray
+    """What slow and quick swings differ by."""
+    doubt: np.ndarray
+
+
 class Effects(NamedTuple):
     past: np.ndarray
-    """[series, row]"""
-    future: np.ndarray
-    """[4, series, lead]: the effect, its change from the last rows, what slow and quick swings differ by, its doubt."""
+    """[series, row or 1]"""
+    future: Effect
     explained: np.ndarray
     """[series, 2]: the share of the quick and of the slow swings."""
 
@@ -51,12 +61,15 @@ def _regression(swings: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def effects(
-    values: np.ndarray, seen: np.ndarray, known: np.ndarray, periods: tuple[float, ...], leads: np.ndarray
+    values: np.ndarray, seen: np.ndarray, known: np.ndarray | None, periods: tuple[float, ...], leads: np.ndarray
 ) -> Effects:
     """`known` is [series, column, row], and runs on into the future.
 
     Level and cycles are taken out of the columns and the series alike, or a rising price would explain a trend.
     """
+    if known is None:
+        past, none, shares = (np.zeros((len(values), width), np.float32) for width in (1, len(leads), 2))
+        return Effects(past, Effect(none, none, none, none), shares)
     rows, seen = values.shape[1], seen[:, None]
     known = known - ratio((known[..., :rows] * seen).sum(2, keepdims=True), seen.sum(2, keepdims=True))
     columns = np.concatenate((values[:, None], known[..., :rows] * seen), 1)
@@ -78,4 +91,6 @@ def effects(
     change = ahead - ratio(columns[:, 1:, -span:].sum(2, keepdims=True), seen[..., -span:].sum(2, keepdims=True))
     doubt = np.sqrt(np.minimum(np.minimum(quick_doubt, slow_doubt), 1)[:, None] @ change**2)
     future = (slopes @ ahead, slopes @ change, (slow - quick)[:, None] @ change, doubt)
-    return Effects((slopes @ columns[:, 1:])[:, 0], np.stack(future)[:, :, 0], np.hstack((quick_share, slow_share)))
+    return Effects(
+        (slopes @ columns[:, 1:])[:, 0], Effect(*np.stack(future)[:, :, 0]), np.hstack((quick_share, slow_share))
+    )

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssol.methods.forecaster.experts.rows import middle_of_three, picked, ratio, squash
+from ssol.methods.forecaster.experts.arithmetic import middle_of_three, picked, ratio, squash
 
-LEVELS, SLOPES, SIZES = 26, 9, 7
 _FORGETTING = np.array([1.0, 0.7, 0.5, 0.3, 0.18, 0.1, 0.05, 0.02, 0.007, 0.0])
 _LINE_MEMORIES = np.array([3, 8, 24, 80, 1000])
+_TELLING_MEANS, _TELLING_LINES = np.isin(_FORGETTING, (1.0, 0.02, 0.0)), np.isin(_LINE_MEMORIES, (8, 24, 1000))
 _CHANGE_MEMORIES = np.array([3, 10, 40, 200, 2000])
 _BLOCK_EDGES = np.r_[0:13, 14, 16, 19, 23, 28, 34, 42, 54, 72, 96, 128, 192, 288, 448, 768, 1400]
 _MEDIAN_SPANS = (3, 5, 9, 31, 101)
@@ -25,13 +25,17 @@ class Rest(NamedTuple):
 
     centre: np.ndarray
     unit: np.ndarray
-    summary: np.ndarray
+    summary: dict[str, np.ndarray]
     levels: np.ndarray
     slopes: np.ndarray
+    telling_levels: np.ndarray
+    """A few of them, which each lead reads as features."""
+    telling_slopes: np.ndarray
     sizes: np.ndarray
-    """[series, SIZES]: of the change from row to row, and of the departures from a recent median."""
-    changes: np.ndarray
-    """[2, series, lead]: the usual change over as many rows as each lead, with the drift and without."""
+    """[series, size]: of the change from row to row, and of the departures from a recent median."""
+    change: np.ndarray
+    """[series, lead]: the usual one over as many rows as each lead."""
+    change_without_drift: np.ndarray
 
 
 @lru_cache(32)
@@ -141,30 +145,27 @@ def describe_rest(
     (count, ages, squares), (total, moment, _) = (np.split(part[:, -lines:], 3, 1) for part in (counts, sums))
     age, mean = ages / count, total / count
     slopes = (mean * age - moment / count) / np.maximum(squares / count - age**2, 1e-3)
-    means, blocks = means[:, : len(_FORGETTING) + 6], means[:, len(_FORGETTING) + 6 :]
-    by_cycle = 2 * (means[:, -6:-5] - means[:, -5:-4]) / spans[0]
-    levels = np.hstack((means, medians - centre, mean + slopes * age)) / unit
+    fading, cycles, blocks = np.split(means, (len(_FORGETTING), 1 - len(_BLOCK_EDGES)), 1)
+    telling = fading[:, _TELLING_MEANS] / unit, slopes[:, _TELLING_LINES] / unit
+    by_cycle = 2 * (cycles[:, :1] - cycles[:, 1:2]) / spans[0]
+    levels = np.hstack((fading, cycles, medians - centre, mean + slopes * age)) / unit
     slopes = np.hstack((slopes, drifts[:, [1, 2, 4]], by_cycle)) / unit
 
     changes = _usual_changes(rest, seen, unit) / unit
     points = (points - centre[..., None]) / unit[..., None]
     sizes = np.hstack((calm[:, [0, 1, 3]] / unit, raw[:, 4:] / unit, (points[..., 3] - points[..., 0]) / 3))
-    logs = np.log(changes + 0.02)
-    summary = (
-        squash(np.hstack((levels, blocks / unit, points.reshape(len(rest), -1)))),
-        squash(slopes * np.array([1, 2, 4, 8, 8, 2, 4, 8, 4], np.float32)),
-        np.log(np.hstack((raw, calm, least_unit)) / unit + 0.02),
-        2 * squash(3 * spiking / unit),
-        2 * rises,
-        wander[:, :1],
-        2 * (wander[:, 1:] - wander[:, :-1]),
-        wander[:, 2:] - wander[:, :1],
-        logs[0],
-        2 * (logs[1] - logs[0]),
-        2 * (logs[2, :, :10] - logs[0, :, :10]),
-    )
+    usual, without_drift, recent = np.log(changes + 0.02)
+    summary = {
+        "levels": squash(np.hstack((levels, blocks / unit, points.reshape(len(rest), -1)))),
+        "slopes": squash(slopes * np.array([1, 2, 4, 8, 8, 2, 4, 8, 4], np.float32)),
+        "sizes of steps": np.log(np.hstack((raw, calm, least_unit)) / unit + 0.02),
+        "spikes": 2 * squash(3 * spiking / unit),
+        "rises": 2 * rises,
+        "wander": np.hstack((wander[:, :1], 2 * np.diff(wander), wander[:, 2:] - wander[:, :1])),
+        "changes by lag": np.hstack((usual, 2 * (without_drift - usual), 2 * (recent - usual)[:, :10])),
+    }
     place = np.interp(np.log(leads), np.log(_LAGS), np.arange(len(_LAGS))).astype(np.float32)
     left = np.minimum(place.astype(int), len(_LAGS) - 2)
     low, high = (np.stack([picked(part, at) for part in changes[:2]]) for at in (left, left + 1))
     by_lead = low + (high - low) * (place - left.astype(np.float32))
-    return Rest(centre, unit, np.hstack(summary), levels, slopes, sizes, by_lead)
+    return Rest(centre, unit, summary, levels, slopes, *telling, sizes, *by_lead)

@@ -4,18 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssol.methods.forecaster.experts.rows import picked, window_sums
+from ssol.methods.forecaster.experts.arithmetic import picked, window_sums
 
-FORECASTS = 8
 _ANALOGUES = 4
 _SEARCHED_ROWS, _RANKED_ROWS = 768, 384
 
 
 class Plain(NamedTuple):
-    forecasts: np.ndarray
-    """[FORECASTS, series, lead]"""
-    sizes: np.ndarray
-    """[2, series, lead]: how far the analogues disagree, and how well the best one fits."""
+    forecasts: dict[str, np.ndarray]
+    """[series, lead or 1]"""
+    disagreement: np.ndarray
+    """[series, lead]: among the analogues."""
+    misfit: np.ndarray
+    """[series, 1]: of the best one."""
     offsets: np.ndarray
     """[series, feature], in the series' units."""
     ratios: np.ndarray
@@ -61,12 +62,20 @@ def plain_forecasts(values: np.ndarray, length: np.ndarray, period: int, ahead: 
     ranked = min(rows, _RANKED_ROWS)
     ordered = np.sort(np.where(np.arange(ranked, 0, -1) <= length, values[:, -ranked:], np.inf))
     points = picked(ordered, ((np.minimum(length, ranked) - 1) * np.array([0.5, 0.1, 0.9])).round().astype(int))
-    levels = last, np.sort(values[:, -5:])[:, 2:3], values[:, -min(period, 96) :].mean(1, keepdims=True), points[:, :1]
     fits = np.sqrt(picked(misfits, lags - 1)).astype(np.float32)
     usual = np.sqrt(misfits[:, min(period, misfits.shape[1]) - 1, None]).astype(np.float32) * (length >= period + span)
-    forecasts = np.broadcast_arrays(*levels, by_level[:, 0], by_last[:, 0], by_level.mean(1), by_last.mean(1))
-    sizes = np.broadcast_arrays(np.abs(by_level - forecasts[-2][:, None]).mean(1), fits[:, :1])
+    forecasts = {
+        "last value": last,
+        "median of five": np.sort(values[:, -5:])[:, 2:3],
+        "mean of a cycle": values[:, -min(period, 96) :].mean(1, keepdims=True),
+        "median": points[:, :1],
+        "best analogue, from the level": by_level[:, 0],
+        "best analogue, from the last value": by_last[:, 0],
+        "analogues, from the level": by_level.mean(1),
+        "analogues, from the last value": by_last.mean(1),
+    }
+    disagreement = np.abs(by_level - by_level.mean(1, keepdims=True)).mean(1)
     earlier = values[:, [-2, -3, -5]] - last
     offsets = (points - last, earlier, fits[:, ::3], usual, values[:, -span:].std(1, keepdims=True))
     ratios = (np.log(lags[:, :2]) / 2, lags[:, :2] % period == 0, np.log((fits[:, :1] + 3e-3) / (usual + 3e-3)))
-    return Plain(np.stack(forecasts), np.stack(sizes), np.hstack(offsets), np.hstack(ratios, dtype=np.float32))
+    return Plain(forecasts, disagreement, fits[:, :1], np.hstack(offsets), np.hstack(ratios, dtype=np.float32))
