@@ -71,6 +71,7 @@ def quick_folder(tmp_path, monkeypatch):
     few["prior"]["series"] = 128
     monkeypatch.setattr(Settings, "scaled", lambda settings, effort: scaled(settings, effort).changed(few))
     monkeypatch.setattr("ssol.training.trainer.Trainer.held_out_windows", 8)
+    monkeypatch.setattr("ssol.methods.marginals._VALIDATION_ROWS", 64)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
