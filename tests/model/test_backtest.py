@@ -16,7 +16,7 @@ from ssol.backtesting.origins import earlier_rows
 from ssol.messages import log, silence
 from ssol.panel.items import Panel
 
-QUICK = {"effort": 0.01, "quiet": True, "lookback": 24}
+QUICK = {"effort": 0, "quiet": True, "lookback": 24}
 METRICS = {"mae", "rmse", "mase", "wape", "bias", "crps", "scaled_crps", "energy_score", "coverage"}
 
 
@@ -28,7 +28,7 @@ def hourly(rows=700, seed=0):
 
 @pytest.fixture(scope="module")
 def model():
-    return ssol.fit(hourly()[:400], 6, **QUICK)
+    return ssol.fit(hourly()[:400], 6, **QUICK | {"effort": 0.01})
 
 
 @pytest.fixture(scope="module")
@@ -155,7 +155,7 @@ def test_a_baseline_wins_on_an_exact_repeat_beside_a_constant():
 
 def test_a_random_walk_without_times_shows_no_skill():
     walk = pd.DataFrame({"price": np.random.default_rng(0).normal(size=1500).cumsum()})
-    found = ssol.backtest(walk, 5, samples=40, **QUICK)
+    found = ssol.backtest(walk, 5, samples=40, **QUICK | {"effort": 0.01})
     assert found.verdict.outcome in ("level", "worse") and found.seen_until == "row 1199"
 
 
@@ -211,6 +211,11 @@ def test_a_period_that_the_model_saw_is_left_out_whichever_day_stamps_it(fitted,
     table = stamped(36, tested)
     found = ssol.fit(stamped(30, fitted), 2, effort=0, quiet=True).backtest(table, samples=4)
     assert (found.rows_left_out, pd.Timestamp(found.first_origin)) == (seen, table.index[seen])
+
+
+def test_a_warm_start_on_earlier_rows_is_not_tested_on_those_that_its_first_model_saw(model):
+    warm = ssol.fit(hourly(300), start_from=model, effort=0, quiet=True)
+    assert warm.backtest(hourly(420), samples=4).rows_left_out == 400
 
 
 def test_a_trial_in_one_thread_silences_no_other(caplog):

@@ -16,7 +16,8 @@ from ssol.ops.tracking import Store
 DAY, WEEK = 24, 168
 FIRST, GROWN = 4 * WEEK, 6 * WEEK
 SSOL = [sys.executable, "-m", "ssol"]
-QUICK = ["--horizon", "24", "--effort", "0.01"]
+QUICK = ["--horizon", "24", "--effort", "0"]
+SOON = "* * * * * */10"
 
 
 def table(rows, seed=0, freq="h"):
@@ -38,13 +39,13 @@ def text(rows, **options):
 
 
 def feed_in(folder, name="feed", content=None, **settings):
-    """A feed in `folder`. `content` is its text or frame, or a number of rows."""
+    """A feed in `folder`, with effort 0 unless told. `content` is its text or frame, or a number of rows."""
     path = Path(folder) / f"{name}.csv"
     if isinstance(content, pd.DataFrame):
         content.to_csv(path, index=False)
     elif content is not None:
         path.write_text(text(content) if isinstance(content, int) else content)
-    return Feed.of(name, {"data": path.name, "horizon": 24, "effort": 0.01, **settings}, folder)
+    return Feed.of(name, {"data": path.name, "horizon": 24, "effort": 0, **settings}, folder)
 
 
 def champion_of(name, folder="."):

@@ -47,11 +47,12 @@ def test_an_outage_does_not_count_as_unseen_rows(champion, tmp_path):
     assert "Only 100 rows" in planned(feed_in(tmp_path, content=rows), champion)
 
 
-def test_the_test_rows_cannot_reach_the_challenger_but_decide_the_scores(champion, tmp_path):
+def test_the_test_rows_cannot_reach_the_challenger_but_decide_the_scores(tmp_path):
+    champion = crowned(planned(feed_in(tmp_path, content=FIRST, effort=0.01)))
     rows, outcomes = table(GROWN), []
     for shift in (0, 30):
         rows.loc[GROWN - 240 :, "load"] += shift
-        plan = planned(feed_in(tmp_path, content=rows), champion)
+        plan = planned(feed_in(tmp_path, content=rows, effort=0.01), champion)
         outcomes.append(run_contest(plan))
     plain, shifted = outcomes
     assert plan.why_cold is None
@@ -72,8 +73,8 @@ def test_equal_models_score_equally_and_seen_rows_are_not_scored(champion, tmp_p
 
 @pytest.mark.parametrize(("before", "after"), [("MS", "ME"), ("ME", "MS"), ("QS", "QE"), ("W-MON", "W-SUN")])
 def test_rows_that_are_stamped_on_another_day_are_not_new(before, after, tmp_path):
-    first = crowned(planned(feed_in(tmp_path, content=table(40, freq=before), horizon=2, effort=0)))
-    later = feed_in(tmp_path, content=table(45, freq=after), horizon=2, effort=0)
+    first = crowned(planned(feed_in(tmp_path, content=table(40, freq=before), horizon=2)))
+    later = feed_in(tmp_path, content=table(45, freq=after), horizon=2)
     assert "Only 5 rows" in planned(later, first)
     judged = replace(first.lineage, judged_until=table(43, freq=before).time.iloc[-1].value // 1000)
     assert "Only 2 rows" in planned(later, replace(first, lineage=judged))

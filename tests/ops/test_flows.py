@@ -21,6 +21,7 @@ from tests.ops.support import (
     FIRST,
     GROWN,
     QUICK,
+    SOON,
     SSOL,
     alive,
     champion_of,
@@ -31,24 +32,32 @@ from tests.ops.support import (
 )
 
 pytestmark = pytest.mark.system
+TRAINS = ["--effort", "0.01"]
+RESTARTS_AT_ONCE = """
+import sys
+from ssol.cli.main import main
+from ssol.ops import running
+running._RESTART_SECONDS = 0
+sys.exit(main(sys.argv[1:]))
+"""
 KILLED_AT = """
 import os, signal, sys
 from ssol.cli.main import main
 from ssol.ops.retraining.registry import Registry
-from ssol.training.steps import Trainer
+from ssol.methods.forecaster.trainer import ForecasterTrainer
 {} = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 main(sys.argv[1:])
 """
 
 
 @pytest.fixture(scope="module", autouse=True)
-def prefect(tmp_path_factory):
+def prefect(tmp_path_factory, prefect_home, empty_store):
     """The server's API. Tests work in one folder, with a feed each."""
     import httpx
 
-    home, url = tmp_path_factory.mktemp("prefect"), f"http://{LOOPBACK}:{(port := free_port())}/api"
+    home, url = prefect_home, f"http://{LOOPBACK}:{(port := free_port())}/api"
     with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("driver"))
+        patch.chdir(empty_store(tmp_path_factory.mktemp("driver")))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         for name, value in {"PREFECT_HOME": home, "PREFECT_API_URL": url, "XDG_CACHE_HOME": home}.items():
             patch.setenv(name, str(value))
@@ -126,26 +135,26 @@ def test_a_passing_fault_is_retried(prefect, first_champion, monkeypatch):
 
 
 def test_kills_in_training_and_before_promoting_leave_the_champion_and_the_next_run_recovers(prefect):
-    assert main(words("killed", text(FIRST))) == 0
+    assert main(words("killed", text(FIRST), *TRAINS)) == 0
     before = Path("forecasts/killed.csv").read_bytes()
     # With --replace the challenger is sure to be promoted, however it scores.
-    for moment, more, versions in (("Trainer.operator", [], 1), ("Registry.promote", ["--replace"], 2)):
-        command = [sys.executable, "-c", KILLED_AT.format(moment), *words("killed", text(GROWN), *more)]
+    for moment, more, versions in (("ForecasterTrainer.operator", [], 1), ("Registry.promote", ["--replace"], 2)):
+        command = [sys.executable, "-c", KILLED_AT.format(moment), *words("killed", text(GROWN), *TRAINS, *more)]
         assert subprocess.run(command, timeout=1800).returncode == -signal.SIGKILL
-        eventually(lambda: runs_of("killed")[0].info.status == "FAILED")
         assert champion_of("killed") == 1 and Path("forecasts/killed.csv").read_bytes() == before
         assert load_registered(f"models:/killed/{versions}").record == load_registered("models:/killed/latest").record
 
-    assert main(words("killed")) == 0 and is_champions_forecast("killed")
+    assert main(words("killed", None, *TRAINS)) == 0 and is_champions_forecast("killed")
     run, *killed = runs_of("killed")[:3]
     assert [flow_of(prefect, each)["state_type"] for each in (run, *killed)] == ["COMPLETED", "CRASHED", "CRASHED"]
+    assert [(each.info.status, each.data.tags["decision"]) for each in killed] == [("FAILED", "failed")] * 2
     assert not list(Path("forecasts").glob(".*"))
     scores, page = run.data.metrics, page_of(prefect, "killed")
     assert champion_of("killed") == {"promoted": 3, "rejected": 1}[run.data.tags["decision"]]
     assert all(f"{scores[name]:.4f}" in page for name in ("champion.crps", "challenger.crps", "past.crps"))
 
 
-def test_two_runs_at_once_behind_a_proxy_make_one_champion(tmp_path, monkeypatch):
+def test_two_runs_at_once_behind_a_proxy_create_one_store_and_one_champion(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # The proxy is a closed port, which must not come between the commands and Prefect on loopback.
     monkeypatch.setenv("http_proxy", f"http://{LOOPBACK}:{free_port()}")
@@ -159,11 +168,14 @@ def test_two_runs_at_once_behind_a_proxy_make_one_champion(tmp_path, monkeypatch
     assert champion_of("twice") == 1 and is_champions_forecast("twice")
 
 
-def test_a_shared_mlflow_server_holds_everything_and_its_champion_serves(prefect, tmp_path, monkeypatch, capsys):
+def test_a_shared_mlflow_server_holds_everything_and_its_champion_serves(
+    prefect, empty_store, tmp_path, monkeypatch, capsys
+):
     import httpx
 
     monkeypatch.chdir(tmp_path)
-    Path("server").mkdir()
+    empty_store(Path("server"))
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
     port, model_port = free_port(), free_port()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"http://{LOOPBACK}:{port}")
     assert main(words("shared", text(FIRST))) == 1
@@ -173,7 +185,7 @@ def test_a_shared_mlflow_server_holds_everything_and_its_champion_serves(prefect
     command = ["mlflow", "server", "--host", LOOPBACK, "--port", port, "--workers", 1]
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     del environment["MLFLOW_TRACKING_URI"]
-    with guarded([*command, "--backend-store-uri", "sqlite:///shared.db"], cwd="server", env=environment) as server:
+    with guarded([*command, "--backend-store-uri", "sqlite:///mlflow.db"], cwd="server", env=environment) as server:
         assert wait_until_serving(f"{uri}/health", server)
         assert main(words("shared")) == 0
         assert main(words("shared", text(GROWN), "--replace")) == 0 and champion_of("shared") == 2
@@ -200,10 +212,15 @@ def test_a_shared_mlflow_server_holds_everything_and_its_champion_serves(prefect
     assert main(words("shared", text(GROWN + 24))) == 1 and Path("forecasts/shared.csv").read_bytes() == before
 
 
-def test_dask_workers_give_the_serial_results_without_the_drivers_disk_and_survive_a_kill(tmp_path, monkeypatch):
+def test_dask_workers_give_the_serial_results_without_the_drivers_disk_and_survive_a_kill(
+    empty_store, tmp_path, monkeypatch
+):
     from distributed import Client
 
-    address, folders = f"tcp://{LOOPBACK}:{(port := free_port())}", [tmp_path / "serial", tmp_path / "fanned"]
+    address, folders = (
+        f"tcp://{LOOPBACK}:{(port := free_port())}",
+        [empty_store(tmp_path / name) for name in ("serial", "fanned")],
+    )
     environment = os.environ | {"DRIVERS_FOLDER": str(folders[1]), "WORKERS_NOTES": str(tmp_path)}
     environment["DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL"] = "1 hour"  # a busy machine is not a dead worker
     unseen = ["--host", LOOPBACK, "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
@@ -211,7 +228,6 @@ def test_dask_workers_give_the_serial_results_without_the_drivers_disk_and_survi
     worker += ["--death-timeout", 900, "--preload", Path(__file__).with_name("worker_hooks.py")]
 
     def retrain_all(folder, rows, *more):
-        folder.mkdir(exist_ok=True)
         monkeypatch.chdir(folder)
         feeds = ", ".join(f"{name}: {{data: {name}.csv, horizon: 24, effort: 0.01}}" for name in "abc")
         Path("params.yaml").write_text(f"feeds: {{{feeds}}}")
@@ -243,7 +259,8 @@ def test_dvc_repro_fires_on_the_users_server_outlives_its_runner_and_leaves_no_p
     stages = ", ".join(f"{name}: {{cmd: 'echo made > {name}.txt', outs: [{name}.txt]}}" for name in "ab")
     Path("dvc.yaml").write_text(f"stages: {{{stages}}}")
     finished = {"flows": {"name": {"any_": ["ssol-repro"]}}, "flow_runs": {"state": {"type": {"any_": ["COMPLETED"]}}}}
-    with guarded([*SSOL, "schedule", "--cron", "* * * * * */20", "--repro", "a"]) as guard:
+    monkeypatch.setenv("PREFECT_RUNNER_POLL_FREQUENCY", "2")
+    with guarded([sys.executable, "-c", RESTARTS_AT_ONCE, "schedule", "--cron", SOON, "--repro", "a"]) as guard:
 
         def completed():
             assert guard.poll() is None
@@ -252,10 +269,11 @@ def test_dvc_repro_fires_on_the_users_server_outlives_its_runner_and_leaves_no_p
         eventually(completed)
         [command] = psutil.Process(guard.pid).children()
         [runner] = command.children()[0].children()
-        runner.kill()
         # As after a power cut: the slot against overlaps is taken, and no lease will ever give it back.
         [limit] = prefect.post("/v2/concurrency_limits/filter").json()
-        prefect.patch(f"/v2/concurrency_limits/{limit['id']}", json={"active_slots": 1}).raise_for_status()
+        runner.suspend()
+        eventually(lambda: prefect.patch(f"/v2/concurrency_limits/{limit['id']}", json={"active_slots": 1}).is_success)
+        runner.kill()
         before = completed()
         eventually(lambda: completed() > before)
         family = command.children(recursive=True)

@@ -19,7 +19,7 @@ class Replay:
         self.folder, self.settings, self.hold = folder, settings, Hold()
         snapshot = take_snapshot(feed_in(folder, content=first, **settings))
         known = {key: settings[key] for key in ("id", "known") if key in settings}
-        self.champion = champion or ssol.fit(snapshot.panel, horizon=24, effort=0.01, quiet=True, **known)
+        self.champion = champion or ssol.fit(snapshot.panel, horizon=24, effort=0, quiet=True, **known)
         self.last = Outline.of(snapshot)
 
     def __call__(self, content, accept=False):
@@ -34,7 +34,7 @@ class Replay:
 
 @pytest.fixture(scope="module")
 def champion():
-    return ssol.fit(table(FIRST), horizon=24, effort=0.01, quiet=True)
+    return ssol.fit(table(FIRST), horizon=24, effort=0, quiet=True)
 
 
 @pytest.fixture

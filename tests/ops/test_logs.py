@@ -37,7 +37,7 @@ def test_a_model_is_saved_served_and_retrained_with_its_rules(tmp_path):
 def test_a_champion_that_learned_two_probes_as_one_series_does_not_fit_them_apart(tmp_path):
     rows = table(300)[["time", "load"]]
     log = pd.concat([rows.assign(probe="a"), rows.assign(probe="b", time=rows.time + pd.Timedelta("7min"))])
-    old = ssol.fit(log.drop(columns="probe"), freq="h", horizon=3, effort=0.001, quiet=True)
+    old = ssol.fit(log.drop(columns="probe"), freq="h", horizon=3, effort=0, quiet=True)
     snapshot = take_snapshot(feed_in(tmp_path, content=log), old.schema)
     assert "gained an id column" in snapshot.misfit and [item.id for item in snapshot.panel.items] == ["a", "b"]
 
@@ -49,6 +49,6 @@ def test_a_champion_keeps_the_channels_that_the_reader_now_sets_aside(tmp_path, 
         rows["order_id"] = 7000 + 3 * np.arange(150)
     else:
         rows = pd.DataFrame({f"{hour:02}:00": rows.load + hour for hour in range(24)})
-    old = ssol.fit(read_panel(rows, ReadOptions(columns=tuple(rows))), horizon=3, effort=0.001, quiet=True)
+    old = ssol.fit(read_panel(rows, ReadOptions(columns=tuple(rows))), horizon=3, effort=0, quiet=True)
     snapshot = take_snapshot(feed_in(tmp_path, content=rows.reset_index()), old.schema)
     assert read_panel(rows).channels != old.schema.channels == snapshot.panel.channels and snapshot.misfit is None

@@ -24,9 +24,9 @@ DESIGN = "0c54773d27888bb3"
 
 
 @pytest.fixture(scope="module", autouse=True)
-def folder(tmp_path_factory):
+def folder(tmp_path_factory, empty_store):
     with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("upgraded"))
+        patch.chdir(empty_store(tmp_path_factory.mktemp("upgraded")))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         yield
 

@@ -40,9 +40,9 @@ FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.fixture(scope="module", autouse=True)
-def folder(tmp_path_factory):
+def folder(tmp_path_factory, empty_store):
     with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder := tmp_path_factory.mktemp("operator"))
+        patch.chdir(folder := empty_store(tmp_path_factory.mktemp("operator")))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         yield folder
 
@@ -192,7 +192,8 @@ def test_a_run_left_open_is_marked_failed_and_its_leftovers_go(run_with, failing
     Path("forecasts/.0123456789ab-faults.csv").touch()
     Path("forecasts/faults.csv").unlink()
     run_with("faults", FIRST)
-    assert journal.client.get_run(abandoned).info.status == "FAILED"
+    killed = journal.client.get_run(abandoned)
+    assert (killed.info.status, killed.data.tags["decision"]) == ("FAILED", "failed")
     assert not list(Path("forecasts").glob(".*"))
 
 
@@ -230,6 +231,14 @@ def test_a_bad_day_in_the_past_reaches_neither_the_forecast_nor_the_contest(run_
     assert "count as gaps" in report.warnings[0] and report.scores["challenger"]["crps"] < 1
     assert not retrain(feed(GROWN + 24)).warnings
     assert pd.read_csv("forecasts/glitch.csv").query("channel == 'load'")["0.95"].between(35, 70).all()
+
+
+def test_an_item_that_is_left_out_of_the_forecast_is_named_in_the_run():
+    rows = table(124).assign(price=np.arange(124) % 5.0)
+    rows.loc[100:, ["load", "CO(GT)"]] = np.nan
+    sites = pd.concat([rows.assign(site="a"), rows[:-1].assign(site="b")])
+    retrain(feed_in(".", "lacking", sites, id="site", known="price"))
+    assert "Item 'b' is not forecast" in runs_of("lacking")[0].data.tags["warnings"]
 
 
 def test_bad_rows_within_the_test_promote_nobody(run_with, caplog):
@@ -280,7 +289,7 @@ def test_a_clock_change_in_new_rows_is_no_fault(tmp_path):
         return table(rows).assign(time=pd.date_range("2024-03-01", periods=rows, freq="h", tz="Europe/Berlin"))
 
     winter = take_snapshot(feed_in(tmp_path, content=zoned(FIRST)))
-    model = ssol.fit(winter.panel, horizon=24, effort=0.001, quiet=True)
+    model = ssol.fit(winter.panel, horizon=24, effort=0, quiet=True)
     spring = take_snapshot(feed_in(tmp_path, content=zoned(725)), model.schema, winter.extent)
     assert first_unseen(spring.panel.items[0], spring.panel.grid, [model]) == FIRST
 

@@ -13,30 +13,35 @@ import pytest
 from ssol.ops.retraining.journal import Journal
 from ssol.ops.runtime.processes import LOOPBACK, guarded
 from ssol.ops.tracking import Store
-from tests.ops.support import FIRST, alive, champion_of, eventually, is_champions_forecast, runs_of, text
+from tests.ops.support import FIRST, SOON, alive, champion_of, eventually, is_champions_forecast, runs_of, text
 
 pytestmark = [pytest.mark.system, pytest.mark.skipif(not shutil.which("make"), reason="needs make")]
 
 
-def test_a_real_schedule_fires_never_overlaps_and_ends_whole_on_ctrl_c(tmp_path, monkeypatch):
+def test_a_real_schedule_fires_never_overlaps_and_ends_whole_on_ctrl_c(
+    prefect_home, empty_store, tmp_path, monkeypatch
+):
     import httpx
 
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
+    monkeypatch.chdir(empty_store(tmp_path))
+    monkeypatch.setenv("PREFECT_HOME", str(prefect_home))
+    monkeypatch.setenv("PREFECT_RUNNER_POLL_FREQUENCY", "2")
     for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
         monkeypatch.delenv(name, raising=False)
     Path(".venv").symlink_to(sys.prefix)
     Path("feed.csv").write_text(text(FIRST))
     log, journal = tmp_path / "log", Journal(Store(), "feed")
     command = ["make", "-f", Path(__file__).parents[2] / "Makefile", "-o", ".venv/.ready", "schedule", "DATA=feed.csv"]
-    command += ["HORIZON=24", "NAME=feed", "EFFORT=0.01", "CRON=* * * * * */20", "TIMEZONE=Asia/Kolkata"]
+    command += ["HORIZON=24", "NAME=feed", "EFFORT=0", f"CRON={SOON}", "TIMEZONE=Asia/Kolkata"]
+
+    ours = {"deployments": {"name": {"like_": "feed-"}}}
 
     def said(words):
         assert guard.poll() is None, log.read_text()
         return log.read_text().partition(words)[2]
 
     def count(state):
-        query = {"flow_runs": {"state": {"type": {"any_": [state]}}}}
+        query = ours | {"flow_runs": {"state": {"type": {"any_": [state]}}}}
         return httpx.post(f"{url}/api/flow_runs/count", json=query, timeout=300, trust_env=False).json()
 
     with log.open("wb") as output, guarded(command, stdout=output, stderr=subprocess.STDOUT) as guard:
@@ -44,7 +49,7 @@ def test_a_real_schedule_fires_never_overlaps_and_ends_whole_on_ctrl_c(tmp_path,
             url = eventually(lambda: said("Prefect's pages are at ")).partition(";")[0]
             eventually(lambda: said("Waiting for another run") and count("CANCELLED"))
             assert count("RUNNING") == 1
-        [deployment] = httpx.post(f"{url}/api/deployments/filter", timeout=300, trust_env=False).json()
+        [deployment] = httpx.post(f"{url}/api/deployments/filter", json=ours, timeout=300, trust_env=False).json()
         assert deployment["schedules"][0]["schedule"]["timezone"] == "Asia/Kolkata"
         eventually(lambda: said("Prefect") and count("COMPLETED"))
 

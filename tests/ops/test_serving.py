@@ -26,7 +26,7 @@ def own_import_path():
 
 def bundled(folder, content, **reading):
     panel = take_snapshot(feed_in(folder, content=content, **reading)).panel
-    model = ssol.fit(panel, horizon=24, effort=0.001, quiet=True, **reading)
+    model = ssol.fit(panel, horizon=24, effort=0, quiet=True, **reading)
     save_mlflow_model(model, panel, folder / "model")
     return model, pyfunc.load_model(str(folder / "model"), suppress_warnings=True), folder / "model"
 
@@ -114,9 +114,16 @@ def test_items_known_columns_and_a_zone(tmp_path):
 def test_the_caller_is_told_what_the_reader_warned_of(served):
     one = table(FIRST)
     assert "warnings" not in post(served[1], one.to_csv(index=False), "text/csv")
+    coded = one.assign(load=one.load.where(one.index % 50 > 0, -9999))
+    first, *others = post(served[1], coded.to_csv(index=False), "text/csv").warnings
+    assert "-9999" in first and "was taken as a gap" in first and set(others) == {""}
+
+
+def test_sites_whose_id_column_the_model_lacks_are_not_averaged(served):
+    one = table(FIRST)
     two = pd.concat([one.assign(site="a"), one.assign(site="b", load=one.load + 400)])
-    first, *others = post(served[1], two.to_csv(index=False), "text/csv").warnings
-    assert "672 rows with a repeated time; the values differ" in first and set(others) == {""}
+    with pytest.raises(MlflowException, match="Rows with different values share 672 times"):
+        post(served[1], two.to_csv(index=False), "text/csv")
 
 
 def test_the_caller_is_told_of_a_short_history(served):

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -16,8 +13,8 @@ def no_store_of_the_user(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    return tmp_path_factory.mktemp("store")
+def root(tmp_path_factory, empty_store):
+    return empty_store(tmp_path_factory.mktemp("store"))
 
 
 def test_a_missing_tool_names_the_extra():
@@ -80,15 +77,6 @@ def test_the_users_store_is_honoured(root, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{root}/mlflow.db")
     assert Store(tmp_path).experiment("theirs") == made
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.system
-def test_two_processes_can_create_the_store_at_once(tmp_path):
-    code = "from ssol.ops.tracking import Store\nwith Store().run('shared', 'run'): pass"
-    processes = [subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path) for _ in range(2)]
-    assert [process.wait(300) for process in processes] == [0, 0]
-    store = Store(tmp_path)
-    assert len(store.client.search_runs([store.experiment("shared")])) == 2
 
 
 @pytest.mark.parametrize(

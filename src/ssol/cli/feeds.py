@@ -7,7 +7,7 @@ from pathlib import Path
 from ssol.cli.checks import bounds_keyword, values_of
 from ssol.errors import SettingError
 from ssol.ops.retraining.feeds import KEYS, PATHS, Feed, read_feeds
-from ssol.ops.running import Running, run_once
+from ssol.ops.running import Running, feed_deployments, repro_deployment, run_once, serve
 
 
 def chosen_feeds(arguments: Namespace) -> list[Feed]:
@@ -32,8 +32,6 @@ def retrain(arguments: Namespace) -> None:
 
 
 def schedule(arguments: Namespace) -> None:
-    from ssol.ops.running import feed_deployments, repro_deployment, serve
-
     running = _running(arguments)
     if arguments.repro is None:
         deployments = feed_deployments(chosen_feeds(arguments))

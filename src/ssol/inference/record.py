@@ -73,7 +73,7 @@ def comes_after(timestamps: pd.Index, grid: Grid, last: pd.Timestamp | int, its_
 
 
 @dataclass
-class Record:
+class TrainingRecord:
     seed: int
     device: str
     trained_until: pd.Timestamp | int
@@ -86,9 +86,14 @@ class Record:
     held_out: HeldOut | None = None
 
     @classmethod
-    def of(cls, panel: Panel, ends: list[int], seed: int, device: torch.device) -> "Record":
+    def of(cls, panel: Panel, ends: list[int], seed: int, device: torch.device, earlier: Self | None = None) -> Self:
+        """A warm start has also seen what the `earlier` model saw, which may be later than this table's end."""
         trained_until = max(item.timestamps[end - 1] for item, end in zip(panel.items, ends, strict=True))
-        return cls(seed, device.type, trained_until, max(item.timestamps[-1] for item in panel.items))
+        stamps = {"trained_until": trained_until, "seen_until": max(item.timestamps[-1] for item in panel.items)}
+        for name in _STAMPS if earlier else ():
+            if not comes_after(pd.Index([stamps[name]]), panel.grid, getattr(earlier, name), panel.grid)[0]:
+                stamps[name] = getattr(earlier, name)
+        return cls(seed, device.type, **stamps)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {name: _stamp_to_json(getattr(self, name)) for name in _STAMPS}

@@ -2,13 +2,13 @@
 
 from ssol.config import Settings
 from ssol.errors import ModelError
-from ssol.inference.record import HeldOut, Record
+from ssol.inference.record import HeldOut, TrainingRecord
 from ssol.nets.network import Network
 from ssol.prepare.schema import Schema
 
 
 class Trained:
-    def __init__(self, schema: Schema, network: Network, record: Record) -> None:
+    def __init__(self, schema: Schema, network: Network, record: TrainingRecord) -> None:
         self.schema, self.network, self.record = schema, network, record
 
     @property

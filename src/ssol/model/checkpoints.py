@@ -17,7 +17,7 @@ import pandas as pd
 
 from ssol.errors import ModelError
 from ssol.files import write_json
-from ssol.inference.record import Record
+from ssol.inference.record import TrainingRecord
 from ssol.methods.choice import method_of
 from ssol.methods.method import Method, Start
 from ssol.methods.stored import checkpoints as released
@@ -71,7 +71,7 @@ def keep_start(folder: Path, method: Method, start: Start, warm_effort: float | 
                 old, start = place, candidate
                 break
     folder.mkdir(parents=True)
-    record = Record.of(method.panel, start.plan.ends, method.request.seed, method.device)
+    record = TrainingRecord.of(method.panel, start.plan.ends, method.request.seed, method.device)
     save_model(folder / _START, start.plan.schema, start.network, record)
     if old is not None:
         released.convert(old, folder)

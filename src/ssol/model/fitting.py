@@ -19,7 +19,7 @@ from ssol.devices import choose_device
 from ssol.errors import SettingError, TrainingError
 from ssol.files import PathLike
 from ssol.inference.heldout import held_out_scores
-from ssol.inference.record import Record
+from ssol.inference.record import TrainingRecord
 from ssol.methods.choice import method_for, method_of
 from ssol.model.checkpoints import folder_name, keep_start, kept_start
 from ssol.model.model import Model, load
@@ -89,7 +89,11 @@ class Fitting:
             self._checkpoints = folder = Path(checkpoints) / folder_name(method, earlier.network if earlier else None)
             start = kept_start(folder, method, earlier is not None) or keep_start(folder, method, begin(), warm_effort)
         plan, network, self._trainer = start
-        self.model = Model(plan.schema, network, Record.of(self.panel, plan.ends, seed, on_device))
+        self.model = Model(
+            plan.schema,
+            network,
+            TrainingRecord.of(self.panel, plan.ends, seed, on_device, earlier.record if earlier else None),
+        )
         self._settings, self._effort, self._shrinking = network.settings, warm_effort or 1.0, 1
         self.steps = () if self._trainer is None else self._trainer.steps
         """Those of STEPS that this model has on this table."""

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from ssol.config import Settings
 from ssol.errors import ModelError, OutputError, SsolError
 from ssol.files import PathLike, check_folder_writable, staging, write_json
-from ssol.inference.record import Record
+from ssol.inference.record import TrainingRecord
 from ssol.limits import MAX_WINDOW
 from ssol.messages import listed
 from ssol.methods.choice import PARTS, method_of
@@ -41,7 +41,7 @@ def _set_aside(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.previous")
 
 
-def save_model(path: PathLike, schema: Schema, network: Network, record: Record) -> None:
+def save_model(path: PathLike, schema: Schema, network: Network, record: TrainingRecord) -> None:
     check_model_output(path)
     folder = Path(path).resolve()
     previous = _set_aside(folder)
@@ -64,7 +64,7 @@ def save_model(path: PathLike, schema: Schema, network: Network, record: Record)
         raise OutputError(f"Cannot save the model as {path}: {error.strerror}; choose another place.") from error
 
 
-def load_model(path: PathLike) -> tuple[Schema, Network, Record]:
+def load_model(path: PathLike) -> tuple[Schema, Network, TrainingRecord]:
     folder = Path(path).resolve()
     if not folder.exists() and _set_aside(folder).is_dir():
         folder = _set_aside(folder)
@@ -106,13 +106,13 @@ def _parse(text: str) -> Any:
     return json.loads(text, parse_float=finite, parse_constant=finite)
 
 
-def _assemble(content: dict[str, Any], weights: bytes) -> tuple[Schema, Network, Record]:
+def _assemble(content: dict[str, Any], weights: bytes) -> tuple[Schema, Network, TrainingRecord]:
     if hashlib.sha256(weights).hexdigest() != content["weights_sha256"]:
         raise ValueError(f"{WEIGHTS} does not match its checksum")
     settings, tensors = Settings(pretrained=False).changed(content["settings"]), safetensors.torch.load(weights)
     parts = content["parts"] if content["format_version"] > 1 else ()
     method = method_of(parts) if parts else first_method(settings, content["layout"]["task"])
-    schema, record = method.schema_kind.from_json(content), Record.from_json(content["training"])
+    schema, record = method.schema_kind.from_json(content), TrainingRecord.from_json(content["training"])
     # Before the network is built, which would take the memory and the time that these describe.
     widest = max(_ANY_WIDTH, *(max(tensor.shape, default=0) for tensor in tensors.values()))
     too_wide = any(getattr(section, "width", 0) > widest for section in vars(settings).values())

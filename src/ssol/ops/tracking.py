@@ -75,7 +75,7 @@ class TrackedRun:
         self.client.log_batch(self.id, metrics=metrics)
 
     def log_curves(self, curves: Mapping[str, Iterable[Mapping[str, Any]]]) -> None:
-        """Loss curves by loop, as `Record.to_json` gives them."""
+        """Loss curves by loop, as `TrainingRecord.to_json` gives them."""
         self.log_points(
             (f"{loop}/{kind}", check[kind], check["step"])
             for loop, curve in curves.items()
@@ -103,10 +103,16 @@ class TrackedRun:
 
     def files(self, folder: str) -> dict[str, bytes]:
         """Those in one of the run's folders, by name; none if it was cleared away."""
-        if not self.client.list_artifacts(self.id, folder):
+        from mlflow import artifacts
+
+        # Asked by the run's id, MLflow would also search its logged models, which takes most of the time.
+        root, store = self.client.get_run(self.id).info.artifact_uri, self.client.tracking_uri
+        if not artifacts.list_artifacts(f"{root}/{folder}", tracking_uri=store):
             return {}
         with TemporaryDirectory(prefix="ssol-") as scratch:
-            return read_files(Path(self.client.download_artifacts(self.id, folder, scratch)))
+            return read_files(
+                Path(artifacts.download_artifacts(f"{root}/{folder}", dst_path=scratch, tracking_uri=store))
+            )
 
 
 def read_files(folder: Path) -> dict[str, bytes]:

@@ -15,7 +15,7 @@ from typing import Any
 
 from ssol.errors import SettingError, SsolError
 from ssol.files import atomic_path
-from ssol.messages import log, quoted
+from ssol.messages import log, overheard, quoted
 from ssol.model.model import Model
 from ssol.ops.retraining.contest import (
     ABSURD_CRPS,
@@ -155,8 +155,9 @@ class FeedRun:
         """Write `model`'s forecast, and make `version` the champion if it is not yet."""
         feed, report, panel, out = self.feed, self.report, self.snapshot.panel, Path(self.feed.out).resolve()
         sampling: dict[str, Any] = {"samples": feed.samples, "seed": feed.seed, "quantiles": feed.quantiles}
-        forecast = model.forecast(panel, horizon=feed.horizon, **sampling)
-        report.champion, report.forecast, report.warnings = version.number, feed.out, self.warnings
+        with overheard() as heard:
+            forecast = model.forecast(panel, horizon=feed.horizon, **sampling)
+        report.champion, report.forecast, report.warnings = version.number, feed.out, self.warnings + heard
         report.past = recall(self.run, self.entries, panel)
         keep_forecast(self.run, forecast)
         keep_outline(self.run, self.outline)
