@@ -8,8 +8,8 @@ import numpy as np
 from ssol.methods.forecaster.experts.arithmetic import picked, ratio
 from ssol.methods.forecaster.experts.cycles import Cycle, no_cycle
 from ssol.methods.forecaster.experts.drivers import Effect, effects
-from ssol.methods.forecaster.experts.levels import LEAST_ROWS, describe_rest
-from ssol.methods.forecaster.experts.plain import plain_forecasts
+from ssol.methods.forecaster.experts.levels import LEAST_ROWS, Rest
+from ssol.methods.forecaster.experts.plain import Plain
 
 _ABSURD_RANGES = 30
 _FARTHEST_ZERO = np.float32(1e6)
@@ -151,8 +151,8 @@ class Analysis:
         unknown = scaled.still | (presence.counts[_ALWAYS] < 2.5)
         least_unit = 0.002 + 0.02 * scaled.grain + 0.5 * unknown.astype(np.float32)
         moving = (1 - presence.repeats[_ALWAYS]).clip(0.02)
-        self.rest = describe_rest(rest, seen, first, moving, least_unit, spans, ahead)
-        self.plain = plain_forecasts(whole, presence.rows - first, short, ahead)
+        self.rest = Rest(rest, seen, first, moving, least_unit, spans, ahead)
+        self.plain = Plain(whole, presence.rows - first, short, ahead)
         self.ahead, self.length = (leads + 1 + stale).astype(np.float32), (presence.rows - first).astype(np.float32)
         # Whether taking the cycles out has made the series any calmer.
         memories = presence.memories[1 - LEAST_ROWS :]

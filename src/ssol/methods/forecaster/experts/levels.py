@@ -1,7 +1,6 @@
 """What is left of each series without its cycles: its levels, slopes and usual changes, at many memories."""
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,24 +17,6 @@ _LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 17, 25, 37, 55, 83, 125, 190, 380])
 # The ages at which changes over each lag are measured: all recent rows, and fewer and fewer old ones.
 _AGES = np.r_[0:56, np.geomspace(57, 1500, 72).astype(int)]
 _WANDER_SPANS, _WANDER_BLOCKS = (1, 2, 4, 8, 16, 32, 96), 160
-
-
-class Rest(NamedTuple):
-    """All but `centre` and `unit`, which are [series, 1], is measured from the one in the other."""
-
-    centre: np.ndarray
-    unit: np.ndarray
-    summary: dict[str, np.ndarray]
-    levels: np.ndarray
-    slopes: np.ndarray
-    telling_levels: np.ndarray
-    """A few of them, which each lead reads as features."""
-    telling_slopes: np.ndarray
-    sizes: np.ndarray
-    """[series, size]: of the change from row to row, and of the departures from a recent median."""
-    change: np.ndarray
-    """[series, lead]: the usual one over as many rows as each lead."""
-    change_without_drift: np.ndarray
 
 
 @lru_cache(32)
@@ -103,69 +84,75 @@ def _order_statistics(rest: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, n
     return (found[..., 0] + found[..., 1]) / 2, found[:, 2:, 2:]
 
 
-def describe_rest(
-    rest: np.ndarray,
-    seen: np.ndarray,
-    first: np.ndarray,
-    moving: np.ndarray,
-    least_unit: np.ndarray,
-    spans: tuple[int, int],
-    leads: np.ndarray,
-) -> Rest:
-    """`rest` ends with a value, and repeats the last one in gaps. `moving` is the share of rows that differ from the
-    one before, and `leads` [series or 1, lead] count from 1."""
-    rows = rest.shape[1]
-    by_mean, by_change = _weights(rows, *spans)
-    paired = seen[:, 1:] * seen[:, :-1]
-    pairs, steps = paired @ by_change, (rest[:, 1:] - rest[:, :-1]) * paired
-    jumps = np.abs(steps)
-    raw = ratio(jumps @ by_change, pairs)
-    limit = 3 * raw[:, 2:4].max(1, keepdims=True)
-    tamed = ratio(np.minimum(jumps, limit) @ by_change, pairs)
-    unit = (tamed[:, 2:3] + tamed[:, 3:4]) / 2 + least_unit
-    limit = 4 * unit / moving**2
-    steps = steps.clip(-limit, limit)
-    calm, drifts = ratio(np.abs(steps) @ by_change, pairs), ratio(steps @ by_change, pairs)
-    rises = ratio(np.sign(steps) @ by_change[:, [1, 3]], pairs[:, [1, 3]])
-    # A lone spike tells of the tails, and nothing of the level.
-    middle = middle_of_three(rest)
-    spikes = rest[:, 1:-1] - middle
-    spikes -= spikes.clip(-1.5 * limit, 1.5 * limit)
-    rest = rest.copy()
-    rest[:, 1:-1] -= spikes
-    spiking = ratio(np.hstack([part @ by_change[1:, 3:4] for part in (spikes, np.abs(spikes))]), pairs[:, 3:4])
+class Rest:
+    """All but `centre` and `unit`, which are [series, 1], is measured from the one in the other."""
 
-    medians, points = _order_statistics(rest, rows - first)
-    centre = medians[:, :1]
-    begun = (np.arange(rows) >= first).astype(np.float32)
-    centred = (rest - centre) * begun
-    sums, counts, wander = centred @ by_mean, begun @ by_mean, _wander(centred, first, unit)
-    lines = 3 * len(_LINE_MEMORIES)
-    means = ratio(sums[:, :-lines], counts[:, :-lines])
-    (count, ages, squares), (total, moment, _) = (np.split(part[:, -lines:], 3, 1) for part in (counts, sums))
-    age, mean = ages / count, total / count
-    slopes = (mean * age - moment / count) / np.maximum(squares / count - age**2, 1e-3)
-    fading, cycles, blocks = np.split(means, (len(_FORGETTING), 1 - len(_BLOCK_EDGES)), 1)
-    telling = fading[:, _TELLING_MEANS] / unit, slopes[:, _TELLING_LINES] / unit
-    by_cycle = 2 * (cycles[:, :1] - cycles[:, 1:2]) / spans[0]
-    levels = np.hstack((fading, cycles, medians - centre, mean + slopes * age)) / unit
-    slopes = np.hstack((slopes, drifts[:, [1, 2, 4]], by_cycle)) / unit
+    def __init__(
+        self,
+        rest: np.ndarray,
+        seen: np.ndarray,
+        first: np.ndarray,
+        moving: np.ndarray,
+        least_unit: np.ndarray,
+        spans: tuple[int, int],
+        leads: np.ndarray,
+    ) -> None:
+        """`rest` ends with a value, and repeats the last one in gaps. `moving` is the share of rows that differ from
+        the one before, and `leads` [series or 1, lead] count from 1."""
+        rows = rest.shape[1]
+        by_mean, by_change = _weights(rows, *spans)
+        paired = seen[:, 1:] * seen[:, :-1]
+        pairs, steps = paired @ by_change, (rest[:, 1:] - rest[:, :-1]) * paired
+        jumps = np.abs(steps)
+        raw = ratio(jumps @ by_change, pairs)
+        limit = 3 * raw[:, 2:4].max(1, keepdims=True)
+        tamed = ratio(np.minimum(jumps, limit) @ by_change, pairs)
+        self.unit = unit = (tamed[:, 2:3] + tamed[:, 3:4]) / 2 + least_unit
+        limit = 4 * unit / moving**2
+        steps = steps.clip(-limit, limit)
+        calm, drifts = ratio(np.abs(steps) @ by_change, pairs), ratio(steps @ by_change, pairs)
+        rises = ratio(np.sign(steps) @ by_change[:, [1, 3]], pairs[:, [1, 3]])
+        # A lone spike tells of the tails, and nothing of the level.
+        middle = middle_of_three(rest)
+        spikes = rest[:, 1:-1] - middle
+        spikes -= spikes.clip(-1.5 * limit, 1.5 * limit)
+        rest = rest.copy()
+        rest[:, 1:-1] -= spikes
+        spiking = ratio(np.hstack([part @ by_change[1:, 3:4] for part in (spikes, np.abs(spikes))]), pairs[:, 3:4])
 
-    changes = _usual_changes(rest, seen, unit) / unit
-    points = (points - centre[..., None]) / unit[..., None]
-    sizes = np.hstack((calm[:, [0, 1, 3]] / unit, raw[:, 4:] / unit, (points[..., 3] - points[..., 0]) / 3))
-    usual, without_drift, recent = np.log(changes + 0.02)
-    summary = {
-        "levels": squash(np.hstack((levels, blocks / unit, points.reshape(len(rest), -1)))),
-        "slopes": squash(slopes * np.array([1, 2, 4, 8, 8, 2, 4, 8, 4], np.float32)),
-        "sizes of steps": np.log(np.hstack((raw, calm, least_unit)) / unit + 0.02),
-        "spikes": 2 * squash(3 * spiking / unit),
-        "rises": 2 * rises,
-        "wander": np.hstack((wander[:, :1], 2 * np.diff(wander), wander[:, 2:] - wander[:, :1])),
-        "changes by lag": np.hstack((usual, 2 * (without_drift - usual), 2 * (recent - usual)[:, :10])),
-    }
-    place = np.interp(np.log(leads), np.log(_LAGS), np.arange(len(_LAGS))).astype(np.float32)
-    left = np.minimum(place.astype(int), len(_LAGS) - 2)
-    low, high = (np.stack([picked(part, at) for part in changes[:2]]) for at in (left, left + 1))
-    by_lead = low + (high - low) * (place - left.astype(np.float32))
-    return Rest(centre, unit, summary, levels, slopes, *telling, sizes, *by_lead)
+        medians, points = _order_statistics(rest, rows - first)
+        self.centre = centre = medians[:, :1]
+        begun = (np.arange(rows) >= first).astype(np.float32)
+        centred = (rest - centre) * begun
+        sums, counts, wander = centred @ by_mean, begun @ by_mean, _wander(centred, first, unit)
+        lines = 3 * len(_LINE_MEMORIES)
+        means = ratio(sums[:, :-lines], counts[:, :-lines])
+        (count, ages, squares), (total, moment, _) = (np.split(part[:, -lines:], 3, 1) for part in (counts, sums))
+        age, mean = ages / count, total / count
+        slopes = (mean * age - moment / count) / np.maximum(squares / count - age**2, 1e-3)
+        fading, cycles, blocks = np.split(means, (len(_FORGETTING), 1 - len(_BLOCK_EDGES)), 1)
+        # A few of them, which each lead reads as features.
+        self.telling_levels, self.telling_slopes = fading[:, _TELLING_MEANS] / unit, slopes[:, _TELLING_LINES] / unit
+        by_cycle = 2 * (cycles[:, :1] - cycles[:, 1:2]) / spans[0]
+        self.levels = levels = np.hstack((fading, cycles, medians - centre, mean + slopes * age)) / unit
+        self.slopes = slopes = np.hstack((slopes, drifts[:, [1, 2, 4]], by_cycle)) / unit
+
+        changes = _usual_changes(rest, seen, unit) / unit
+        points = (points - centre[..., None]) / unit[..., None]
+        # Of the change from row to row, and of the departures from a recent median.
+        self.sizes = np.hstack((calm[:, [0, 1, 3]] / unit, raw[:, 4:] / unit, (points[..., 3] - points[..., 0]) / 3))
+        usual, without_drift, recent = np.log(changes + 0.02)
+        self.summary = {
+            "levels": squash(np.hstack((levels, blocks / unit, points.reshape(len(rest), -1)))),
+            "slopes": squash(slopes * np.array([1, 2, 4, 8, 8, 2, 4, 8, 4], np.float32)),
+            "sizes of steps": np.log(np.hstack((raw, calm, least_unit)) / unit + 0.02),
+            "spikes": 2 * squash(3 * spiking / unit),
+            "rises": 2 * rises,
+            "wander": np.hstack((wander[:, :1], 2 * np.diff(wander), wander[:, 2:] - wander[:, :1])),
+            "changes by lag": np.hstack((usual, 2 * (without_drift - usual), 2 * (recent - usual)[:, :10])),
+        }
+        place = np.interp(np.log(leads), np.log(_LAGS), np.arange(len(_LAGS))).astype(np.float32)
+        left = np.minimum(place.astype(int), len(_LAGS) - 2)
+        low, high = (np.stack([picked(part, at) for part in changes[:2]]) for at in (left, left + 1))
+        # [series, lead]: the usual change over as many rows as each lead.
+        self.change, self.change_without_drift = low + (high - low) * (place - left.astype(np.float32))
