@@ -139,6 +139,12 @@ def test_a_list_may_be_given_in_parts(ssol):
     )
 
 
+def test_a_flag_for_another_kind_of_file_is_pointed_out(ssol):
+    pd.read_csv("my.csv").to_parquet("my.parquet")
+    assert ssol("inspect my.csv --sheet 2 --quiet").err == "--sheet has no effect on a text file.\n"
+    assert ssol("inspect my.parquet --header 2 --quiet").err == "--header has no effect on Parquet.\n"
+
+
 def test_a_total_without_an_item_must_be_asked_for(ssol):
     pd.read_csv("future.csv").assign(site="north").to_csv("north.csv", index=False)
     line = "forecast sites.csv --model sites --future north.csv"

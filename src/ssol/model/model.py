@@ -96,9 +96,8 @@ class Model(Trained):
             data, origins, samples, seed, quiet, rival, forecasts, quantiles, sum_by, rivals or {}
         )
         schema = replace(self.schema, bounds=self.schema.bounds.overridden(self.schema.channels, bounds))
-        schema = replace(schema, reading=schema.reading.merged(**reading))
-        model, panel = Model(schema, self.network, self.record), schema.read(data)
-        return backtest_panel(model, panel, request)
+        panel, schema = schema.read(data, **reading), replace(schema, reading=schema.reading.merged(**reading))
+        return backtest_panel(Model(schema, self.network, self.record), panel, request)
 
     def anomalies(
         self,

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ssol.errors import DataError
+from ssol.errors import DataError, SettingError
+from ssol.messages import listed
 from ssol.limits import MAX_WINDOW
 from ssol.nets.windows import Layout
 from ssol.panel.grid import Grid
@@ -111,9 +112,11 @@ class Schema:
 
     def read(self, source: Any, **reading: Any) -> Panel:
         """A table for this model: read as its training table was, but for what `reading` says."""
-        panel = read_panel(
-            source, self.reading.merged(**reading), expect=self.expected, whole=self.layout.task == "impute"
-        )
+        options = self.reading.merged(**reading)
+        for flag, own in (("columns", self.targets), ("known", self.encoder.columns)) if reading else ():
+            if {*getattr(options, flag)} not in ({*own}, {*getattr(self.reading, flag)}):
+                raise SettingError(f"The model's --{flag} are {listed(own)}; leave that out, or fit another model.")
+        panel = read_panel(source, options, expect=self.expected, whole=self.layout.task == "impute")
         if panel is not source:
             log_notes(panel)
         if panel.channels == self.channels:

@@ -58,12 +58,15 @@ def load(source: Any, options: ReadOptions, freq: str | None, notes: Notes) -> R
         if re.match(start, data[:1000]) and not series.JSON_LINES.match(data[:1_000_000]):
             raise DataError(f"{name} is {kind}; save the table as CSV, Parquet or xlsx.")
     if data.startswith(b"PAR1") and b"\0" in data:
+        _point_out_idle(options, notes, "Parquet", "sheet", "header", "separator", "encoding")
         frame, packed = read_parquet(data, name)
         return replace(_from_frame(frame), packed=unique_names(packed))
     if data.startswith(b"PK\x03\x04"):
         from ssol.tables.formats.workbook import read_workbook
 
+        _point_out_idle(options, notes, "a workbook", "separator", "encoding")
         return read_workbook(data, name, options, notes)
+    _point_out_idle(options, notes, "a text file", "sheet")
     text = _decoded(data, name, options.encoding, notes)
     del data
     if series.TSF.search(text.utf8[:20_000]):
@@ -71,6 +74,12 @@ def load(source: Any, options: ReadOptions, freq: str | None, notes: Notes) -> R
     if series.JSON_LINES.match(text.utf8[:1_000_000]):
         return _from_frame(series.read_json_lines(text.content, name, freq, notes))
     return read_delimited(text, options, notes)
+
+
+def _point_out_idle(options: ReadOptions, notes: Notes, kind: str, *names: str) -> None:
+    for name in names:
+        if getattr(options, name) is not None:
+            notes.warn(f"--{name} has no effect on {kind}.")
 
 
 def _decoded(data: bytes, name: str, encoding: str | None, notes: Notes) -> Text:
