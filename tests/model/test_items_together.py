@@ -44,9 +44,12 @@ def test_an_items_paths_do_not_depend_on_the_others_in_the_call(stores):
     np.testing.assert_allclose(alone, model.forecast(table)["1/5"].paths, rtol=1e-4)
 
 
-def test_a_model_of_the_first_release_warns_that_its_totals_are_too_narrow(caplog):
-    stored("shops").forecast(SHOPS, future=FUTURE).summed()
-    assert "too narrow" in caplog.text
+def test_a_model_of_the_first_release_refuses_totals_that_are_too_narrow():
+    result = stored("shops").forecast(SHOPS, future=FUTURE)
+    with pytest.raises(ssol.SettingError, match=r"too narrow.*--independent"):
+        result.summed(partial=True)
+    total = result.summed(partial=True, independent=True)
+    np.testing.assert_allclose(total.paths, sum(one.paths for _, one in result.each()))
 
 
 # With half a year of rows, lumpy sales come out some 7% too high.

@@ -48,6 +48,7 @@ def test_one_future_serves_every_item_or_each_its_own():
         (table().assign(event=["x"] * 9 + [None]), "'event' has no value at 2024-12-29"),
         (table().assign(date=DAYS + pd.Timedelta("12h")), "'price' has no value at 2024-12-26"),
         (table().drop(columns="event"), "no column 'event'"),
+        (pd.concat([table(), table().assign(price=9.0)]), "different values share 10 times"),
     ],
 )
 def test_a_future_that_falls_short(future, message):

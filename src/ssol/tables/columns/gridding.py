@@ -180,6 +180,10 @@ def _on_grid(
             own = own[np.argsort(rows.placing.entries_of(own), kind="stable")]
             result = _merged(values[own], places[own], rows.placing, options, notes)
             grid[result.index] = result
+            if known is not None and not (values.shape[1] or rows.placing.binned or options.aggregate):
+                # A future table has only known columns, whose repeats are judged as the data's values are.
+                numbers = known.select_dtypes("number").to_numpy(np.float64, na_value=np.nan)
+                _merged(numbers[own], places[own], rows.placing, options, notes)
         if known is not None:
             known = _merged_known(known.iloc[own], places[own]) if repeats else known.iloc[own].set_axis(places[own])
             known = known.reindex(pd.RangeIndex(length))
