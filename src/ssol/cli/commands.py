@@ -12,6 +12,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 import ssol
@@ -131,8 +132,8 @@ def impute(arguments: Namespace) -> None:
     choose_device(arguments.device)
     model, panel = _open_and_read(arguments, "impute")
     result = unfilled(panel, arguments.samples, arguments.quantiles)
-    counts = sum(one.gaps.sum(0) for _, one in result.each())
-    gaps = +Counter(dict(zip(result.channels, map(int, counts), strict=True)))
+    counts = np.sum([one.gaps.sum(0) for _, one in result.each()], 0)
+    gaps = +Counter(dict(zip(result.channels, counts.tolist(), strict=True)))
     rows = sum(len(item.values) for item in panel.items)
     _check_room(arguments, result, {"bands": 1}, out=rows, filled_cells=gaps.total())
     if gaps:
@@ -262,7 +263,8 @@ def _draw_forecast(arguments: Namespace, model: "ssol.Model | None", check: Call
     with _rereadable(arguments.future) as future:
         # One path from the untrained model meets every other refusal that the real forecast could.
         with silence():
-            check(_summed(arguments, fitting.model.forecast(fitting.panel, future=future, **keywords | {"samples": 1})))
+            trial: dict[str, Any] = keywords | {"samples": 1}
+            check(_summed(arguments, fitting.model.forecast(fitting.panel, future=future, **trial)))
         return _summed(arguments, _finish(fitting).forecast(fitting.panel, future=future, **keywords))
 
 

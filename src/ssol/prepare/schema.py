@@ -11,8 +11,8 @@ import pandas as pd
 import torch
 
 from ssol.errors import DataError, SettingError
-from ssol.messages import listed
 from ssol.limits import MAX_WINDOW
+from ssol.messages import listed
 from ssol.nets.windows import Layout
 from ssol.panel.grid import Grid
 from ssol.panel.items import Expected, Item, Panel, log_notes

@@ -97,7 +97,7 @@ def write_result_page(result: Result, path: PathLike) -> None:
     items = [one for _, one in result.each()]
     if isinstance(result, Imputation):
         kind, fans, why = "Imputation", list(imputation_fans(result)), None
-        title = f"{counted(sum(int(one.gaps.sum()) for one in items), 'missing value')} filled"
+        title = f"{counted(sum(int(one.gaps.sum()) for _, one in result.each()), 'missing value')} filled"
     elif isinstance(result, Forecast):
         kind, fans = "Forecast", list(forecast_fans(result))
         why = result.head(len(fans)).explain()
