@@ -47,6 +47,9 @@ def test_time_across():
     across = sheet().set_index("month").T.rename_axis("line").reset_index()
     forecast = ssol.fit(across, **FIT).forecast(across).to_frame()
     assert forecast[forecast.item_id == "Revenue"].timestamp.tolist() == AUTUMN
+    named = {"columns": "Revenue", "known": "Budget", **FIT}
+    turned, plain = (ssol.fit(table, **named).forecast(table).to_frame() for table in (across, sheet()))
+    pd.testing.assert_frame_equal(turned, plain)
 
 
 def test_filling_still_reaches_the_end():

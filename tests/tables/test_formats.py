@@ -91,6 +91,11 @@ def test_a_table_of_years_below_one_of_months(panel_of, between, form, mark):
     assert len(panel.warnings) == 1 and "--header" in panel.warnings[0]
 
 
+def test_years_below_a_title_with_no_header_of_their_own(panel_of):
+    months = "".join(f"{month:%Y-%m},{at}.5\n" for at, month in enumerate(MONTHS))
+    assert panel_of(f"date,a\n{months}\nAnnual\n2019,7.5\n2020,9.5\n").items[0].timestamps.equals(MONTHS)
+
+
 def test_the_same_times_under_another_title_are_another_table(panel_of):
     again = TABLE.replace(".5", ".25")
     assert panel_of(f"Actual\n{TABLE}\nPlanned\n{again}").items[0].values[:, 0].tolist() == VISITS

@@ -196,7 +196,7 @@ def test_a_source_in_two_columns_and_a_status_that_is_none():
     assert panel.id_columns == ("pièce", "grandeur") and values_of(panel)["probe 1/rh"] == [505] * 5
 
 
-@pytest.mark.parametrize(("freq", "labels"), [("D", "%a"), ("8h", "shift %Hh"), ("h", "%p")])
+@pytest.mark.parametrize(("freq", "labels"), [("D", "%a"), ("8h", "shift %Hh"), ("h", "%p"), ("2D", "%b")])
 def test_labels_of_the_calendar_are_no_sources(freq, labels):
     times = pd.date_range("2024", periods=200, freq=freq)
     table = pd.DataFrame(

@@ -34,7 +34,7 @@ def test_weeks_follow_the_calendar_that_has_them_all(panel_of, weeks, names, for
     assert panel.items[0].timestamps.equals(MONDAYS) and panel.channels == ("x",) and not panel.warnings
     assert panel.items[0].values[:, 0].tolist() == (np.arange(76) % 7 + 0.5).tolist()
     filled = filled_frame(panel_of(rows(f"{names},x\n", cells[:20] + cells[21:])), {})
-    assert ",".join(map(str, filled.iloc[20, :-1])) == cells[20]
+    assert ",".join(map(str, filled.iloc[:, :-1].iloc[20])) == cells[20]
 
 
 def test_epidemiological_weeks_across_the_columns():
@@ -59,6 +59,8 @@ def test_a_week_that_the_turn_of_the_year_cuts_in_two():
     [
         ("", "%Y,%m", "MS"),
         ("rok,miesiąc,x\n", "%Y,%m", "MS"),
+        ("rok,miesiąc,x\n", "%Y,%b", "MS"),
+        ("Monat,x\n", "%m.%Y", "MS"),
         ("kk,vuosi,x\n", "%m,%Y", "MS"),
         ("", "%Y,%m,%d", "D"),
         ("", "%d,%m,%Y", "D"),
@@ -76,3 +78,15 @@ def test_a_measurement_beside_the_year_is_no_month():
     table = pd.DataFrame({"year": range(1990, 2014), "storms": np.arange(24) % 12 + 1, "x": 0.5})
     panel = read_panel(table)
     assert panel.channels == ("storms", "x") and panel.grid.freq == "YS-JAN"
+
+
+def test_twelve_firms_are_no_months():
+    table = pd.DataFrame({"year": np.arange(2000, 2010).repeat(12), "firm": np.tile(range(1, 13), 10), "x": 0.5})
+    with pytest.raises(DataError, match="--id firm"):
+        read(table)
+    assert read(table.rename(columns={"firm": "period"})).timestamp[1] == pd.Timestamp("2000-02-01")
+
+
+def test_other_columns_may_stand_between_the_year_and_the_week(panel_of):
+    panel = panel_of(rows("Report Year,site,Report Week,x\n", [f"{year},north,{week}" for year, week in EPI]))
+    assert panel.items[0].timestamps.equals(MONDAYS) and panel.channels == ("x",)

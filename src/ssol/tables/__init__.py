@@ -6,8 +6,7 @@ from ssol.tables.future import future_known
 from ssol.tables.options import ReadOptions
 from ssol.tables.reading import read, read_panel
 from ssol.tables.write.files import TABLE_SUFFIXES, write_table
-from ssol.tables.write.filled_file import write_filled
-from ssol.tables.write.filled_frame import filled_frame
+from ssol.tables.write.filled import filled_frame, write_filled
 
 __all__ = [
     "TABLE_SUFFIXES",

@@ -13,16 +13,16 @@ from ssol.messages import Notes
 from ssol.panel.grid import DAY, zone_name
 from ssol.panel.items import Expected, Item, Panel, log_notes
 from ssol.tables.cells.numbers import sentinel_values
-from ssol.tables.columns.across import read_across
+from ssol.tables.columns.across import read_across, turned
 from ssol.tables.columns.channels import clear_sentinels, find_sentinels
 from ssol.tables.columns.down import Readings, read_down
 from ssol.tables.columns.gridding import NOWHERE, PlacedRows, build_items
 from ssol.tables.columns.ids import point_out_look_alikes, split_ids
 from ssol.tables.formats.sources import load
 from ssol.tables.options import NO_OPTIONS, ReadOptions
-from ssol.tables.origin import Origin
 from ssol.tables.raw import RawTable
 from ssol.tables.time.timeline import place_rows
+from ssol.tables.write.filled import Origin
 
 
 def read(source: Any, **options: Any) -> pd.DataFrame:
@@ -58,6 +58,7 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None, whol
     table = load(source, options, options.freq or (expect.grid.freq if expect else None), notes)
     if table.cells.empty:
         raise DataError("The table has no rows of data; give one with a row for each time and a numeric column.")
+    table = turned(table, options, notes)
     readings = read_across(table, options, expect, notes) or read_down(table, options, expect, notes)
     columns, sentinels = clear_sentinels(readings.columns, options, expect is not None, keep_sentinels, notes)
     readings = replace(readings, columns=columns)

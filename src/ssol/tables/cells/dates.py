@@ -4,6 +4,7 @@ import datetime
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 
 import pandas as pd
 
@@ -109,10 +110,10 @@ def read_offset(zone: str) -> int | None:
 
 def written_weeks(name: str, cells: pd.Series | list[str]) -> pd.DataFrame | None:
     """The `year` and `week` of 2024-W05 or KW 5/2024; and of 202405 or 2024-05, in a column that is named for weeks."""
-    text = pd.Series(cells, dtype=TEXT)
+    head = [cell for cell in islice(cells, 50) if isinstance(cell, str)]
     for form in (*_WEEK_FORMS, *[rf"{_YEAR}[-/ _]?(?P<week>[0-5]\d)"] * suggests(name, WEEKS)):
-        if 2 * text.iloc[:100].str.fullmatch(form, case=False).sum() > text.iloc[:100].count():
-            return text.str.extract(f"(?i)^{form}$")
+        if 2 * sum(bool(re.fullmatch(form, cell, re.IGNORECASE)) for cell in head) > len(head):
+            return pd.Series(cells, dtype=TEXT).str.extract(f"(?i)^{form}$")
     return None
 
 

@@ -32,11 +32,12 @@ _LIMIT = r"^(?:[<>]=?|[≤≥]) *"
 # A footnote's mark, or the letters by which statistical offices flag a value as estimated, provisional and so on.
 _MARK = r"([0-9:%])(?: ?[*#†‡§^!?]+| ?[(\[](?:[a-z]+\.?|\d)[)\]])$"
 _LETTERS = "b?c?d?e?f?n?p?r?s?u?z?"
-_REMARK = rf"([0-9:%])(?: *{_LETTERS}| +[^\d\s]{{3,}}\.| +[^\d\s/]{{5,}})$"
+_REMARK = rf"([0-9:%])(?: *{_LETTERS}| +[^0-9 ]{{3,}}\.| +[^0-9 /]{{5,}})$"
 _ANNOTATIONS = re.compile(rf"{_LIMIT}|{_MARK}|(?<=[0-9:]) +{_LETTERS}$")
 _MULTIPLIERS = {3: "k|tsd|thousand|mila|tys|тыс|千", 4: "万|萬|만", 6: "m|mn|mio|mln|mill|millions?|millionen|млн"}
 _MULTIPLIERS |= {8: "亿|億|억", 9: "b|bn|md|mrd|mld|billion|млрд", 12: "t|tn|trillion"}
 _MULTIPLIER = rf"[0-9] ?(?:{'|'.join(_MULTIPLIERS.values())})\.?$"
+_MULTIPLIED_DECIMALS = re.compile(rf"(?i)(?<=[.,])\d*{_MULTIPLIER}")
 
 
 def _style(decimal: str, group: str) -> str:
@@ -55,7 +56,7 @@ def looks_numeric(cell: str) -> bool:
 
 def without_annotations(cell: str) -> str:
     """'<1' and '1 e' as '1', and '1.5K' as some number. A bare '3M' is as likely a name."""
-    return _ANNOTATIONS.sub(r"\1", re.sub(rf"(?i)(?<=[.,])\d*{_MULTIPLIER}", "0", cell))
+    return _ANNOTATIONS.sub(r"\1", _MULTIPLIED_DECIMALS.sub("0", cell))
 
 
 @dataclass
@@ -144,7 +145,7 @@ def _read_text(column: pd.Series, missing: Sequence[str], annotated: bool) -> Nu
         return Numbers(spread(text.map(TRUTH), codes, np.nan), is_truth=True)
     limited = flagged = below = np.zeros(len(text), bool)
     if text.str.contains(r"[^\d.,]", regex=True).any():
-        if annotated:
+        if annotated := annotated and text.str.contains("^[<>≤≥]|[^0-9]$")[~gap].any():
             below, limited = text.str.match("[<≤]").to_numpy(bool), text.str.match("[<>≤≥]").to_numpy(bool)
             gap = gap | (below & ("<" in missing)) | (limited & ~below & (">" in missing))
             text, flagged = _without_flags(text.str.replace(_LIMIT, "", regex=True), gap)
@@ -184,9 +185,9 @@ def _without_flags(text: pd.Series, gap: np.ndarray) -> tuple[pd.Series, np.ndar
 
 def _multiplied_out(text: pd.Series, written: pd.Series, gap: np.ndarray) -> pd.Series:
     """'1.5k' as '1.5e3', which reads exactly. Where there is no k, a small m or t is metres, minutes or tonnes."""
-    if (~gap).sum() < 2 or not (found := text.str.contains(_MULTIPLIER)).any():  # one text throughout is a name, as 3M
-        return text
-    if written[found].str.contains(r"\d ?[mbt]$").all():
+    found = text.str.contains(_MULTIPLIER)
+    is_name = (~gap).sum() == 1 and not text[found].str.contains("[.,k]").any()  # 3M throughout
+    if is_name or written[found].str.contains(r"\d ?[mbt]$").all():
         return text
     for power, words in _MULTIPLIERS.items():
         text = text.str.replace(rf"([0-9]) ?(?:{words})\.?$", rf"\1e{power}", regex=True)

@@ -16,7 +16,7 @@ from ssol.tables.columns.channels import Columns, read_cells
 from ssol.tables.columns.down import TOTAL, Readings, rows_with_id, rows_with_time
 from ssol.tables.columns.ids import Ids, find_id, holds_text, named_ids, read_ids
 from ssol.tables.options import ReadOptions
-from ssol.tables.raw import RawTable, as_text, distinct_text, spread
+from ssol.tables.raw import RawTable, as_text, distinct_text, loose, spread, unique_names
 from ssol.tables.time.finding import TimeFinder
 from ssol.tables.time.parsing import NO_TIME, Stamps, read_counted, read_written
 from ssol.tables.time.placing import is_uneven
@@ -73,6 +73,23 @@ def read_across(table: RawTable, options: ReadOptions, expect: Expected | None, 
     codes = ids.codes.astype(np.min_scalar_type(-len(ids.names))).repeat(len(names))
     columns = Columns([VALUE], values.reshape(-1, 1), pd.DataFrame(), [], decimals, names)
     return Readings(kept, replace(ids, codes=codes), stamps, columns, [], tuple(names), impossible)
+
+
+def turned(table: RawTable, options: ReadOptions, notes: Notes) -> RawTable:
+    """With a column for each row, if the flags name rows of a table whose dates run across, as a budget's do."""
+    wanted = {*options.columns, *options.known} - {VALUE}
+    labels = time_labels(table.names) if wanted and not any(map(table.find, wanted)) else None
+    if labels is None or labels.kind not in ("date", "year"):
+        return table
+    for name in table.names[: labels.places[0]]:
+        lines = as_text(table.cells[name]).dropna()
+        if lines.is_unique and {*map(loose, wanted)} <= {*map(loose, lines)}:
+            notes.say(f"Time runs across the columns, and each row of {quoted(name)} is a channel.")
+            cells = table.cells.loc[lines.index].iloc[:, labels.places].T.reset_index(drop=True)
+            cells.insert(0, labels.kind, pd.array(labels.values).astype(TEXT))
+            names = unique_names([labels.kind, *lines])
+            return RawTable(cells.set_axis(names, axis=1).set_axis(np.array(labels.places) + 1), names)
+    return table
 
 
 def _labels(table: RawTable, options: ReadOptions, expect: Expected | None) -> TimeLabels | None:

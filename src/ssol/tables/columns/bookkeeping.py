@@ -124,4 +124,4 @@ def _keeps_pace(name: str, values: np.ndarray, wall: np.ndarray) -> bool:
     ):
         return False
     units = (1000, SECOND, 60 * SECOND, 3600 * SECOND, DAY, 7 * DAY)
-    return any(np.ptp(values * unit - wall) < np.ptp(wall) / 1000 for unit in units)
+    return any(np.ptp(values - wall / unit) < np.ptp(wall) / unit / 1000 for unit in units)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, groupby
 
 import numpy as np
 import pandas as pd
@@ -198,7 +198,7 @@ def _separate_logs(
     notes: Notes,
 ) -> list[str]:
     """The further columns that show rows with times of their own, as sensors write them, to be of several series."""
-    if (wall[1:] >= wall[:-1]).all():
+    if in_order := (wall[1:] >= wall[:-1]).all() or (wall[1:] <= wall[:-1]).all():
         cells, wall = cells.iloc[:_TELLING_ROWS], wall[:_TELLING_ROWS]
     gaps, summed = np.diff(np.unique(wall)), options.aggregate == "sum"
     uneven, in_bursts = is_uneven(gaps), is_uneven(gaps, 0.3)
@@ -207,6 +207,8 @@ def _separate_logs(
     ):  # the latter totals a log of sales
         return []
     free = [name for at, name in enumerate(free) if name not in ids and (at < _LONG_COLUMNS or _names_sources(name))]
+    if in_order and not in_bursts and not any(_goes_round(cells[name]) for name in free):
+        return []
     texts = [name for name in free if holds_text(cells[name]) or suggests(name, {"id"})]
     counts = {name: count for name in free if (count := _count_labels(cells[name], name in texts))}
     labels = sorted(counts, key=lambda name: (not _names_sources(name), -counts[name]))
@@ -216,9 +218,8 @@ def _separate_logs(
         # Sources overlap in time, as a sensor and its replacement do not.
         if (chosen and len(names) > 1) or _covered(wall, finer) < 1.2 * _covered(wall, groups):
             continue
-        is_name = names[0] in texts
-        in_blocks = is_name and np.count_nonzero(np.diff(finer)) < 2 * (finer.max() + 1)
-        if not (in_blocks or in_bursts or _takes_turns(_moves(wall, wall, finer), gaps)):
+        is_name, in_blocks = names[0] in texts, np.count_nonzero(np.diff(finer)) < 2 * (finer.max() + 1)
+        if not (is_name and not in_order if in_blocks else in_bursts or _takes_turns(_moves(wall, wall, finer), gaps)):
             continue
         values = (read_numbers(cells[other]).values for other in free if other not in (*texts, *names))
         sure = in_blocks or (is_name and _names_sources(names[0])) or _sets_apart(values, wall, groups, finer)
@@ -244,10 +245,16 @@ def _names_sources(name: str) -> bool:
     return suggests(name, SOURCE) or words(name) == ("id",)
 
 
+def _goes_round(column: pd.Series) -> bool:
+    """A quick look for sources that take turns, which spares a plain table a long one."""
+    head = column.iloc[:200].tolist()
+    return 2 * len(set(head)) <= len(head) < 1.1 * len(list(groupby(head)))
+
+
 def _count_labels(column: pd.Series, is_text: bool) -> int:
     """How many names or whole numbers a column holds, if it has a few and each many times; else 0."""
     head = column.iloc[:1000].dropna()
-    if not is_text and (head.nunique() > 50 or (read_numbers(head).values % 1 != 0).any()):
+    if not is_text and (head.nunique() > 50 or (np.rint(values := read_numbers(head).values) != values).any()):
         return 0
     return count if 1 < (count := column.nunique()) <= len(column) / 5 and column.isna().mean() <= 0.1 else 0
 

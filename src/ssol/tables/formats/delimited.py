@@ -17,20 +17,8 @@ from ssol.limits import MAX_CHANNELS, check_cells, check_channels
 from ssol.messages import Notes, counted, quoted
 from ssol.panel.items import TEXT
 from ssol.tables.cells.dates import has_usual_date
-from ssol.tables.formats import arrow
-from ssol.tables.formats.layout import (
-    DATE,
-    EMPTY,
-    NUMBER,
-    WORDS,
-    Rows,
-    cell_kind,
-    choose_table,
-    find_layout,
-    is_break,
-    is_data,
-    without_comments,
-)
+from ssol.tables.formats import arrow, layout
+from ssol.tables.formats.layout import DATE, EMPTY, NUMBER, WORDS, Rows, cell_kind, is_data
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, Text, unique_names
 
@@ -57,9 +45,8 @@ def _parse(
     parsing.invalid_row_handler = lambda row: odd.update({row.number - 1: row}) or "skip"
     block = max(1 << 22, len(types) << 14)
     reading = pyarrow.csv.ReadOptions(column_names=list(columns), block_size=block, use_threads=False)
-    cells = pyarrow.csv.ConvertOptions(
-        column_types=columns, null_values=[""], strings_can_be_null=True, check_utf8=False
-    )
+    cells = pyarrow.csv.ConvertOptions(column_types=columns, null_values=[""], strings_can_be_null=True)
+    cells.check_utf8 = False
     try:
         return pyarrow.csv.read_csv(pa.BufferReader(text or b"\n"), reading, parsing, cells), odd
     except pa.ArrowInvalid:
@@ -67,8 +54,11 @@ def _parse(
 
 
 def _records(lines: list[str], separator: str) -> list[list[str]]:
-    """Each record's cells. Arrow takes one width at a time, so it counts them first."""
-    single, odd = _parse(_unpadded("".join(lines), separator).encode(), separator, [pa.string()])
+    """Each record's cells. Quotes are left to Arrow, which takes one width at a time, and so counts them first."""
+    text = _unpadded("".join(lines), separator)
+    if '"' not in text:
+        return [bare.split(separator) if (bare := line.rstrip("\r\n")) else [] for line in lines_of(text)]
+    single, odd = _parse(text.encode(), separator, [pa.string()])
     rows = {at: row.text.split(separator) for at, row in odd.items()}
     quoting = sorted((row.actual_columns, at) for at, row in odd.items() if '"' in row.text)
     for width, group in groupby(quoting, itemgetter(0)):
@@ -79,7 +69,7 @@ def _records(lines: list[str], separator: str) -> list[list[str]]:
                 at: [cell or "" for cell in row.values()] for at, row in zip(places, table.to_pylist(), strict=True)
             }
     others = ([] if cell is None else [cell] for cell in single[0].to_pylist())
-    return [rows.get(at) or next(others) for at in range(len(single) + len(odd) if lines else 0)]
+    return [rows.get(at) or next(others) for at in range(len(single) + len(odd))]
 
 
 def _unpadded(text: str, separator: str) -> str:
@@ -110,8 +100,8 @@ def read_delimited(text: Text, options: ReadOptions, notes: Notes) -> RawTable:
         lines = _sample(utf8, max(start, options.header or 0))[:end]
     head = _records(lines[start:], separator)
     check_channels(max(map(len, head), default=0))
-    rows = without_comments(head, separator == " ", blank=options.header is None)
-    labels, first = find_layout([*[[]] * start, *rows], options.header, notes)
+    rows = layout.without_comments(head, separator == " ", blank=options.header is None)
+    labels, first = layout.find_layout([*[[]] * start, *rows], options.header, notes)
     commented = max((at + 1 for at, row in enumerate(rows) if row != head[at]), default=0)
     above = start + _lines_in(head[: max(commented, first - start)])
     body = _body(utf8[: _size_of(utf8, end)] if end else utf8, _size_of(utf8, above))
@@ -172,7 +162,7 @@ def _table_lines(utf8: bytes, separator: str, header: int | None, notes: Notes) 
     if not breaks:
         return 0, None
     rows = _records(_sample(top[: breaks[-1] + _SAMPLE_CHARACTERS].rpartition(b"\n")[0] or top, len(top)), separator)
-    start, end = choose_table(rows, header, notes)
+    start, end = layout.choose_table(rows, header, notes)
     return _lines_in(rows[:start]), None if end is None else _lines_in(rows[:end])
 
 
@@ -217,9 +207,8 @@ def _split(body: memoryview, separator: str, width: int, above: int, notes: Note
         cells = pd.concat([cells, extra.astype(cells.dtypes)]).sort_index()
     even = len(cells) == count
     cells.index = pd.RangeIndex(count) + above + 1 if even else _first_lines(body, cells, separator, above)
-    _check_widths(
-        {cells.index[at]: row for at, row in rows.items() if is_data(row) and not is_break(row)}, cells, notes
-    )
+    uneven = {cells.index[at]: row for at, row in rows.items() if is_data(row) and not layout.is_break(row)}
+    _check_widths(uneven, cells, notes)
     return cells.drop(cells.index[[at for at, row in rows.items() if not "".join(row).strip()]]) if rows else cells
 
 

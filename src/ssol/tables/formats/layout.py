@@ -268,15 +268,17 @@ def _tables(rows: Rows) -> list[_Table]:
     ended = -1  # the last row of data so far
     for block in _blocks(rows):
         kinds = [_kinds(rows[at]) for at in block[:12]]
-        first = next((place for place, row in enumerate(kinds[1:], 1) if _heads(kinds[place - 1], row)), 0)
-        if len(block) - first < 2 or not is_data(row := rows[block[first]]) or not (first or tables):
+        headed = next((place for place, row in enumerate(kinds[1:], 1) if _heads(kinds[place - 1], row)), 0)
+        first = headed or next((place for place, at in enumerate(block[:12]) if is_data(rows[at])), len(block))
+        if len(block) - first < 2 or not (headed or tables):
             continue
-        names = tuple(cell.strip() for cell in rows[block[first - 1]] if cell.strip()) if first else tables[-1].names
+        row = rows[block[first]]
+        names = tuple(cell.strip() for cell in rows[block[first - 1]] if cell.strip()) if headed else tables[-1].names
         timed = DATE in kinds[first] or _precision(row) > 0 or any(suggests(name, TIME | PERIOD) for name in names[:2])
         table = _Table(block[0], block[max(0, first - 1)], names, timed, row)
         between = rows[ended + 1 : table.header]
         # With nothing between the tables, a stray row of words must not pass for names.
-        named = bool(between) or not first or kinds[first - 1].count(WORDS) >= len(kinds[first].strip()) - 1 > 1
+        named = bool(between) or not headed or kinds[first - 1].count(WORDS) >= len(kinds[first].strip()) - 1 > 1
         if not tables or (_differs(table, tables[-1], any("".join(row).strip() for row in between)) and named):
             tables.append(table)
         ended = block[-1]

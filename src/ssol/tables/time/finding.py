@@ -76,7 +76,7 @@ class TimeFinder:
             )
             if fits.mean() > 0.5:
                 return True
-        if (self.named or suggests(name, TIME | PERIOD)) and self._mostly(name, _is_dotted_month):
+        if (self.named or suggests(name, TIME | PERIOD | PARTS["month"])) and self._mostly(name, _is_dotted_month):
             return True
         if dates.written_weeks(name, self.samples[name]) is not None:
             return True
@@ -96,10 +96,11 @@ class TimeFinder:
 
     def _numbers(self, name: str) -> np.ndarray:
         column = self.table.cells[name]
-        if self.parts.get("month") == name and not self._is_numeric(name):
-            return as_text(column).str.lower().str.rstrip(".").map(dates.MONTHS).to_numpy(np.float64)
-        if self.parts.get("quarter") == name:
-            column = as_text(column).str.lstrip("Qq")
+        if not self._is_numeric(name):  # Jan, Q1, W05
+            text = (
+                as_text(column).str.lower().str.rstrip(".").str.replace(r"^(?:[ke]?w|[qtm]) ?(\d)", r"\1", regex=True)
+            )
+            return text.map(dates.MONTHS).fillna(pd.to_numeric(text, errors="coerce")).to_numpy(np.float64)
         numbers = read_numbers(column)
         return numbers.values if numbers.mark != "," or numbers.if_comma is None else numbers.if_comma
 
@@ -217,9 +218,8 @@ class TimeFinder:
                 values, finer = self._numbers(name), list(_FINER.get(coarser, ()))
                 finer = [part for part in finer if part in self.parts] or finer
                 part = next((part for part in finer if self._counts(part, name, values, periods)), None)
-                if part is None or self.parts.get(part, name) != name:
-                    break
-                found[part], coarser, periods = name, part, periods * 1000 + values
+                if part is not None and self.parts.get(part, name) == name:
+                    found[part], coarser, periods = name, part, periods * 1000 + values
             if len(found) > 1:
                 return found
         alone = year == self.table.names[0] and self.table.is_unnamed(year)
@@ -230,11 +230,14 @@ class TimeFinder:
         if part_named(name) or suggests(name, ID):
             return part_named(name) == part
         seen, moves = np.unique(values[np.isfinite(values)]), np.diff(values)[np.diff(periods) == 0]
-        moves, unnamed = np.abs(moves[np.abs(moves) > 0]), self.table.is_unnamed(name)
+        moves = np.abs(moves[np.abs(moves) > 0])
         if not len(moves) or (moves == 1).mean() < 0.6 or not np.isin(seen, range(max(_LAST[part]) + 1)).all():
             return False
-        whole_round = seen[-1] in _LAST[part] and seen[0] <= 1 and (part != "quarter" or unnamed)
-        return whole_round or suggests(name, PARTS[part]) or (unnamed and part == "month" and np.ptp(periods) == 0)
+        # Four regions or twelve firms count alike, so those need a name that says nothing else.
+        plain = self.named or self.table.is_unnamed(name) or suggests(name, PERIOD) or not self._is_numeric(name)
+        telling = plain or part not in ("quarter", "month") or (part == "month" and "year" not in self.parts)
+        begun = plain and part == "month" and np.ptp(periods) == 0
+        return suggests(name, PARTS[part]) or begun or (telling and seen[0] <= 1 and seen[-1] in _LAST[part])
 
     def _from_numbers(self) -> Stamps | None:
         """A column of evenly rising numbers: an epoch under any name, or a plain count under a name for time."""
