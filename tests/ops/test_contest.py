@@ -48,11 +48,11 @@ def test_an_outage_does_not_count_as_unseen_rows(champion, tmp_path):
 
 
 def test_the_test_rows_cannot_reach_the_challenger_but_decide_the_scores(tmp_path):
-    champion = crowned(planned(feed_in(tmp_path, content=FIRST, effort=0.01)))
+    champion = crowned(planned(feed_in(tmp_path, content=FIRST, effort=0.01, lookback=24)))
     rows, outcomes = table(GROWN), []
     for shift in (0, 30):
         rows.loc[GROWN - 240 :, "load"] += shift
-        plan = planned(feed_in(tmp_path, content=rows, effort=0.01), champion)
+        plan = planned(feed_in(tmp_path, content=rows, effort=0.01, lookback=24), champion)
         outcomes.append(run_contest(plan))
     plain, shifted = outcomes
     assert plan.why_cold is None
@@ -61,6 +61,11 @@ def test_the_test_rows_cannot_reach_the_challenger_but_decide_the_scores(tmp_pat
     assert plain.challenger["weights.safetensors"] != champion.files["weights.safetensors"]
     assert all(plain.scores[name]["crps"] < shifted.scores[name]["crps"] for name in ("champion", "challenger"))
     assert plain.scores["champion"]["cells"] == plain.scores["challenger"]["cells"] == 64 * 24 * 2
+
+
+def test_a_feed_with_effort_0_trains_no_challenger(champion, tmp_path):
+    plan = planned(feed_in(tmp_path, content=GROWN), champion)
+    assert plan.why_cold is None and crowned(plan).model.record.curves == {}
 
 
 def test_equal_models_score_equally_and_seen_rows_are_not_scored(champion, tmp_path):

@@ -32,7 +32,7 @@ from tests.ops.support import (
 )
 
 pytestmark = pytest.mark.system
-TRAINS = ["--effort", "0.01"]
+TRAINS = ["--effort", "0.01", "--lookback", "24"]
 RESTARTS_AT_ONCE = """
 import sys
 from ssol.cli.main import main
@@ -229,7 +229,7 @@ def test_dask_workers_give_the_serial_results_without_the_drivers_disk_and_survi
 
     def retrain_all(folder, rows, *more):
         monkeypatch.chdir(folder)
-        feeds = ", ".join(f"{name}: {{data: {name}.csv, horizon: 24, effort: 0.01}}" for name in "abc")
+        feeds = ", ".join(f"{name}: {{data: {name}.csv, horizon: 24, effort: 0.01, lookback: 24}}" for name in "abc")
         Path("params.yaml").write_text(f"feeds: {{{feeds}}}")
         for seed, name in enumerate("abc"):
             Path(f"{name}.csv").write_text(text(rows, seed=seed) if name != "b" else "")

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import ssol
+from ssol.model.fitting import Fitting
 from ssol.ops.retraining import contest
 from ssol.ops.retraining.feeds import Feed
 from ssol.ops.retraining.registry import load_registered
@@ -70,7 +71,7 @@ def test_it_is_guarded_challenged_fairly_and_rolled_back_to(monkeypatch):
     report, new = retrain(feed), load_registered("models:/table/2")
     assert (report.decision, champion_of("table")) == ("promoted", 2)
     assert "an earlier release's design" in report.reasons[-1]
-    assert new.network.parts == ssol.fit(table, horizon=6, effort=0.01, quiet=True).network.parts
+    assert new.network.parts == Fitting(table, horizon=6, effort=0.01).model.network.parts
     # Neither saw the last ten horizons, and the old model's score is the one that it gets alone.
     assert new.record.seen_until == pd.Timestamp(table.time.iloc[-61])
     panel = old.schema.read(TABLE)

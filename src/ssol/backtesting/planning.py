@@ -189,15 +189,15 @@ def _meet_rival(
     plan: BacktestPlan, rival: RivalTable, cases: Sequence[BacktestCase], model: Trained, request: BacktestRequest
 ) -> None:
     """Narrow the plan to the forecasts that the rival has too."""
-    grid, trials, dated = rival.grid, plan.trials, "origin" in rival.values.index.names
-    points = points_of(rival, trials, grid)
+    trials, dated = plan.trials, "origin" in rival.values.index.names
+    points = points_of(rival, trials)
     if dated and np.isnan(points).all((1, 2)).mean() > 0.5:
         # Planners forecast once a week or a month, and so from few of the origins that a backtest would choose.
-        theirs = {case.id: case for case in from_its_origins(rival, cases, grid) if len(case.rows)}
+        theirs = {case.id: case for case in from_its_origins(rival, cases) if len(case.rows)}
         if theirs:
             chosen = {case.id: case for case in _trials(list(theirs.values()), model, request).cases}
             trials = Trials([chosen.get(case.id, case) for case in trials.cases], model.horizon)
-            points = points_of(rival, trials, grid)
+            points = points_of(rival, trials)
             plan.notes.append("The origins are the rival's own.")
     scored = ~np.isnan(trials.truth())
     lacking = scored & np.isnan(points)

@@ -24,11 +24,7 @@ from ssol.tables.raw import RawTable, as_text, distinct_text, unmarked
 
 _POINT_COLUMNS = ("forecast", "0.5", "median", "mean", "value")
 # The rival is another file, with columns of its own. All else is read as the data is.
-_OWN_OPTIONS: dict[str, Any] = {
-    "columns": (),
-    "known": (),
-    **dict.fromkeys(("separator", "encoding", "header", "sheet")),
-}
+_OWN_OPTIONS: dict[str, Any] = dict.fromkeys(("columns", "known", "separator", "encoding", "header", "sheet"))
 _OFFSET = r"[T ].*(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
 
@@ -193,24 +189,24 @@ def _summed(values: pd.DataFrame, groups: Mapping[Any, str]) -> pd.DataFrame:
     return totals.where(counts.eq(totals.index.get_level_values("item").map(Counter(groups.values())), axis=0))
 
 
-def from_its_origins(rival: RivalTable, cases: Sequence[BacktestCase], grid: Grid) -> list[BacktestCase]:
+def from_its_origins(rival: RivalTable, cases: Sequence[BacktestCase]) -> list[BacktestCase]:
     """Each case at just those of its origins from which the rival forecast it."""
     pairs = rival.values.index.droplevel("time").unique().to_frame(index=False)
     origins, places = pairs["origin"].to_numpy(), pairs.groupby("item").indices
 
     def shared(case: BacktestCase) -> np.ndarray:
-        return np.isin(periods(case.timestamps[case.rows - 1], grid), origins[places.get(case.id or "", [])])
+        return np.isin(periods(case.timestamps[case.rows - 1], rival.grid), origins[places.get(case.id or "", [])])
 
     return [case.at(case.rows[shared(case)]) for case in cases]
 
 
-def points_of(rival: RivalTable, trials: Trials, grid: Grid) -> np.ndarray:
+def points_of(rival: RivalTable, trials: Trials) -> np.ndarray:
     """[window, time, target], NaN where the rival has no forecast."""
     index, ids = rival.values.index, pd.Categorical([name or "" for name in trials.ids])
     keys = {
         "item": ids[trials.case.repeat(trials.horizon)],
-        "time": periods(trials.stamps(trials.leads), grid),
-        "origin": periods(trials.stamps(0), grid).repeat(trials.horizon),
+        "time": periods(trials.stamps(trials.leads), rival.grid),
+        "origin": periods(trials.stamps(0), rival.grid).repeat(trials.horizon),
     }
     wanted = pd.MultiIndex.from_arrays([keys[name] for name in index.names])
     return rival.values.reindex(wanted).to_numpy(np.float64).reshape(len(trials), trials.horizon, -1)

@@ -156,7 +156,9 @@ def plan_contest(feed: Feed, snapshot: Snapshot, champion: Champion | None) -> C
     except DataError:
         return f"Without its last {needed:,} rows, which are the test, the table is too short to train a challenger on."
     lineage = Lineage(design, rows if why_cold else champion.lineage.cold_rows, end)
-    return Contest(panel, (cold if why_cold else running) | held, lineage, why_cold, champion.files, test_from)
+    # A champion's settings carry its effort, unless that was 0.
+    warm = running | ({"effort": 0} if feed.fitting.get("effort") == 0 else {})
+    return Contest(panel, (cold if why_cold else warm) | held, lineage, why_cold, champion.files, test_from)
 
 
 def _validation(panel: Panel, feed: Feed, lookback: Any) -> dict[str, int]:
