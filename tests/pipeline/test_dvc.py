@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from pipeline import demo, gpu
 from pipeline.stage import overlaid
@@ -109,6 +110,21 @@ def test_a_change_to_the_reader_retrains_nothing(clone):
     with (clone / "src/ssol/tables/__init__.py").open("a") as file:
         file.write("CHANGED = True\n")
     assert stages_run(call(clone, "dvc", "repro", *OF_TOY)) == {"device", "split@Toy"}
+
+
+def test_a_revision_makes_its_own_recipe_stale_and_another_device_makes_all(clone, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    params, trained = clone / "params.yaml", ("train@Toy-default", "train@Toy-paper", "baselines@Toy")
+    usual = params.read_text()
+
+    def stale_after(changes):
+        params.write_text(json.dumps(overlaid(YAML(typ="safe").load(usual), changes)))
+        call(clone, "dvc", "repro", "device")
+        return set(json.loads(call(clone, "dvc", "status", "--json", *trained)))
+
+    assert stale_after({"device": "cpu:0"}) == set(trained)
+    assert stale_after({"device": "auto", "revisions": {"paper": 0}}) == {"train@Toy-paper"}
+    params.write_text(usual)
 
 
 def test_a_fresh_clone_fills_mlflow_from_the_committed_results(clone, tmp_path):
