@@ -15,6 +15,8 @@ os.environ.update(
 # Groups of tests run side by side, and none may share Prefect's database, with another or with the user.
 _PREFECT_HOME = TemporaryDirectory(prefix="prefect-", ignore_cleanup_errors=True)
 os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
+# A make that a test starts must not hold its output back, as the one that runs the groups does.
+os.environ.pop("MAKEFLAGS", None)
 # Tests run two at a time, and on models this small a second thread gains nothing.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 gc.set_threshold(50_000)  # at the usual 700, collecting takes a third of the time of the imports
