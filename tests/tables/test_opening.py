@@ -67,7 +67,12 @@ def test_a_model_keeps_its_calendar_for_a_short_or_stray_history():
     assert panel.items[0].values[:, 0].tolist() == history.tolist()[:8] and "2024-03-09 10:00" in panel.warnings[0]
 
 
-@pytest.mark.parametrize(("freq", "steps"), [("h", [168]), ("h", [3, 2]), ("MS", [0]), ("h", [1.5])])
+@pytest.mark.parametrize(("freq", "steps"), [("h", [168]), ("h", [3, 2]), ("MS", [0])])
 def test_a_stored_calendar_that_cannot_be(freq, steps):
     with pytest.raises(SettingError, match="open steps"):
         Grid.from_json({"freq": freq, "timezone": None, "open_steps": steps})
+
+
+def test_a_stored_calendar_of_the_wrong_type():
+    with pytest.raises(ValueError, match="Expected `int`"):
+        Grid.from_json({"freq": "h", "timezone": None, "open_steps": [1.5]})
