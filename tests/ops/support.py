@@ -16,7 +16,6 @@ from ssol.ops.tracking import Store
 DAY, WEEK = 24, 168
 FIRST, GROWN = 4 * WEEK, 6 * WEEK
 SSOL = [sys.executable, "-m", "ssol"]
-QUICK = ["--horizon", "24", "--effort", "0"]
 SOON = "* * * * * */10"
 
 

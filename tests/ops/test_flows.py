@@ -20,7 +20,6 @@ from tests.ops.support import (
     BROKEN_TABLES,
     FIRST,
     GROWN,
-    QUICK,
     SOON,
     SSOL,
     alive,
@@ -32,7 +31,6 @@ from tests.ops.support import (
 )
 
 pytestmark = pytest.mark.system
-TRAINS = ["--effort", "0.01", "--lookback", "24"]
 RESTARTS_AT_ONCE = """
 import sys
 from ssol.cli.main import main
@@ -71,10 +69,10 @@ def prefect(tmp_path_factory, prefect_home, empty_store):
             _send_what_is_queued()
 
 
-def words(name, content=None, *more):
+def words(name, content=None, *more, effort="0"):
     if content is not None:
         Path(f"{name}.csv").write_text(content)
-    return ["retrain", f"{name}.csv", "--name", name, *QUICK, *more]
+    return ["retrain", f"{name}.csv", "--name", name, "--horizon", "24", "--effort", effort, *more]
 
 
 def flow_of(prefect, run):
@@ -135,16 +133,16 @@ def test_a_passing_fault_is_retried(prefect, first_champion, monkeypatch):
 
 
 def test_kills_in_training_and_before_promoting_leave_the_champion_and_the_next_run_recovers(prefect):
-    assert main(words("killed", text(FIRST), *TRAINS)) == 0
+    assert main(words("killed", text(FIRST), effort="0.01")) == 0
     before = Path("forecasts/killed.csv").read_bytes()
     # With --replace the challenger is sure to be promoted, however it scores.
     for moment, more, versions in (("ForecasterTrainer.operator", [], 1), ("Registry.promote", ["--replace"], 2)):
-        command = [sys.executable, "-c", KILLED_AT.format(moment), *words("killed", text(GROWN), *TRAINS, *more)]
+        command = [sys.executable, "-c", KILLED_AT.format(moment), *words("killed", text(GROWN), *more, effort="0.01")]
         assert subprocess.run(command, timeout=1800).returncode == -signal.SIGKILL
         assert champion_of("killed") == 1 and Path("forecasts/killed.csv").read_bytes() == before
         assert load_registered(f"models:/killed/{versions}").record == load_registered("models:/killed/latest").record
 
-    assert main(words("killed", None, *TRAINS)) == 0 and is_champions_forecast("killed")
+    assert main(words("killed", effort="0.01")) == 0 and is_champions_forecast("killed")
     run, *killed = runs_of("killed")[:3]
     assert [flow_of(prefect, each)["state_type"] for each in (run, *killed)] == ["COMPLETED", "CRASHED", "CRASHED"]
     assert [(each.info.status, each.data.tags["decision"]) for each in killed] == [("FAILED", "failed")] * 2
@@ -223,13 +221,18 @@ def test_dask_workers_give_the_serial_results_without_the_drivers_disk_and_survi
     )
     environment = os.environ | {"DRIVERS_FOLDER": str(folders[1]), "WORKERS_NOTES": str(tmp_path)}
     environment["DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL"] = "1 hour"  # a busy machine is not a dead worker
+    environment["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
     unseen = ["--host", LOOPBACK, "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
     worker = ["dask", "worker", address, *unseen, "--no-nanny", "--nthreads", 1, "--resources", "GPU=1"]
     worker += ["--death-timeout", 900, "--preload", Path(__file__).with_name("worker_hooks.py")]
 
+    efforts = {"a": 0.01, "b": 0, "c": 0}
+
     def retrain_all(folder, rows, *more):
         monkeypatch.chdir(folder)
-        feeds = ", ".join(f"{name}: {{data: {name}.csv, horizon: 24, effort: 0.01, lookback: 24}}" for name in "abc")
+        feeds = ", ".join(
+            f"{name}: {{data: {name}.csv, horizon: 24, lookback: 24, effort: {efforts[name]}}}" for name in efforts
+        )
         Path("params.yaml").write_text(f"feeds: {{{feeds}}}")
         for seed, name in enumerate("abc"):
             Path(f"{name}.csv").write_text(text(rows, seed=seed) if name != "b" else "")

@@ -106,13 +106,11 @@ class TrackedRun:
         from mlflow import artifacts
 
         # Asked by the run's id, MLflow would also search its logged models, which takes most of the time.
-        root, store = self.client.get_run(self.id).info.artifact_uri, self.client.tracking_uri
-        if not artifacts.list_artifacts(f"{root}/{folder}", tracking_uri=store):
+        uri, store = f"{self.client.get_run(self.id).info.artifact_uri}/{folder}", self.client.tracking_uri
+        if not artifacts.list_artifacts(uri, tracking_uri=store):
             return {}
         with TemporaryDirectory(prefix="ssol-") as scratch:
-            return read_files(
-                Path(artifacts.download_artifacts(f"{root}/{folder}", dst_path=scratch, tracking_uri=store))
-            )
+            return read_files(Path(artifacts.download_artifacts(uri, dst_path=scratch, tracking_uri=store)))
 
 
 def read_files(folder: Path) -> dict[str, bytes]:

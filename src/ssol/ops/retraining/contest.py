@@ -135,8 +135,8 @@ def plan_contest(feed: Feed, snapshot: Snapshot, champion: Champion | None) -> C
     running = {"seed": feed.seed, "device": feed.device, "quiet": True}
     cold = running | feed.fitting | reading | {"horizon": feed.horizon}
     if champion is None:
-        held = _validation(panel, feed, feed.fitting.get("lookback"))
-        return Contest(panel, cold | held, Lineage(design, rows), "there is no champion to start from")
+        validation = _validation(panel, feed, feed.fitting.get("lookback"))
+        return Contest(panel, cold | validation, Lineage(design, rows), "there is no champion to start from")
 
     unseen = unseen_ticks(panel, champion)
     if len(unseen) < needed:
@@ -152,21 +152,21 @@ def plan_contest(feed: Feed, snapshot: Snapshot, champion: Champion | None) -> C
     try:
         if not learnable.items:
             raise DataError("No row is left.")
-        held = _validation(learnable, feed, feed.fitting.get("lookback") if why_cold else champion.model.lookback)
+        validation = _validation(learnable, feed, feed.fitting.get("lookback") if why_cold else champion.model.lookback)
     except DataError:
         return f"Without its last {needed:,} rows, which are the test, the table is too short to train a challenger on."
     lineage = Lineage(design, rows if why_cold else champion.lineage.cold_rows, end)
     # A champion's settings carry its effort, unless that was 0.
     warm = running | ({"effort": 0} if feed.fitting.get("effort") == 0 else {})
-    return Contest(panel, (cold if why_cold else warm) | held, lineage, why_cold, champion.files, test_from)
+    return Contest(panel, (cold if why_cold else warm) | validation, lineage, why_cold, champion.files, test_from)
 
 
 def _validation(panel: Panel, feed: Feed, lookback: Any) -> dict[str, int]:
     """Raises if the table is too short. The usual share of a long one is months of rows, so it is capped."""
     horizon, given = panel.grid.steps(feed.horizon), steps_of(panel, feed.fitting.get("validation"), "validation")
-    held = feed.method.held_out_rows(panel, horizon, steps_of(panel, lookback, "lookback"), given)
-    held = given or min(held, max(_VALIDATION_HORIZONS * horizon, _VALIDATION_ROWS))
-    return {"validation": held} if held >= max(horizon, 2) else {}  # `fit` takes fewer only by its own choice
+    rows = feed.method.held_out_rows(panel, horizon, steps_of(panel, lookback, "lookback"), given)
+    rows = given or min(rows, max(_VALIDATION_HORIZONS * horizon, _VALIDATION_ROWS))
+    return {"validation": rows} if rows >= max(horizon, 2) else {}  # `fit` takes fewer only by its own choice
 
 
 def run_contest(contest: Contest) -> Outcome:

@@ -40,7 +40,7 @@ def check_name(name: str) -> str:
 
 @dataclass(frozen=True)
 class Feed:
-    """Paths are absolute. `fitting` holds keywords of `ssol.fit`, and `reading` those of `ssol.read`."""
+    """Paths are absolute. `fitting` has keywords of `ssol.fit`, and `reading` those of `ssol.read`."""
 
     name: str
     data: str

@@ -38,7 +38,7 @@ def from_tag(text: str) -> dict[str, Any]:
 def mlflow_errors() -> Iterator[None]:
     """Turn whatever MLflow raises into one sentence."""
     require("mlflow")
-    # By default a server that is down holds every call for four minutes.
+    # By default a server that is down delays every call for four minutes.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")

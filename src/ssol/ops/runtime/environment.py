@@ -1,4 +1,4 @@
-"""What must hold before DVC, Prefect or MLflow is used: they are installed, send nothing home, and reach loopback."""
+"""What must be so before DVC, Prefect or MLflow is used: they are installed, send nothing home, and reach loopback."""
 
 import os
 from importlib.util import find_spec
