@@ -111,6 +111,15 @@ def test_items_known_columns_and_a_zone(tmp_path):
         post(loaded, request(many, samples=100_000))
 
 
+def test_attributes_are_in_the_example_and_may_be_left_out(tmp_path):
+    sites = pd.concat([table(300).assign(site=name, kind=name * 2, area=len(name)) for name in ("a", "bc")])
+    _, loaded, folder = bundled(tmp_path, sites, id="site", static="kind,area")
+    example = (folder / "serving_input_example.json").read_text()
+    assert {"kind", "area"} <= {*json.loads(example)["dataframe_split"]["columns"]} and len(post(loaded, example)) == 48
+    tables = (sites, sites.drop(columns=["kind", "area"]))
+    pd.testing.assert_frame_equal(*(post(loaded, one.to_csv(index=False), "text/csv") for one in tables))
+
+
 def test_the_caller_is_told_what_the_reader_warned_of(served):
     one = table(FIRST)
     assert "warnings" not in post(served[1], one.to_csv(index=False), "text/csv")

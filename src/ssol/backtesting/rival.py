@@ -24,7 +24,7 @@ from ssol.tables.raw import RawTable, as_text, distinct_text, unmarked
 
 _POINT_COLUMNS = ("forecast", "0.5", "median", "mean", "value")
 # The rival is another file, with columns of its own. All else is read as the data is.
-_OWN_OPTIONS: dict[str, Any] = dict.fromkeys(("columns", "known", "separator", "encoding", "header", "sheet"))
+_OWN_OPTIONS: dict[str, Any] = dict.fromkeys(("columns", "known", "static", "separator", "encoding", "header", "sheet"))
 _OFFSET = r"[T ].*(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
 

@@ -10,7 +10,8 @@ from ssol.cli.reading import add_reading_arguments
 from ssol.config import RECIPES, TASKS
 
 SPREADS = {"total": "sum", "peak": "highest value", "lowest": "lowest value"}
-_LISTS = {"time", "id", "columns", "missing", "known", "season", "quantiles", "channels", "plot_channels", "plot_items"}
+_LISTS = {"time", "id", "columns", "missing", "known", "static"}
+_LISTS |= {"season", "quantiles", "channels", "plot_channels", "plot_items"}
 _FORMATS = "The format of a table follows its suffix: .csv, .tsv, .csv.gz, .parquet or .xlsx."
 
 

@@ -14,6 +14,7 @@ _FLAGS = {
     "time_runs": ("WAY", "across, if the names of the columns are times; down, if they are channels"),
     "missing": ("VALUES", "values that stand for a gap, as in --missing=-200,-9999; none keeps every number"),
     "known": ("COLUMNS", "columns whose future values are known, such as prices or holidays"),
+    "static": ("COLUMNS", "attributes of an item, such as its brand or size, which never change"),
     "date_order": ("ORDER", "dmy, mdy or ymd, where dates such as 01/02/03 leave it open"),
     "time_format": ("FORMAT", "a strptime format, for times in a form that is not recognised"),
     "decimal": ("MARK", "'.' or ',', where numbers such as 1,234 leave it open"),

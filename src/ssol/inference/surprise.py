@@ -30,7 +30,8 @@ def quantiles_ahead(schema: Schema, network: Network, item: Item, origins: np.nd
     if known is not None:
         known = pd.concat((known, item.ahead)) if beyond else known
         known = known.iloc[rows.clip(max=len(known) - 1)].set_axis(stamps)
-    batches = rolling_quantiles(schema, network, Item(item.id, stamps, values, known), origins - first)
+    near = Item(item.id, stamps, values, known, static=item.static)
+    batches = rolling_quantiles(schema, network, near, origins - first)
     return np.concatenate([batch.paths[:, ::_EVERY, :leads].copy() for batch in batches]).swapaxes(0, 1)
 
 

@@ -170,6 +170,7 @@ class Method:
         limits = Bounds.fit([item.values for item in panel.items], panel.channels, request.bounds)
         # How one file was laid out need not hold for the next.
         reading = replace(request.reading, header=None, sheet=None, separator=None, encoding=None, known=panel.known)
+        reading = replace(reading, static=panel.static)
         reading = replace(reading, missing=(*reading.missing, *panel.sentinels))  # a short history may not show them
         schema = Schema(layout, panel.channels, panel.targets, panel.grid, reading, encoder, calendar, scaling, limits)
         span = request.horizon if panel.grid.calendar_span(request.horizon) else None

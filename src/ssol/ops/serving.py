@@ -55,9 +55,10 @@ class ServedModel:
         check_samples(samples)
         self._check_rows(len(history))
         reading = schema.reading
-        if TIME_COLUMN in history and TIME_COLUMN not in (*schema.channels, *reading.known, *reading.time):
+        modelled = {*schema.channels, *reading.known, *reading.static}
+        if TIME_COLUMN in history and TIME_COLUMN not in (*modelled, *reading.time):
             reading = replace(reading, time=(TIME_COLUMN,))
-        elif schema.grid.freq is None and not reading.time and set(history) <= {*schema.channels, *reading.known}:
+        elif schema.grid.freq is None and not reading.time and set(history) <= modelled:
             reading = replace(reading, time=("none",))  # the model numbers its rows, so that needs no warning
         panel = read_panel(history, reading, expect=schema.expected)
         self._check_rows(sum(len(item.values) for item in panel.items))
@@ -136,6 +137,9 @@ def example_history(model: Model, panel: Panel) -> pd.DataFrame:
         known = pd.concat([recent.known, item.ahead], ignore_index=True).infer_objects()
         kinds = {name: float if pd.api.types.is_numeric_dtype(column) else object for name, column in known.items()}
         frame, stamps = pd.concat([frame, known.astype(kinds)], axis=1), stamps.append(item.ahead.index)
+    for name, value in item.static.items():
+        if name not in panel.id_columns and pd.notna(value):
+            frame[name] = value
     times, ids = _own_labels(panel)
     if panel.grid.freq is not None:
         form = model.schema.reading.time_format if len(times) == 1 else None
@@ -156,9 +160,10 @@ def _signature(panel: Panel, history: pd.DataFrame) -> ModelSignature:
     times, ids = _own_labels(panel)
     values = [*panel.channels, *panel.known]
     labels = [*history.columns, *ids, *times, *[ID_COLUMN] * panel.has_ids, *[TIME_COLUMN] * bool(panel.grid.freq)]
-    inputs: list[Any] = [
-        ColSpec("string", name, required=False) for name in dict.fromkeys(labels) if name not in values
-    ]
+    optional = dict.fromkeys(labels, "string")
+    for name in (name for name in panel.static if name not in ids):
+        optional[name] = "string" if any(isinstance(item.static[name], str) for item in panel.items) else "double"
+    inputs: list[Any] = [ColSpec(kind, name, required=False) for name, kind in optional.items() if name not in values]
     inputs += [ColSpec("double" if history[name].dtype.kind == "f" else "string", name) for name in values]
     outputs: list[Any] = [ColSpec("string", ID_COLUMN, required=False)] * panel.has_ids
     outputs += [ColSpec("string" if panel.grid.freq else "long", TIME_COLUMN), ColSpec("string", "channel")]

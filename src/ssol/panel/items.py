@@ -25,6 +25,7 @@ class Item:
     known: pd.DataFrame | None = None
     ahead: pd.DataFrame | None = None
     keys: tuple[str, ...] = ()  # its value in each of the panel's `id_columns`, as typed
+    static: dict[str, str | float] = field(default_factory=dict)  # by the panel's `static`; NaN where no row gives one
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Panel:
     warnings: tuple[str, ...] = ()
     id_columns: tuple[str, ...] = ()
     sentinels: tuple[str, ...] = ()  # the numbers that the reader took as gaps of its own accord
+    static: tuple[str, ...] = ()  # the items' attributes; a history may lack some that its model was fitted with
     _origin: Any = field(default=None, repr=False)  # the reader's own record, or a callable that reads the panel afresh
 
     def __post_init__(self) -> None:
@@ -76,7 +78,7 @@ class Panel:
         return cls((Item(None, grid.shifted(start, np.arange(len(values))), values),), names, grid=grid)
 
     def to_frame(self) -> pd.DataFrame:
-        """The cleaned table: id, time, the targets and the known columns, with the rows that lie ahead."""
+        """The cleaned table: id, time, the targets, the known and static columns, with the rows that lie ahead."""
         chosen = pd.Index(self.channels).get_indexer(self.targets)
         stamps, blocks, known = [], [], []
         for item in self.items:
@@ -87,12 +89,16 @@ class Panel:
         frame = pd.DataFrame(np.concatenate(blocks), columns=list(self.targets), copy=False)
         if known:
             frame = pd.concat([frame, pd.concat(known, ignore_index=True)], axis=1)
+        sizes = [len(index) for index in stamps]
+        for name in self.static:
+            if name not in self.id_columns:
+                frame[name] = pd.Series([item.static[name] for item in self.items]).array.repeat(sizes)
         frame = frame.rename(columns={name: f"{name}_" for name in (ID_COLUMN, TIME_COLUMN)})
         frame.insert(0, TIME_COLUMN, stamps[0].append(stamps[1:]))
         if self.has_ids:
             labels = id_labels(self.id_columns, {item.id: item.keys for item in self.items}, frame.columns)
             for at, (name, cells) in enumerate(labels.items()):
-                frame.insert(at, name, cells.repeat([len(index) for index in stamps]))
+                frame.insert(at, name, cells.repeat(sizes))
         return frame
 
 

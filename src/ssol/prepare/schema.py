@@ -113,7 +113,8 @@ class Schema:
     def read(self, source: Any, **reading: Any) -> Panel:
         """A table for this model: read as its training table was, but for what `reading` says."""
         options = self.reading.merged(**reading)
-        for flag, own in (("columns", self.targets), ("known", self.encoder.columns)) if reading else ():
+        fixed = {"columns": self.targets, "known": self.encoder.columns, "static": self.reading.static}
+        for flag, own in fixed.items() if reading else ():
             if {*getattr(options, flag)} not in ({*own}, {*getattr(self.reading, flag)}):
                 raise SettingError(f"The model's --{flag} are {listed(own)}; leave that out, or fit another model.")
         panel = read_panel(source, options, expect=self.expected, whole=self.layout.task == "impute")
@@ -257,6 +258,5 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
 
 def item_rows(item: Item, rows: slice) -> Item:
     """Some of an item's rows."""
-    return Item(
-        item.id, item.timestamps[rows], item.values[rows], None if item.known is None else item.known.iloc[rows]
-    )
+    known = None if item.known is None else item.known.iloc[rows]
+    return replace(item, timestamps=item.timestamps[rows], values=item.values[rows], known=known, ahead=None)

@@ -10,7 +10,7 @@ from ssol.errors import SettingError
 from ssol.messages import listed, quoted
 from ssol.panel.grid import Grid, zone_name
 
-_LISTS = ("time", "id", "columns", "missing", "known")
+_LISTS = ("time", "id", "columns", "missing", "known", "static")
 _CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ",")}
 _CHOICES |= {"aggregate": ("sum", "mean", "last"), "absent": ("zero", "missing"), "time_runs": ("across", "down")}
 _LIST_ENTRY = re.compile(r"\s*[<>≤≥]=? ?\d+,\d+(?![^,])|[^,]+")  # the comma of the limit <0,5 is a decimal one
@@ -38,6 +38,7 @@ class ReadOptions:
     aggregate: str | None = None
     absent: str | None = None
     time_runs: str | None = None
+    static: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for option in fields(self):

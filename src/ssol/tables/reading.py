@@ -18,6 +18,7 @@ from ssol.tables.columns.channels import clear_sentinels, find_sentinels
 from ssol.tables.columns.down import Readings, read_down
 from ssol.tables.columns.gridding import NOWHERE, PlacedRows, build_items
 from ssol.tables.columns.ids import point_out_look_alikes, split_ids
+from ssol.tables.columns.static import read_static, static_columns
 from ssol.tables.formats.sources import load
 from ssol.tables.options import NO_OPTIONS, ReadOptions
 from ssol.tables.raw import RawTable
@@ -66,6 +67,10 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None, whol
     point_out_look_alikes(rows.ids, notes)
     targets = [] if whole else [at for at, name in enumerate(columns.channels) if name in readings.targets]
     items, skipped, positions = build_items(rows, columns, targets, options, expect is not None, notes)
+    if static := static_columns(table, options, expect):
+        attributes = _attributes(table, readings, static, options)
+        places = {name: at for at, name in enumerate(rows.ids.names)}
+        items = [replace(item, static=attributes[places[item.id]]) for item in items]
     channels = dict(zip(expect.channels if expect else columns.channels, columns.channels, strict=True))
     return Panel(
         items=tuple(items),
@@ -80,8 +85,20 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None, whol
         warnings=tuple(notes.warnings),
         id_columns=tuple(rows.ids.columns),
         sentinels=sentinels,
+        static=tuple(static),
         _origin=_origin(table, readings, channels, positions, options.aggregate == "sum"),
     )
+
+
+def _attributes(table: RawTable, readings: Readings, static: dict[str, str], options: ReadOptions) -> list[dict]:
+    """Each item's values in the `static` columns."""
+    cells, ids = (
+        table.take(readings.rows),
+        replace(readings.ids, codes=readings.ids.codes[:: len(readings.across) or 1]),
+    )
+    decimal = "," if "," in readings.columns.decimals.values() else None
+    columns = [read_static(table, cells[column], ids, options, decimal) for column in static.values()]
+    return [dict(zip(static, values, strict=True)) for values in zip(*columns, strict=True)]
 
 
 def _placed(readings: Readings, options: ReadOptions, expect: Expected | None, notes: Notes) -> PlacedRows:

@@ -26,6 +26,7 @@ def summarise(panel: Panel) -> dict[str, Any]:
         "channels": list(panel.channels),
         "targets": list(panel.targets),
         "known": list(panel.known),
+        "static": list(panel.static),
         "missing": sum(figures["missing"] for figures in columns.values()),
         "columns": columns,
         "items": items,
@@ -59,6 +60,8 @@ def format_summary(summary: dict[str, Any]) -> str:
         lines.append(f"To forecast: {listed(summary['targets'])}")
     if summary["known"]:
         lines.append(f"Known in advance: {listed(summary['known'])}")
+    if summary["static"]:
+        lines.append(f"Static: {listed(summary['static'])}")
     rows = [["channel", "values", "missing", "min", "mean", "max"]]
     for name, figures in list(summary["columns"].items())[:_SHOWN]:
         spread = ["" if figures[key] is None else f"{figures[key]:.6g}" for key in ("min", "mean", "max")]

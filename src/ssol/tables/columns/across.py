@@ -15,6 +15,7 @@ from ssol.tables.cells.vocabulary import ID, STEP_WORDS, part_named, suggests
 from ssol.tables.columns.channels import Columns, read_cells
 from ssol.tables.columns.down import TOTAL, Readings, rows_with_id, rows_with_time
 from ssol.tables.columns.ids import Ids, find_id, holds_text, named_ids, read_ids
+from ssol.tables.columns.static import static_columns
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, as_text, distinct_text, loose, spread, unique_names
 from ssol.tables.time.finding import TimeFinder
@@ -42,8 +43,8 @@ def read_across(table: RawTable, options: ReadOptions, expect: Expected | None, 
             )
         return None
     names, (stamps, by_row) = [table.names[at] for at in labels.places], found
-    timed = {*names, *(by_row.writers if by_row else ())}
-    others = [name for name in table.names if name not in timed]
+    taken = {*names, *(by_row.writers if by_row else ()), *static_columns(table, options, expect).values()}
+    others = [name for name in table.names if name not in taken]
     notes.say(
         f"Time runs across the columns {quoted(names[0])} to {quoted(names[-1])}; --time-runs down makes them channels."
     )

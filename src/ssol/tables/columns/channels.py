@@ -48,9 +48,7 @@ def read_columns(
 ) -> Columns:
     insisted = {*roles.targets, *(roles.expected or ())}
     wanted = roles.free if roles.expected is None else roles.expected
-    categorical = [
-        name for name in roles.known if isinstance(cells[name].dtype, pd.CategoricalDtype) and name not in table.packed
-    ]
+    categorical = [name for name in roles.known if is_categorical(table, cells[name])]
     parsed = {
         name: read_numbers(cells[name], options.missing, name not in roles.known) for name in wanted + roles.known
     }
@@ -86,7 +84,9 @@ def read_columns(
 
     values = np.stack([numeric[name].values for name in channels]).T if channels else np.empty((len(cells), 0))
     known = {
-        name: numeric[name].values if name in numeric and name not in categorical else _categories(cells[name], options)
+        name: numeric[name].values
+        if name in numeric and name not in categorical
+        else read_categories(cells[name], options)
         for name in roles.known
     }
     set_aside = [name for name in numeric if name in excluded and name not in left_out["empty"]]
@@ -122,7 +122,11 @@ def _is_numeric(column: pd.Series, numbers: Numbers) -> bool:
     return others <= 3 and len(np.unique(numbers.values[np.isfinite(numbers.values)])) > 4 * others
 
 
-def _categories(column: pd.Series, options: ReadOptions) -> pd.api.extensions.ExtensionArray:
+def is_categorical(table: RawTable, column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) and column.name not in table.packed
+
+
+def read_categories(column: pd.Series, options: ReadOptions) -> pd.api.extensions.ExtensionArray:
     """'None' and 'NA' may well be categories, so among words only the user's own stand for a gap."""
     text = unmarked(as_text(column))
     return text.mask(text.isin([*options.missing, *(word for word in MISSING_WORDS if not word.isalpha())])).array

@@ -12,6 +12,7 @@ from ssol.panel.items import Expected
 from ssol.tables.cells.vocabulary import TIME, suggests
 from ssol.tables.columns.channels import Columns, Roles, read_columns
 from ssol.tables.columns.ids import Ids, find_id, named_ids, read_ids
+from ssol.tables.columns.static import static_columns
 from ssol.tables.formats.layout import NUMBER, WORDS, cell_kind
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, as_slice, as_text
@@ -41,10 +42,12 @@ def read_down(table: RawTable, options: ReadOptions, expect: Expected | None, no
     known = table.resolve(options.known, "--known")
     expected = None if expect is None else _find_expected(table, expect)
     targets = table.resolve(options.columns, "--columns")
-    spoken_for = {*id_columns, *restating, *known, *targets, *(expected or ())}
+    static = list(static_columns(table, options, expect).values())
+    spoken_for = {*id_columns, *restating, *known, *static, *targets, *(expected or ())}
     stamps = _find_time(table, options, expect, spoken_for, notes)
     time_columns = list(stamps.writers) if stamps else []
     _check_roles(time=time_columns, id=id_columns, known=known, columns=targets)
+    _check_roles(time=time_columns, known=known, columns=targets, static=static)  # an id may be an attribute too
 
     rows = rows_with_time(table, stamps, notes) if stamps else _rows_without_footer(table, notes)
     if stamps is not None:
@@ -53,7 +56,7 @@ def read_down(table: RawTable, options: ReadOptions, expect: Expected | None, no
     rows, ids = rows_with_id(table, rows, read_ids(table.take(rows), id_columns), notes)
     stamps = stamps and stamps.take(as_slice(rows))
 
-    taken = {*time_columns, *id_columns, *restating, *known}
+    taken = {*time_columns, *id_columns, *restating, *known, *static}
     roles = Roles([name for name in table.names if name not in taken], targets, known, expected)
     columns = read_columns(table, table.take(rows), roles, stamps, options, notes)
     if expect is not None:
