@@ -8,17 +8,18 @@ stages:
     outs: [{src/ssol/data/prior.npz: {cache: false, persist: true}}, {metrics/pretraining.json: {cache: false}}]
 
   suite_peer:
-    matrix: {model: [autoets, chronos-2]}
-    wdir: ..
-    cmd: python -m benchmarks.suite --again --models ${item.model}
-    deps: [benchmarks/suite/tasks.yaml, benchmarks/peers/requirements.txt]
-    params: [revisions.peers, revisions.suite]
-    outs: [{"benchmarks/suite/results/${item.model}": {cache: false}}]
+    foreach: {autoets: leaderboard, chronos-2: leaderboard wider, chronos-2-extra: wider}
+    do:
+      wdir: ..
+      cmd: python -m benchmarks.suite --again --jobs 2 --models ${key} --tasks ${item}
+      deps: [benchmarks/suite/tasks.yaml, benchmarks/suite/wider.yaml, benchmarks/peers/requirements.txt]
+      params: [revisions.peers, revisions.suite]
+      outs: [{"benchmarks/suite/results/${key}": {cache: false}}]
   suite_ssol:
-    matrix: {model: [ssol-0-100, ssol-0, ssol]}
+    matrix: {model: [ssol, ssol-0, ssol-extra, ssol-0-walks, ssol-walks]}
     wdir: ..
-    cmd: python -m benchmarks.suite --again --models ${item.model}
-    deps: [benchmarks/suite/tasks.yaml]
+    cmd: python -m benchmarks.suite --again --jobs 2 --models ${item.model}
+    deps: [benchmarks/suite/tasks.yaml, benchmarks/suite/wider.yaml]
     params: [revisions.default, revisions.suite]
     outs: [{"benchmarks/suite/results/${item.model}": {cache: false}}]
   suite:

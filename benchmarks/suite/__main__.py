@@ -1,65 +1,108 @@
-"""Run ssol, Chronos-2 and AutoETS on the tasks of a fev benchmark file, and write the table and the picture.
+"""Run ssol and its peers on the suites' tasks, or on those of any fev benchmark file, and write the page.
 
-Each result is stored as it finishes, and one that is stored is not run again unless --again says so.
+Each result is stored as it finishes. One that is stored is not run again, so the same command resumes a run.
 """
 
 import argparse
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Lock
 
 import fev
 import torch
 
 from benchmarks.suite.entrants import ENTRANTS
-from benchmarks.suite.page import LABELS, PAGE, write_page
-from benchmarks.suite.running import answers_of, exam_of, load_tasks, scores_of, with_data
+from benchmarks.suite.page import PAGE, result_path, write_page
+from benchmarks.suite.running import Worker, exam_of, load_tasks, scores_of, with_data
 from pipeline.cost import hardware
 from ssol.files import write_json
 
 HERE = Path(__file__).parent
+SUITES = {"leaderboard": HERE / "tasks.yaml", "wider": HERE / "wider.yaml"}
+_USUAL = [model for model in ENTRANTS if model not in ("autoets", "ssol-toy")]
 
 
 def parse(words: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.suite", description=__doc__, allow_abbrev=False)
-    parser.add_argument("--file", type=Path, default=HERE / "tasks.yaml", help="any fev benchmark file")
-    parser.add_argument("--tasks", nargs="+", metavar="NAME", help="some of its tasks (default: all)")
-    parser.add_argument("--models", nargs="*", choices=ENTRANTS, default=[*LABELS][:-1], help="none only writes")
+    parser.add_argument("--file", type=Path, help="any fev benchmark file, in place of the two suites")
+    parser.add_argument("--tasks", nargs="+", metavar="NAME", help=f"some tasks, or a suite: {' or '.join(SUITES)}")
+    parser.add_argument("--models", nargs="*", choices=ENTRANTS, default=_USUAL, help="in this order; none only writes")
     parser.add_argument("--out", type=Path, help="a folder for results, page and picture (default: the project's)")
-    parser.add_argument("--again", action="store_true", help="run even what has a stored result")
+    parser.add_argument("--again", action="store_true", help="first delete the stored results of these runs")
+    parser.add_argument("--jobs", type=int, default=1, help="how many tasks run at once, each on one thread")
     arguments = parser.parse_args(words)
-    if arguments.out is None and arguments.file != HERE / "tasks.yaml":
-        parser.error("another --file needs an --out")
+    if arguments.file and not arguments.out:
+        parser.error("a --file needs an --out")
+    if arguments.jobs < 1:
+        parser.error("--jobs is at least 1")
+    files = {arguments.file.stem: arguments.file} if arguments.file else SUITES
+    arguments.suites = {name: load_tasks(file) for name, file in files.items()}
+    named = {task.task_name: [task] for tasks in arguments.suites.values() for task in tasks} | arguments.suites
+    if unknown := [name for name in arguments.tasks or () if name not in named]:
+        parser.error(f"there is no task {', '.join(unknown)}")
+    arguments.tasks = [*{one.task_name: one for name in arguments.tasks or files for one in named[name]}.values()]
     return arguments
 
 
-def sit(model: str, task: fev.Task, path: Path) -> None:
-    exam = exam_of(task)
-    answers, seconds = answers_of(model, exam)
-    figures = {name: float(f"{one:.5g}") for name, one in (scores_of(task, exam.levels, answers) | seconds).items()}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_json(path, {**figures, "hardware": hardware(torch.device("cpu"))})
+class Run:
+    """The results that are still to come, which any number of threads may work through."""
+
+    def __init__(self, results: Path, wanted: list[tuple[str, fev.Task]]) -> None:
+        self._results, self._loading = results, Lock()
+        self._loaded: dict[str, fev.Task] = {}
+        self._waiting: SimpleQueue[tuple[str, fev.Task]] = SimpleQueue()
+        self.failed = self.stopped = False
+        for entry in wanted:
+            self._waiting.put(entry)
+
+    def work(self) -> None:
+        with closing(Worker()) as worker:
+            while not self.stopped:
+                try:
+                    model, task = self._waiting.get_nowait()
+                except Empty:
+                    return
+                try:
+                    self._sit(worker, model, task)
+                except Exception as error:  # fev and datasets raise many kinds, and none may cost the other tasks
+                    print(f"suite: {task.task_name} is not run with {model}: {error}", file=sys.stderr)
+                    self.failed = True
+
+    def _sit(self, worker: Worker, model: str, task: fev.Task) -> None:
+        name = task.task_name
+        if (path := result_path(self._results, model, name)).exists():
+            return
+        with self._loading:
+            task = self._loaded[name] = self._loaded.get(name) or with_data(task)
+        exam = exam_of(task)
+        answers, seconds = worker.answers(model, exam)
+        figures = {key: float(f"{one:.5g}") for key, one in (scores_of(task, exam.levels, answers) | seconds).items()}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_json(path, {**figures, "hardware": hardware(torch.device("cpu"))})
+        print(f"{name}: {model}, {sum(seconds.values()):.1f} s", file=sys.stderr)
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    arguments, failed = parse(words), False
-    results, tasks = (arguments.out or HERE) / "results", load_tasks(arguments.file)
-    for task in (task for task in tasks if task.task_name in (arguments.tasks or [task.task_name])):
-        loaded = None
-        for model in arguments.models:
-            path = results / model / f"{task.task_name}.json"
-            if path.exists() and not arguments.again:
-                continue
-            print(f"{task.task_name}: {model}", file=sys.stderr)
-            path.unlink(missing_ok=True)
-            try:
-                loaded = loaded or with_data(task)
-                sit(model, loaded, path)
-            except Exception as error:  # fev and datasets raise many kinds, and none may cost the other tasks
-                print(f"suite: {task.task_name} is not run with {model}: {error}", file=sys.stderr)
-                failed = True
-    write_page(results, [task.task_name for task in tasks], arguments.out / PAGE.name if arguments.out else PAGE)
-    return int(failed)
+    arguments = parse(words)
+    results = (arguments.out or HERE) / "results"
+    wanted = [
+        (model, task) for model in arguments.models for task in arguments.tasks if ENTRANTS[model].differs_on(task)
+    ]
+    for model, task in wanted if arguments.again else ():
+        result_path(results, model, task.task_name).unlink(missing_ok=True)
+    run = Run(results, wanted)
+    with ThreadPoolExecutor(arguments.jobs) as threads:
+        try:
+            for job in [threads.submit(run.work) for _ in range(arguments.jobs)]:
+                job.result()
+        finally:
+            run.stopped = True  # as after Ctrl-C
+    write_page(results, arguments.suites, arguments.out / PAGE.name if arguments.out else PAGE)
+    return int(run.failed)
 
 
 if __name__ == "__main__":

@@ -1,86 +1,97 @@
-"""One model's own process: `python -m benchmarks.suite.entrants MODEL FOLDER`.
+"""One model's own process: `python -m benchmarks.suite.entrants MODEL`.
 
-It answers FOLDER/exam.pickle with each window's quantiles [series, row, target, level], and says how long that took.
+It answers each pickled exam on its input with every window's quantiles [series, row, target, level] and the time taken.
 """
 
+import os
 import pickle
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.suite.windows import Exam, Series
+from benchmarks.suite.windows import Exam, Series, known_alone, with_walks
 
 PEER_HISTORY = 2688
-"""The most that a forecast of ssol reads."""
+"""Sixteen weeks of hours."""
 _LONGEST_ETS_SEASON = 24
 _CHRONOS_BATCH = 32
 
 Answer = Callable[[list[Series]], np.ndarray]
 
 
-def _panel(window: list[Series], exam: Exam) -> tuple[Any, pd.DataFrame | None]:
-    """The history, and the known columns' future, as ssol takes a table that is already in memory."""
+def panel_of(window: list[Series], exam: Exam) -> Any:
+    """The history as ssol takes a table that is already in memory, with the known columns' future as rows ahead.
+
+    The reader gets the targets alone. Beside other columns, it would end an item before a gap at the window's end.
+    """
     from ssol.tables import ReadOptions, read_panel
 
-    def frame(parts: list[np.ndarray], prefix: str) -> pd.DataFrame:
-        values = np.concatenate(parts)
-        return pd.DataFrame(values, columns=[f"{prefix}{number}" for number in range(values.shape[1])])
+    table = pd.DataFrame(np.concatenate([one.targets for one in window]), columns=exam.targets)
+    table["timestamp"] = np.concatenate([one.stamps[: -exam.horizon] for one in window])
+    if len(window) > 1:
+        table["item_id"] = np.repeat([one.id for one in window], [len(one.targets) for one in window])
+    reading = {"time": "timestamp", "id": "item_id" if len(window) > 1 else None, "columns": exam.targets}
+    panel = read_panel(table, ReadOptions().merged(missing="none", **reading))
+    first, by_id = window[0], {one.id: one for one in window}
 
-    def table(rows: slice) -> pd.DataFrame:
-        ids = {"id": np.repeat([one.id for one in window], [len(one.stamps[rows]) for one in window])}
-        stamps = np.concatenate([one.stamps[rows] for one in window])
-        return frame([one.known[rows] for one in window], "known").assign(time=stamps, **ids if len(window) > 1 else {})
+    def completed(item: Any) -> Any:
+        one, rows = by_id.get(item.id, first), len(item.values)
+        if not np.array_equal(item.values, one.targets[-rows:], equal_nan=True):
+            raise ValueError(f"The rows of {one.id} were not read as they stand.")
+        if one.known:
+            stamps = item.timestamps.append(panel.grid.after(item.timestamps[-1], exam.horizon))
+            known = pd.DataFrame({name: column[-len(stamps) :] for name, column in one.known.items()}, stamps)
+            item = replace(item, known=known.iloc[:rows], ahead=known.iloc[rows:])
+        values = np.column_stack([item.values, *(column[-rows:] for column in one.past.values())])
+        return replace(item, values=values, static=one.static)
 
-    past, future = table(slice(-exam.horizon)), table(slice(-exam.horizon, None))
-    targets, known = frame([one.targets for one in window], "target"), list(past.filter(like="known"))
-    reading = {"time": "time", "id": "id" if len(window) > 1 else None, "columns": list(targets)}
-    options = ReadOptions().merged(known=known or None, **reading)
-    return read_panel(past.join(targets), options), future if known else None
+    columns = {"channels": (*panel.channels, *first.past), "known": (*first.known,), "static": (*first.static,)}
+    return replace(panel, items=tuple(map(completed, panel.items)), _origin=None, **columns)
 
 
-def _ssol(exam: Exam, effort: float, samples: int) -> Callable[[], Answer]:
+def _ssol(exam: Exam, effort: float, samples: int = 200) -> Callable[[], Answer]:
     """Reading is left out of the time, as it is for the peers."""
     import ssol
+    from ssol.scoring.quantiles import band_quantiles, sorted_last
 
-    panels, fit = {id(window): _panel(window, exam) for window in exam.windows}, ssol.fit
+    panels, fit = {id(window): panel_of(window, exam) for window in exam.windows}, ssol.fit
 
     def fitted() -> Answer:
-        model = fit(panels[id(exam.windows[0])][0], exam.horizon, effort=effort, quiet=True)
+        model = fit(panels[id(exam.windows[0])], exam.horizon, effort=effort, quiet=True)
 
         def answer(window: list[Series]) -> np.ndarray:
-            panel, future = panels[id(window)]
-            result = model.forecast(panel, future=future, samples=samples, quantiles=exam.levels, quiet=True)
+            result = model.forecast(panels[id(window)], samples=samples, quantiles=exam.levels, quiet=True)
             paths = np.stack([result[one.id].paths for one in window]) if len(window) > 1 else result.paths[None]
-            return _quantiles(paths, exam.levels)
+            return band_quantiles(sorted_last(paths, 1), exam.levels)
 
         return answer
 
     return fitted
 
 
-def _quantiles(paths: np.ndarray, levels: list[float]) -> np.ndarray:
-    from ssol.scoring.quantiles import band_quantiles, sorted_last
+@cache
+def _chronos_pipeline() -> Any:
+    from chronos import Chronos2Pipeline
 
-    return band_quantiles(sorted_last(paths, 1), levels)
+    return Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu")
 
 
 def _chronos(exam: Exam) -> Callable[[], Answer]:
-    from chronos import Chronos2Pipeline
-
-    pipeline = Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu")
+    pipeline = _chronos_pipeline()
 
     def given(one: Series) -> dict[str, Any]:
-        columns = {str(number): column for number, column in enumerate(one.known.T.astype(np.float32))}
-        past = {name: column[: -exam.horizon][-PEER_HISTORY:] for name, column in columns.items()}
-        future = {name: column[-exam.horizon :] for name, column in columns.items()}
-        target = one.targets[-PEER_HISTORY:].T.astype(np.float32)
-        return {"target": target, "past_covariates": past, "future_covariates": future}
+        past = {name: column[: len(one.targets)] for name, column in (one.past | one.known).items()}
+        return {
+            "target": one.targets[-PEER_HISTORY:].T.astype(np.float32),
+            "past_covariates": {name: column[-PEER_HISTORY:].astype(np.float32) for name, column in past.items()},
+            "future_covariates": {name: own[-exam.horizon :].astype(np.float32) for name, own in one.known.items()},
+        }
 
     def answer(window: list[Series]) -> np.ndarray:
         # By length, so that little of its time goes on padding.
@@ -110,25 +121,53 @@ def _ets(exam: Exam) -> Callable[[], Answer]:
     return lambda: lambda window: np.array([[*map(one_series, one.targets.T)] for one in window]).swapaxes(1, 2)
 
 
-ENTRANTS: dict[str, Callable[[Exam], Callable[[], Answer]]] = {
-    "ssol": partial(_ssol, effort=1, samples=200),
-    "ssol-0": partial(_ssol, effort=0, samples=200),
-    "ssol-0-100": partial(_ssol, effort=0, samples=100),
-    "ssol-toy": partial(_ssol, effort=0.02, samples=20),
-    "chronos-2": _chronos,
-    "autoets": _ets,
+class Entrant(NamedTuple):
+    label: str
+    prepare: Callable[[Exam], Callable[[], Answer]]
+    """Untimed. It gives a function that fits, and that gives the function that answers."""
+    shown: Callable[[Series], Series] | None = known_alone
+    """What it gets of a series; None for all."""
+    extras: tuple[str, ...] = ()
+    """The task's lists of columns that set it apart from `plain`, whose result stands where they are empty."""
+    plain: str = ""
+
+    def exam(self, whole: Exam) -> Exam:
+        return whole._replace(windows=[[*map(self.shown, window)] for window in whole.windows]) if self.shown else whole
+
+    def differs_on(self, task: Any) -> bool:
+        return not self.extras or any(getattr(task, columns) for columns in self.extras)
+
+
+_FULL, _NO_EFFORT = partial(_ssol, effort=1), partial(_ssol, effort=0)
+_PAST, _STATIC = "past_dynamic_columns", "static_columns"
+ENTRANTS = {
+    "ssol": Entrant("ssol", _FULL),
+    "ssol-0": Entrant("ssol, effort 0", _NO_EFFORT),
+    "chronos-2": Entrant("Chronos-2, run here", _chronos),
+    "ssol-extra": Entrant("ssol, all columns", _FULL, None, (_PAST, _STATIC), "ssol"),
+    "chronos-2-extra": Entrant("Chronos-2, all but static columns", _chronos, None, (_PAST,), "chronos-2"),
+    "ssol-0-walks": Entrant("ssol, effort 0, six random walks", _NO_EFFORT, with_walks),
+    "ssol-walks": Entrant("ssol, six random walks", _FULL, with_walks),
+    "autoets": Entrant("AutoETS", _ets),
+    "ssol-toy": Entrant("ssol, toy budget", partial(_ssol, effort=0.02, samples=20)),
 }
-"""Each prepares, untimed, a function that fits and gives the function that answers."""
 
 
-def sit(model: str, folder: Path) -> None:
-    exam = pickle.loads((folder / "exam.pickle").read_bytes())
-    fit, started = ENTRANTS[model](exam), time.process_time()
+def sit(model: str, whole: Exam) -> tuple[list[np.ndarray], dict[str, float]]:
+    exam = ENTRANTS[model].exam(whole)
+    fit, started = ENTRANTS[model].prepare(exam), time.process_time()
     answer, fitted = fit(), time.process_time()
     quantiles = [answer(window) for window in exam.windows]
-    seconds = {"fit_seconds": fitted - started, "forecast_seconds": time.process_time() - fitted}
-    (folder / "answers.pickle").write_bytes(pickle.dumps((quantiles, seconds)))
+    return quantiles, {"fit_seconds": fitted - started, "forecast_seconds": time.process_time() - fitted}
+
+
+def serve(model: str) -> None:
+    with os.fdopen(os.dup(1), "wb") as answers:
+        os.dup2(2, 1)  # what a library prints must not mix with the answers
+        while sys.stdin.buffer.peek(1):
+            answers.write(pickle.dumps(sit(model, pickle.load(sys.stdin.buffer))))
+            answers.flush()
 
 
 if __name__ == "__main__":
-    sit(sys.argv[1], Path(sys.argv[2]))
+    serve(sys.argv[1])

@@ -1,104 +1,131 @@
-"""The suite's tables and its picture of accuracy against time."""
+"""The suites' tables and the picture of accuracy against time."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+import fev
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from benchmarks.peers.environment import ROOT
+from benchmarks.suite.entrants import ENTRANTS
 from pipeline.report.markdown import markdown
 from ssol.files import atomic_path, write_text
 
 PAGE = ROOT / "docs" / "suite.md"
-LABELS = {
-    "ssol": "ssol",
-    "ssol-0": "ssol, effort 0",
-    "ssol-0-100": "ssol, effort 0, 100 paths",
-    "chronos-2": "Chronos-2, run here",
-    "autoets": "AutoETS",
-    "ssol-toy": "ssol, toy budget",
+_REFERENCE = Path(__file__).with_name("chronos-2.csv")
+_COLUMNS = {
+    "Tasks": "{tasks}",
+    "MASE": "{mase:.3f}",
+    "WQL": "{wql:.3f}",
+    "Worst MASE": "{worst_mase:.2f}, {worst_mase_task}",
+    "Worst WQL": "{worst_wql:.2f}, {worst_wql_task}",
+    "In the 80% band": "{coverage:.2f}",
+    "Median fit (s)": "{median_fit:.1f}",
+    "Longest fit (s)": "{longest_fit:.1f}",
+    "All (s)": "{seconds:,.1f}",
+    "Over Chronos-2's time": "{time_share}",
 }
-_PUBLISHED = Path(__file__).with_name("chronos-2.csv")
 
 
-def relative_scores(results: Path, tasks: list[str]) -> pd.DataFrame:
-    """By model and task, over Chronos-2's published scores, or where there are none, over those of its run here."""
-    paths = {(model, task): results / model / f"{task}.json" for model in LABELS for task in tasks}
-    rows = [
-        {"model": key[0], "task": key[1], **json.loads(one.read_text())} for key, one in paths.items() if one.exists()
-    ]
+def result_path(results: Path, model: str, task: str) -> Path:
+    return results / model / f"{task}.json"
+
+
+def relative_scores(results: Path, tasks: list[fev.Task]) -> pd.DataFrame:
+    """By model and task, over Chronos-2's reference scores, or where there are none, over those of its run here."""
+    rows = []
+    for model, entrant in ENTRANTS.items():
+        for task in tasks if (results / model).exists() else ():
+            path = result_path(results, model if entrant.differs_on(task) else entrant.plain, task.task_name)
+            rows += [{"model": model, "task": task.task_name, **json.loads(path.read_text())}] if path.exists() else []
     names = ["model", "task", "mase", "wql", "pooled_wql", "coverage", "fit_seconds", "forecast_seconds", "hardware"]
-    found, published = pd.DataFrame(rows, columns=names), pd.read_csv(_PUBLISHED, index_col="task")
-    found["wql"] = found["pooled_wql"].where(found["task"].isin(published.index[published["pooled"]]), found["wql"])
-    unit = published.combine_first(found[found["model"] == "chronos-2"].set_index("task"))
+    found, reference = pd.DataFrame(rows, columns=names), pd.read_csv(_REFERENCE, index_col="task")
+    found["wql"] = found["pooled_wql"].where(found["task"].isin(reference.index[reference["pooled"]]), found["wql"])
+    unit = reference.combine_first(found[found["model"] == "chronos-2"].set_index("task"))
     for score in ("mase", "wql"):
         found[score] /= found["task"].map(unit[score])
     return found.assign(seconds=found["fit_seconds"] + found["forecast_seconds"])
 
 
 def summary(found: pd.DataFrame) -> pd.DataFrame:
-    """Over the tasks that every model has, so that none gains by failing a hard one."""
+    """Of the models that have every task which another has, so that none gains by failing a hard one."""
+    by_model = {model: own.set_index("task") for model, own in found.groupby("model", sort=False)}
+    whole = {model: own for model, own in by_model.items() if len(own) == found["task"].nunique()}
+    peer = whole.get("chronos-2")
 
-    def geometric_mean(values: pd.Series) -> float:
-        return float(np.exp(np.log(values).mean()))
+    def figures(own: pd.DataFrame) -> dict[str, Any]:
+        row: dict[str, Any] = {"tasks": len(own), "coverage": own["coverage"].median(), "seconds": own["seconds"].sum()}
+        for score in ("mase", "wql"):
+            row |= {score: np.exp(np.log(own[score]).mean(skipna=False)), f"worst_{score}": own[score].max()}
+            row[f"worst_{score}_task"] = own[score].fillna(0).idxmax()
+        row |= {"median_fit": own["fit_seconds"].median(), "longest_fit": own["fit_seconds"].max()}
+        if peer is None or not own["hardware"].equals(peer["hardware"]):
+            return row | {"time_share": "not timed beside it"}
+        return row | {"time_share": f"{row['seconds'] / peer['seconds'].sum():.3f}"}
 
-    shared = found[found.groupby("task")["model"].transform("size") == found["model"].nunique()]
-    return shared.groupby("model", sort=False).agg(
-        tasks=("task", "size"),
-        mase=("mase", geometric_mean),
-        wql=("wql", geometric_mean),
-        worst_mase=("mase", "max"),
-        worst_wql=("wql", "max"),
-        coverage=("coverage", "median"),
-        median_fit=("fit_seconds", "median"),
-        longest_fit=("fit_seconds", "max"),
-        seconds=("seconds", "sum"),
-    )
+    return pd.DataFrame.from_dict({model: figures(own) for model, own in whole.items()}, orient="index")
+
+
+def _summary_table(found: pd.DataFrame, entered: list[str]) -> str:
+    figures = summary(found).to_dict("index")
+
+    def cells(model: str) -> list[str]:
+        if model in figures:
+            return [form.format_map(figures[model]) for form in _COLUMNS.values()]
+        done = int((found["model"] == model).sum())
+        return [str(done), "incomplete" if done else "not run", *[""] * (len(_COLUMNS) - 2)]
+
+    return markdown(["Model", *_COLUMNS], [[ENTRANTS[model].label, *cells(model)] for model in entered])
 
 
 def _draw(models: pd.DataFrame, path: Path) -> None:
-    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    figure = Figure(figsize=(9, 4.2), layout="constrained")
     for axes, score in zip(figure.subplots(1, 2, sharey=True), ("mase", "wql"), strict=True):
         axes.axhline(1, color="#999999", linewidth=1)
-        for (model, row), marker in zip(models.iterrows(), "os^Dvx", strict=False):
-            axes.plot(row["seconds"], row[score], marker, markersize=9, label=LABELS[model])
+        for (model, row), marker in zip(models.iterrows(), "os^DvP<x*", strict=False):
+            axes.plot(row["seconds"], row[score], marker, markersize=9, label=ENTRANTS[model].label)
         axes.set(xscale="log", title=f"{score.upper()} over Chronos-2's", xlabel="Processor seconds, with the fits")
         axes.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:,g}"), minor_formatter=NullFormatter())
         axes.margins(0.12)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     with atomic_path(path) as temporary:
         figure.savefig(temporary, dpi=110, metadata={"Software": None})
 
 
-def write_page(results: Path, tasks: list[str], page: Path) -> None:
+def write_page(results: Path, suites: Mapping[str, list[fev.Task]], page: Path) -> None:
+    tasks = [task for own in suites.values() for task in own]
     found = relative_scores(results, tasks)
     if found.empty:
         return
-    models, picture = summary(found), page.parent / "images" / "suite.png"
+    entered, picture = list(found["model"].unique()), page.parent / "images" / "suite.png"
     picture.parent.mkdir(parents=True, exist_ok=True)
-    _draw(models, picture)
-    formats = ("{:.0f}", "{:.3f}", "{:.3f}", "{:.2f}", "{:.2f}", "{:.2f}", "{:.1f}", "{:.1f}", "{:,.1f}")
-    overall = [[LABELS[model], *map(str.format, formats, row)] for model, row in models.iterrows()]
-    heads = "Model,Tasks,MASE,WQL,Worst MASE,Worst WQL,In the 80% band,Median fit (s),Longest fit (s),All (s)"
+    _draw(summary(found), picture)
+    sections = {f"All {len(tasks)} tasks": tasks}
+    sections |= {f"The {len(own)} {name} tasks": own for name, own in suites.items() if len(suites) > 1}
+    tables = [
+        f"## {title}\n\n{_summary_table(found[found['task'].isin([task.task_name for task in own])], entered)}"
+        for title, own in sections.items()
+    ]
     cells = {
         (one.task, one.model): f"{one.mase:.2f} / {one.wql:.2f} / {one.seconds:.1f} s" for one in found.itertuples()
     }
-    entered = found["model"].unique()
-    by_task = [[task, *(cells.get((task, model), "not run") for model in entered)] for task in tasks]
+    by_task = [[task.task_name, *(cells.get((task.task_name, one), "not run") for one in entered)] for task in tasks]
     machines = found.groupby("model", sort=False)["hardware"].agg(lambda names: " and ".join(sorted(set(names))))
     parts = (
-        "# Scores on the suite",
+        "# Scores on the suites",
         "`python -m benchmarks.suite` writes this page, and [accuracy.md](accuracy.md) has the method.\n"
-        "Scores are over Chronos-2's, so lower is better.\n"
-        "MASE and WQL are geometric means over the tasks that every model finished, and coverage is the median.",
+        "Scores are over Chronos-2's reference scores, so lower is better. MASE and WQL are geometric means over the\n"
+        "tasks, coverage is the median, and times are processor time. A model that lacks a task has no figures.",
         "![MASE and WQL against processor time](images/suite.png)",
-        markdown(heads.split(","), overall),
-        markdown(["Model", "Timed on"], [[LABELS[model], machine] for model, machine in machines.items()]),
-        "Each task's MASE / WQL / processor time:",
-        markdown(["Task", *(LABELS[model] for model in entered)], by_task),
+        *tables,
+        "## Each task\n\nMASE / WQL / processor time:",
+        markdown(["Task", *(ENTRANTS[model].label for model in entered)], by_task),
+        markdown(["Model", "Timed on"], [[ENTRANTS[model].label, machine] for model, machine in machines.items()]),
     )
     write_text(page, "\n\n".join(parts) + "\n")

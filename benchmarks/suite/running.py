@@ -2,12 +2,14 @@
 
 import os
 import pickle
-import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from subprocess import PIPE, Popen
+from threading import Lock
+from typing import IO, Any, cast
 
 import datasets
 import fev
@@ -19,6 +21,8 @@ from pipeline.download import MIRROR
 from ssol.errors import DataError, TrainingError
 
 _BAND = (0.1, 0.9)
+_LINES_OF_AN_ERROR = 12
+_BUILDING = Lock()
 
 
 def load_tasks(path: Path) -> list[fev.Task]:
@@ -47,35 +51,66 @@ def with_data(task: fev.Task) -> fev.Task:
     return task
 
 
-def _columns(row: dict[str, Any], names: list[str], rows: int) -> np.ndarray:
-    return np.array([row[name] for name in names], np.float64).reshape(len(names), rows).T
-
-
 def exam_of(task: fev.Task) -> Exam:
-    """Known columns that are not numbers, and those known only of the past, are shown to no model."""
+    """Columns of text that change with time are shown to no model."""
     features = task.load_full_dataset(num_proc=1).features
-    known = [name for name in task.known_dynamic_columns if "string" not in features[name].feature.dtype]
+    known, past_only = (
+        [name for name in names if "string" not in features[name].feature.dtype]
+        for names in (task.known_dynamic_columns, task.past_dynamic_columns)
+    )
 
     def series(past: dict[str, Any], future: dict[str, Any]) -> Series:
         whole = {name: np.concatenate((past[name], future[name])) for name in (task.timestamp_column, *known)}
-        stamps = whole[task.timestamp_column]
-        targets = _columns(past, task.target_columns, len(stamps) - task.horizon)
-        return Series(str(past[task.id_column]), stamps, targets, _columns(whole, known, len(stamps)))
+        static = {name: past[name] for name in task.static_columns}
+        return Series(
+            str(past[task.id_column]),
+            whole[task.timestamp_column],
+            np.array([past[name] for name in task.target_columns], np.float64).T,
+            {name: whole[name].astype(np.float64) for name in known},
+            {name: past[name].astype(np.float64) for name in past_only},
+            {name: str(one) if isinstance(one, str) else float(np.float64(one)) for name, one in static.items()},
+        )
 
     inputs = (window.get_input_data() for window in task.iter_windows(num_proc=1))
     windows = [[*map(series, *(part.with_format("numpy", dtype=None) for part in pair))] for pair in inputs]
-    return Exam(windows, task.horizon, task.seasonality, sorted({*task.quantile_levels, 0.5, *_BAND}))
+    levels = sorted({*task.quantile_levels, 0.5, *_BAND})
+    return Exam(windows, task.target_columns, task.horizon, task.seasonality, levels)
 
 
-def answers_of(model: str, exam: Exam) -> tuple[list[np.ndarray], dict[str, float]]:
-    python = sys.executable if model.startswith("ssol") else peers_python()
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "exam.pickle").write_bytes(pickle.dumps(exam))
-        command = [python, "-m", "benchmarks.suite.entrants", model, folder]
-        done = subprocess.run(command, cwd=ROOT, env=worker_variables(1), capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise TrainingError(f"{model} failed: {done.stderr.strip().splitlines()[-1:]}")
-        return pickle.loads(Path(folder, "answers.pickle").read_bytes())
+class Worker:
+    """A model's process. It sits one task after another, since to start takes longer than most of them do."""
+
+    def __init__(self) -> None:
+        self._model: str | None = None
+        self._open = ExitStack()
+
+    def answers(self, model: str, exam: Exam) -> tuple[list[np.ndarray], dict[str, float]]:
+        if model != self._model:
+            self._start(model)
+        try:
+            self._exams.write(pickle.dumps(exam))
+            self._exams.flush()
+            return pickle.load(self._answers)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self._model, status = None, self._process.wait()
+            self._errors.seek(0)
+            last = self._errors.read().decode(errors="replace").splitlines()[-_LINES_OF_AN_ERROR:]
+            raise TrainingError("\n".join([f"its process ended with status {status}:", *last])) from None
+
+    def _start(self, model: str) -> None:
+        self.close()
+        with _BUILDING:
+            python = sys.executable if model.startswith("ssol") else peers_python()
+        self._errors = self._open.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        command, variables = [python, "-m", "benchmarks.suite.entrants", model], worker_variables(1)
+        process = Popen(command, cwd=ROOT, env=variables, stdin=PIPE, stdout=PIPE, stderr=self._errors)
+        self._process, self._model = self._open.enter_context(process), model
+        self._exams, self._answers = cast("tuple[IO[bytes], IO[bytes]]", (process.stdin, process.stdout))
+
+    def close(self) -> None:
+        self._model = None
+        with suppress(BrokenPipeError):  # it died before it had read its exam
+            self._open.close()
 
 
 def scores_of(task: fev.Task, levels: list[float], answers: list[np.ndarray]) -> dict[str, float]:

@@ -1,8 +1,11 @@
 """What a model is shown of a task. The peers' environment imports this too, so it needs only numpy."""
 
+import zlib
 from typing import NamedTuple
 
 import numpy as np
+
+_WALKS = 6
 
 
 class Series(NamedTuple):
@@ -11,12 +14,27 @@ class Series(NamedTuple):
     """Of the history, and then of the horizon."""
     targets: np.ndarray
     """[row, target]"""
-    known: np.ndarray
-    """[row, column], running on through the horizon."""
+    known: dict[str, np.ndarray]
+    """By name, running on through the horizon."""
+    past: dict[str, np.ndarray]
+    """The columns whose future is not known."""
+    static: dict[str, str | float]
 
 
 class Exam(NamedTuple):
     windows: list[list[Series]]
+    targets: list[str]
     horizon: int
     season: int
     levels: list[float]
+
+
+def known_alone(one: Series) -> Series:
+    return one._replace(past={}, static={})
+
+
+def with_walks(one: Series) -> Series:
+    """Unrelated random walks join the known columns. A later window has the same ones, run on."""
+    seed = [zlib.crc32(one.id.encode()), zlib.crc32(str(one.stamps[0]).encode())]
+    walks = np.random.default_rng(seed).normal(size=(len(one.stamps), _WALKS)).cumsum(0)
+    return known_alone(one)._replace(known=one.known | {f"walk_{at}": walk for at, walk in enumerate(walks.T, 1)})

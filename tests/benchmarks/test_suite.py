@@ -2,18 +2,22 @@
 
 import json
 import shutil
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks.suite import page
-from benchmarks.suite.__main__ import HERE, main
-from benchmarks.suite.running import exam_of, load_tasks, scores_of, with_data
+from benchmarks.suite.__main__ import HERE, SUITES, main
+from benchmarks.suite.entrants import ENTRANTS, panel_of
+from benchmarks.suite.running import Worker, exam_of, load_tasks, scores_of, with_data
+from ssol.errors import TrainingError
 
 TASKS = """tasks:
   - {task_name: shops, dataset_path: absent/shops, horizon: 4, num_windows: 2, seasonality: 1, eval_metric: MASE,
-     extra_metrics: [WQL], quantile_levels: [0.1, 0.5, 0.9], known_dynamic_columns: [price]}
+     extra_metrics: [WQL], quantile_levels: [0.1, 0.5, 0.9], known_dynamic_columns: [price],
+     past_dynamic_columns: [rain], static_columns: [kind]}
 """
 
 
@@ -22,6 +26,7 @@ def file(tmp_path, monkeypatch):
     """Two items that rise by 1 and by 2 a day."""
     days, price = pd.date_range("2024-01-01", periods=60).to_numpy(), np.random.default_rng(0).normal(size=60)
     rows = [{"id": str(n), "timestamp": days, "target": 100 + n * np.arange(60.0), "price": price} for n in (1, 2)]
+    rows = [row | {"rain": price[::-1], "kind": f"kind {row['id']}"} for row in rows]
     pd.DataFrame(rows).to_parquet(tmp_path / "shops.parquet")
     monkeypatch.setenv("SSOL_DATA_MIRROR", str(tmp_path))
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
@@ -33,10 +38,52 @@ def file(tmp_path, monkeypatch):
 def test_a_model_sees_no_future_and_the_last_value_scores_its_closed_form(file):
     task = with_data(*load_tasks(file))
     exam = exam_of(task)
-    assert [(len(window[0].targets), len(window[0].known)) for window in exam.windows] == [(52, 56), (56, 60)]
+    lengths = [(len(one.targets), len(one.past["rain"]), len(one.known["price"])) for one, _ in exam.windows]
+    assert lengths == [(52, 52, 56), (56, 56, 60)]
     answers = [np.array([np.full((4, 1, 3), one.targets[-1]) for one in window]) for window in exam.windows]
     scores = scores_of(task, exam.levels, answers)
     assert (scores["mase"], scores["coverage"]) == pytest.approx((2.5, 0))
+
+
+def test_each_entrant_gets_its_own_columns_under_their_names(file):
+    whole = exam_of(with_data(*load_tasks(file)))
+    plain, extra, walks = (
+        [panel_of(window, whole) for window in ENTRANTS[model].exam(whole).windows]
+        for model in ("ssol", "ssol-extra", "ssol-walks")
+    )
+    assert [(one.channels, one.targets, one.known, one.static) for one in (plain[0], extra[0], walks[0])] == [
+        (("target",), ("target",), ("price",), ()),
+        (("target", "rain"), ("target",), ("price",), ("kind",)),
+        (("target",), ("target",), ("price", *(f"walk_{n}" for n in range(1, 7))), ()),
+    ]
+    assert [item.static for item in extra[0].items] == [{"kind": "kind 1"}, {"kind": "kind 2"}]
+    (early, other), later = walks[0].items, walks[1].items[0]
+    pd.testing.assert_frame_equal(pd.concat([early.known, early.ahead]), later.known, check_freq=False)
+    assert (early.known["walk_1"] != other.known["walk_1"]).all()
+
+
+def test_a_gap_at_the_end_of_a_window_does_not_move_its_origin(file):
+    exam = exam_of(with_data(*load_tasks(file)))
+    one = exam.windows[0][0]
+    one.targets[:3] = one.targets[-3:] = np.nan
+    item = panel_of(exam.windows[0], exam).items[0]
+    assert item.ahead.index.tolist() == pd.date_range("2024-02-22", periods=4).tolist()
+    np.testing.assert_array_equal(item.ahead["price"], one.known["price"][52:])
+    assert item.known.loc["2024-01-11", "price"] == one.known["price"][10]
+
+
+def test_a_worker_tells_why_it_failed_and_sits_the_next_task(file):
+    exam = exam_of(with_data(*load_tasks(file)))
+    with closing(Worker()) as worker:
+        with pytest.raises(TrainingError, match="IndexError"):
+            worker.answers("ssol-0", exam._replace(windows=[]))
+        first, second = (worker.answers("ssol-0", exam)[0] for _ in range(2))
+    assert np.shape(first) == (2, 2, 4, 1, 3) and np.array_equal(first, second)
+
+
+def test_every_task_of_the_suites_has_one_reference_score():
+    names = [task.task_name for file in SUITES.values() for task in load_tasks(file)]
+    assert len(set(names)) == 45 and sorted(names) == sorted(pd.read_csv(HERE / "chronos-2.csv")["task"])
 
 
 @pytest.mark.parametrize(("source", "column"), [("mirror", "target"), ("mirror", "T1"), ("hub", "T1")])
@@ -54,11 +101,29 @@ def test_the_river_loads_from_a_mirror_and_in_the_layout_of_hugging_face(source,
     assert len(windows) == 20 and windows[-1][0].targets[:, 0].tolist() == list(range(670))
 
 
-def test_a_model_gains_nothing_by_failing_a_hard_task(tmp_path):
-    results = shutil.copytree(HERE / "results", tmp_path / "results")
-    (results / "ssol" / "hospital.json").unlink()
-    both, easy = (page.summary(page.relative_scores(results, tasks)) for tasks in (["hospital", "ett_1d"], ["ett_1d"]))
-    pd.testing.assert_frame_equal(both, easy)
+def test_the_summary_in_closed_form(tmp_path):
+    """bakery_1d has past-only columns, orange_juice_1w only static ones, and buildings_1h neither."""
+    names, reference = (
+        ("bakery_1d", "orange_juice_1w", "buildings_1h"),
+        pd.read_csv(HERE / "chronos-2.csv", index_col=0),
+    )
+    shares = {"ssol": (1, 8, 1), "chronos-2": (2, 2, 2), "ssol-extra": (3, 9), "chronos-2-extra": (16,)}
+    for model, own in (shares | {"ssol-0": (1, 1), "autoets": (1, 1, 1)}).items():
+        (tmp_path / model).mkdir()
+        for name, share in zip(names, own, strict=False):
+            figures = {score: share * reference.loc[name, score] for score in ("mase", "wql")} | {"coverage": 0.8}
+            figures |= {"fit_seconds": share, "forecast_seconds": 2, "hardware": "old" if model == "autoets" else "new"}
+            page.result_path(tmp_path, model, name).write_text(json.dumps(figures))
+    tasks = [task for task in load_tasks(SUITES["wider"]) if task.task_name in names]
+    found = page.summary(page.relative_scores(tmp_path, tasks))
+    means = {"ssol": 2, "chronos-2": 2, "ssol-extra": 3, "chronos-2-extra": 4, "autoets": 1}
+    assert found["mase"].to_dict() == pytest.approx(means)  # and none for ssol-0, which lacks a task
+    assert found.loc["ssol", ["worst_wql_task", "longest_fit", "time_share"]].tolist() == [
+        "orange_juice_1w",
+        8,
+        "1.333",
+    ]
+    assert found.loc["autoets", "time_share"] == "not timed beside it"
 
 
 def test_any_benchmark_file_gives_results_a_page_and_a_picture_though_tasks_fail(file, tmp_path, capsys):
@@ -67,14 +132,14 @@ def test_any_benchmark_file_gives_results_a_page_and_a_picture_though_tasks_fail
     file.write_text(
         "tasks:\n" + task.replace("shops", "absent") + task.replace("shops", "odd").replace("price", "x") + task
     )
-    words = ["--file", str(file), "--out", str(out), "--models", "ssol-toy"]
+    words = ["--file", str(file), "--out", str(out), "--models", "ssol-toy", "--jobs", "2"]
     assert main(words) == 1 and "holds absent.parquet" in capsys.readouterr().err
     assert "| absent | not run |\n| odd | not run |" in (out / "suite.md").read_text()
-    assert main([*words, "--tasks", "shops"]) == 0
+    assert main([*words, "--tasks", "shops"]) == 0 and "shops" not in capsys.readouterr().err  # it was stored
     assert json.loads((out / "results" / "ssol-toy" / "shops.json").read_text())["mase"] < 0.5
     assert "| shops |" in (out / "suite.md").read_text() and (out / "images" / "suite.png").stat().st_size
 
 
 def test_the_committed_page_is_that_of_the_committed_results(tmp_path):
-    page.write_page(HERE / "results", [task.task_name for task in load_tasks(HERE / "tasks.yaml")], tmp_path / "p.md")
+    page.write_page(HERE / "results", {name: load_tasks(file) for name, file in SUITES.items()}, tmp_path / "p.md")
     assert (tmp_path / "p.md").read_text(encoding="utf-8") == page.PAGE.read_text(encoding="utf-8")
