@@ -84,7 +84,7 @@ class LoopSettings(_Section):
 
 @dataclass(frozen=True)
 class PriorSettings(LoopSettings):
-    """Fine-tuning the shipped prior."""
+    """The shipped prior. All but its width serves only models of 0.2.0 and 0.3.0, which fine-tune it."""
 
     steps: _Count = 400
     batch_size: _Count = 128
@@ -95,6 +95,17 @@ class PriorSettings(LoopSettings):
     """Histories that are cut from the table, at most."""
     width: _Count = 256
     """That of the pretrained weights."""
+
+
+@dataclass(frozen=True)
+class TreeSettings(_Section):
+    """The boosted trees that correct the prior."""
+
+    count: _Count = 200
+    """At most; held-out origins say when to stop."""
+    learning_rate: _Size = 0.25
+    origins: _Count = 2000
+    """Past forecasts that they learn from, at most."""
 
 
 @dataclass(frozen=True)
@@ -163,7 +174,14 @@ class Settings(_Section):
     """Whether a forecaster starts from the shipped prior. Without it the table's own network stands alone."""
     refit: bool = True
     """Whether a pretrained forecaster ends by learning from the held-out rows too."""
+    structure: bool = True
+    """Whether calendars, known columns and great peaks are sought by regression over the whole history."""
+    logarithms: bool = True
+    """Whether a channel may be forecast by its logarithm."""
+    leaders: bool = True
+    """Whether a channel that moves first may serve another as a known column."""
     prior: PriorSettings = PriorSettings()
+    trees: TreeSettings = TreeSettings()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -177,6 +195,7 @@ class Settings(_Section):
         changes = {name: {"steps": math.ceil(section.steps * effort)} for name, section in self._loops().items()}
         changes["operator"]["pairs"] = math.ceil(self.operator.pairs * effort)
         changes["prior"]["series"] = math.ceil(self.prior.series * effort)
+        changes["trees"] = {name: math.ceil(getattr(self.trees, name) * effort) for name in ("count", "origins")}
         return self.changed(changes)
 
     def with_smaller_batches(self, divisor: int) -> "Settings":

@@ -9,7 +9,7 @@ from ssol.methods.forecaster.experts.analysis import Histories
 from ssol.methods.forecaster.experts.arithmetic import MovingMean
 from ssol.methods.forecaster.experts.cycles import Cycle, place_in_cycle
 from ssol.methods.forecaster.experts.drivers import effects
-from ssol.methods.forecaster.prior import thinned
+from ssol.methods.stored.tuning import thinned
 from ssol.nets.quantiles import knot_scores
 from ssol.panel.items import Panel
 

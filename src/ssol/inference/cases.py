@@ -46,6 +46,8 @@ class Stacked:
     schema: Schema
     cases: Sequence[Case]
     windows: Windows
+    features: np.ndarray
+    """[case, row, feature], as `Schema.timeline` gives them."""
     units: Units
     still: np.ndarray | None
 
@@ -81,7 +83,7 @@ class Stacked:
 
     def _noise(self, network: Network, samples: int, run: int) -> Iterator[Tensor]:
         generators = [torch.Generator().manual_seed(case.seed) for case in self.cases]
-        places = [self.schema.item_places.get(case.item_id, -1) for case in self.cases]
+        places = self.schema.places([case.item_id for case in self.cases]).tolist()
         for first in range(0, samples, run):
             noise = torch.empty(len(generators), *network.noise_shape(min(run, samples - first)))
             for own, generator in zip(noise.unbind(), generators, strict=True):
@@ -95,7 +97,7 @@ def stack(schema: Schema, cases: Sequence[Case], bounds: Any = "auto") -> Stacke
     rows = schema.rows_to_read(int(lengths.max()))
     histories = np.full((len(cases), layout.channels, rows), np.nan)
     clock = np.empty((len(cases), rows + layout.horizon), np.int64)
-    known = np.empty((*clock.shape, layout.known), np.float32)
+    known = np.empty((*clock.shape, cases[0].known.shape[1]), np.float32)
     for number, (case, first) in enumerate(zip(cases, (rows - lengths).tolist(), strict=True)):
         histories[number, :, first:], clock[number, first:], known[number, first:] = case.history.T, *case[2:4]
         if first:
@@ -104,9 +106,10 @@ def stack(schema: Schema, cases: Sequence[Case], bounds: Any = "auto") -> Stacke
     values = np.full((*histories.shape[:2], clock.shape[1]), np.nan, np.float32)
     values[..., :rows] = units.scaling.standardise(histories.transpose(2, 0, 1)).transpose(1, 2, 0)[:, schema.order]
     by_channel = {name: part.expand(len(cases), -1)[..., None] for name, part in units.standard(schema.order).items()}
-    windows = Windows(*map(torch.from_numpy, (values, clock, known)), **by_channel)
+    given = schema.given([case.item_id for case in cases], clock, known, units)
+    windows = Windows(torch.from_numpy(values), torch.from_numpy(clock), **given, **by_channel)
     constant = units.scaling.constant & (lengths[:, None] >= schema.least_still)
-    return Stacked(schema, cases, windows, units, still_values(constant, histories) if constant.any() else None)
+    return Stacked(schema, cases, windows, known, units, still_values(constant, histories) if constant.any() else None)
 
 
 def batch_size(network: Network, samples: int, history_rows: int) -> int:

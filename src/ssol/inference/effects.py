@@ -1,5 +1,6 @@
 """What each cycle and each known column adds to a batch of forecasts."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,9 @@ from ssol.inference.cases import Stacked
 from ssol.methods.forecaster.experts.arithmetic import picked, ratio
 from ssol.methods.forecaster.experts.cycles import Cycle
 from ssol.methods.forecaster.experts.drivers import effects
+from ssol.nets.effects import rest_of
 from ssol.nets.network import Network
+from ssol.nets.windows import Windows
 from ssol.panel.grid import DAY, Grid
 from ssol.results.explanation import Parts
 
@@ -19,7 +22,7 @@ _LENGTHS = {"hourly": DAY / 24, "daily": DAY, "weekly": 7 * DAY, "yearly": 365.2
 def effects_of(stacked: Stacked, network: Network) -> Parts:
     """Each is [case, time, target], in the data's units."""
     parts = {_cycle_name(period, stacked.schema.grid): shape for period, shape in _cycles(stacked).items()}
-    for name, effect in _known_effects(stacked, network):
+    for name, effect in _effects(stacked, network):
         parts[name] = parts.get(name, 0) + effect
     return parts
 
@@ -37,7 +40,7 @@ def _cycles(stacked: Stacked) -> dict[float, np.ndarray]:
     schema, windows, layout = stacked.schema, stacked.windows, stacked.schema.layout
     periods, leads = schema.periods, np.arange(layout.horizon)
     rows, cases = windows.values.shape[-1] - layout.horizon, len(stacked.cases)
-    values = windows.values[..., :rows].numpy()[:, schema.drawn].reshape(-1, rows)
+    values = rest_of(windows)[..., :rows].numpy()[:, schema.drawn].reshape(-1, rows)
     seen, width = (~np.isnan(values)).astype(np.float32), len(schema.targets)
     centre = ratio(np.nansum(values, 1, keepdims=True), seen.sum(1, keepdims=True))
     rest = np.nan_to_num(values - centre)
@@ -57,23 +60,49 @@ def _cycles(stacked: Stacked) -> dict[float, np.ndarray]:
     return shapes
 
 
-def _known_effects(stacked: Stacked, network: Network) -> list[tuple[str, np.ndarray]]:
-    """The central path with one column's real future, less that with every column at rest.
+def _effects(stacked: Stacked, network: Network) -> Iterator[tuple[str, np.ndarray]]:
+    """Each is the central path with it, less that with all of them at rest.
 
     At rest a flag is off, a number is at its training mean, and categories are mixed as in the history.
     """
     schema, windows, horizon = stacked.schema, stacked.windows, stacked.schema.layout.horizon
-    if not (groups := schema.encoder.groups):
-        return []
-    unrounded, resting = replace(stacked, units=replace(stacked.units, whole=None)), windows.known.clone()
-    for _, features, is_mixed in groups:
-        resting[:, -horizon:, features] = resting[:, :-horizon, features].mean(1, keepdim=True) * is_mixed
+    if not (schema.encoder.groups or schema.structure.terms):
+        return
+    unrounded = replace(stacked, units=replace(stacked.units, whole=None))
     silence = torch.zeros(len(stacked.cases), *network.noise_shape(1), device=network.device)
 
-    def central(features: slice) -> np.ndarray:
-        known = resting.clone()
-        known[..., features] = windows.known[..., features]
-        return unrounded.restore(network.sample(replace(windows, known=known).to(network.device), [silence], 1))[:, 0]
+    def central(its: Windows) -> np.ndarray:
+        return unrounded.restore(network.sample(its.to(network.device), [silence], 1))[:, 0]
 
-    usual = central(slice(0))
-    return [(name, central(features) - usual) for name, features, _ in groups]
+    at_rest = replace(windows, known=windows.known.clone())
+    for _, features, is_mixed in schema.encoder.groups:
+        at_rest.known[:, -horizon:, features] = windows.known[:, :-horizon, features].mean(1, keepdim=True) * is_mixed
+    if windows.gain is not None and windows.shift is not None:
+        gain, shift = windows.gain.clone(), windows.shift.clone()
+        gain[..., -horizon:], shift[..., -horizon:] = 1, 0
+        structured, at_rest = central(at_rest), replace(at_rest, gain=gain, shift=shift)
+    usual = central(at_rest)
+    if windows.gain is not None:
+        yield from ((label, share * (structured - usual)) for label, share in _shares(stacked))
+    for name, features, _ in schema.encoder.groups:  # what the networks and the trees make of a column
+        known = at_rest.known.clone()
+        known[..., features] = windows.known[..., features]
+        yield name, central(replace(at_rest, known=known)) - usual
+
+
+def _shares(stacked: Stacked) -> Iterator[tuple[str, np.ndarray]]:
+    """Each term's share [case, time, target] of the structure's effect. One that switches a series off has it all."""
+    schema, structure, horizon = stacked.schema, stacked.schema.structure, stacked.schema.layout.horizon
+    values = structure.values(stacked.features, stacked.windows.clock.numpy(), schema.grid)[..., -horizon:, None]
+    places = schema.places([case.item_id for case in stacked.cases])
+    sizes, stops = (
+        values * part[places][:, schema.chosen].mT[:, :, None] for part in (structure.sizes, structure.stops)
+    )
+    parts = np.where(stops.any(1, keepdims=True), stops, sizes)
+    total = parts.sum(1, keepdims=True)
+    labels = structure.labels(schema.encoder.feature_names, schema.grid)
+    for label, share in zip(
+        labels, np.divide(parts, total, where=total != 0, out=np.zeros_like(parts)).swapaxes(0, 1), strict=True
+    ):
+        if share.any():
+            yield label, share

@@ -55,7 +55,7 @@ class _FilledPaths(ItemPaths):
         starts = torch.cat((torch.arange(0, last, self.hop), torch.tensor([last])))
         gaps = np.concatenate((np.zeros(self.before + 1), (np.isnan(self.observed) & ~self.empty).any(1).cumsum()))
         self.starts = starts[torch.from_numpy(gaps[starts.numpy() + self.window] > gaps[starts.numpy()])]
-        self.outside = torch.stack([self._outside(channel) for channel in self.rows.values], dim=1)
+        self.outside = torch.stack([self._outside(channel) for channel in self.rows.rest], dim=1)
 
     def _outside(self, channel: Tensor) -> Tensor:
         """[window, 4], as `Windows.outside` has it."""

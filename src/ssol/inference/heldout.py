@@ -1,13 +1,16 @@
 """The check that ends every fit: error and coverage on held-out rows, beside a plain baseline's."""
 
-from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ssol.inference.cases import batch_size
 from ssol.inference.record import HeldOut
 from ssol.nets.gaps import bridge
 from ssol.nets.network import Network
+from ssol.nets.windows import Windows
 from ssol.prepare.schema import Schema
 from ssol.scoring.baselines import fill_forward, naive_paths
 from ssol.scoring.scorer import Scorer
@@ -29,32 +32,43 @@ def held_out_scores(trainer: Trainer, schema: Schema) -> HeldOut | None:
     crossed = [trainer.widening_from(half) for half in (slice(count // 2, None), slice(max(1, count // 2)))]
     count = min(count, SCORED_WINDOWS)
     try:
-        return score_windows(
-            network,
-            trainer.validation,
-            schema,
-            count,
-            lambda number: network.widening.copy_(crossed[number >= count // 2]),
-        )
+        return score_windows(network, trainer.validation, schema, count, crossed)
     finally:
         network.widening.copy_(calibrated)
 
 
 def score_windows(
-    network: Network, source: WindowSource, schema: Schema, count: int, before: Callable[[int], object] | None = None
+    network: Network, source: WindowSource, schema: Schema, count: int, widenings: list[Tensor] | None = None
 ) -> HeldOut | None:
-    """`before` is called with each window's number. None if no window has a cell to score."""
+    """`widenings` are the calibrations of the two halves. None if no window has a cell to score."""
     ours, baseline = Scorer(), Scorer()
     generator, rng = torch.Generator().manual_seed(0), np.random.default_rng(0)
-    for number, (start, examples) in enumerate(zip(source.spread_starts(count), source.spread(count, 1), strict=True)):
-        if before is not None:
-            before(number)
-        drawn = network.sample(examples.windows, [network.noise(1, SAMPLES, generator)], SAMPLES)[0]
-        paths = drawn.clamp(examples.windows.floor, examples.windows.ceiling).cpu().numpy()
-        plain = _naive(source, int(start), schema, rng) if schema.layout.horizon else _straight_lines(examples)
-        truth = np.where(np.isnan(plain[0]), np.nan, examples.truth[0].cpu().numpy().T)[None, :, schema.drawn]
-        ours.update(paths.swapaxes(1, 2)[None, ..., schema.drawn], truth)
-        baseline.update(plain[None, ..., schema.drawn], truth)
+    waiting, size = (
+        zip(source.spread_starts(count), source.spread(count, 1), strict=True),
+        batch_size(network, SAMPLES, schema.layout.lookback),
+    )
+    for half, windows in enumerate((count // 2, None)):
+        if widenings is not None:
+            network.widening.copy_(widenings[half])
+        some = islice(waiting, windows)
+        while batch := list(islice(some, size)):
+            together, noise = (
+                Windows.joined([one.windows for _, one in batch]),
+                [network.noise(1, SAMPLES, generator) for _ in batch],
+            )
+            drawn = network.sample(together, [torch.cat(noise)], SAMPLES).clamp(
+                together.floor[:, None], together.ceiling[:, None]
+            )
+            plain = np.stack(
+                [
+                    _naive(source, int(start), schema, rng) if schema.layout.horizon else _straight_lines(one)
+                    for start, one in batch
+                ]
+            )
+            truth = torch.cat([one.truth for _, one in batch]).mT.cpu().numpy()
+            truth = np.where(np.isnan(plain[:, 0]), np.nan, truth)[..., schema.drawn]
+            ours.update(drawn.mT.cpu().numpy()[..., schema.drawn], truth)
+            baseline.update(plain[..., schema.drawn], truth)
     if "mae" not in ours.scores():
         return None
     if schema.layout.horizon:
@@ -74,4 +88,8 @@ def _naive(source: WindowSource, start: int, schema: Schema, rng: np.random.Gene
 
 
 def _straight_lines(examples: Examples) -> np.ndarray:
-    return bridge(examples.windows.values, examples.windows.outside).line.transpose(1, 2).cpu().numpy()
+    windows, outside = examples.windows, examples.windows.outside
+    if outside is not None and windows.shift is not None:  # Those values come without the structure's effect.
+        outside = outside.clone()
+        outside[..., ::2] += windows.shift[..., [0, -1]]
+    return bridge(windows.values, outside).line.transpose(1, 2).cpu().numpy()

@@ -8,10 +8,18 @@ from ssol.methods.imputer.method import Imputer
 from ssol.methods.method import Method
 from ssol.methods.paper import Paper
 from ssol.methods.stored.first import FirstImputer, FirstPaper, TableOnly
+from ssol.methods.stored.tuned import TunedForecaster
 
-PARTS = {"prior": 1, "table": 1, "gaps": 1, "related": 1, "block": 1, "bands": 1}
+PARTS = {"prior": 1, "trees": 1, "table": 1, "gaps": 1, "related": 1, "block": 1, "bands": 1}
 """The parts that a stored network can have. A part's version rises with any change to what it computes."""
-_BY_PART = {"prior": Forecaster, "table": TableOnly, "related": Imputer, "gaps": FirstImputer, "bands": Paper}
+_BY_PART = {
+    "trees": Forecaster,
+    "prior": TunedForecaster,
+    "table": TableOnly,
+    "related": Imputer,
+    "gaps": FirstImputer,
+    "bands": Paper,
+}
 
 
 def method_for(settings: Settings, task: str = "forecast") -> type[Method]:

@@ -96,15 +96,22 @@ def _validator(
     return lambda: torch.stack([loss(batch) * size for batch, size in zip(batches, sizes, strict=True)]).sum() / total
 
 
-def _fenced(conditioner: LocatedConditioner, truth: Tensor) -> tuple[Tensor, Tensor]:
+def _shift(examples: Examples, rows: Tensor | slice = slice(None)) -> Tensor | float:
+    """A peak that the structure foresees is no outlier."""
+    return 0.0 if examples.windows.shift is None else examples.windows.shift[..., rows]
+
+
+def _fenced(conditioner: LocatedConditioner, truth: Tensor, shift: Tensor | float) -> tuple[Tensor, Tensor]:
     """The truth with outliers pulled in and gaps zeroed, and where it counts."""
-    return truth.clamp(conditioner.fence[0], conditioner.fence[1]).nan_to_num(0.0), (~truth.isnan()).float()
+    return truth.clamp(conditioner.fence[0] + shift, conditioner.fence[1] + shift).nan_to_num(0.0), (
+        ~truth.isnan()
+    ).float()
 
 
 def _location_loss(
     conditioner: LocatedConditioner, examples: Examples, squared_weight: float, generator: torch.Generator | None = None
 ) -> Tensor:
-    truth, counted = _fenced(conditioner, examples.truth)
+    truth, counted = _fenced(conditioner, examples.truth, _shift(examples))
     error = (conditioner.locate(examples.windows, generator).location - truth) * counted
     return conditioner.location_loss(error, counted, squared_weight)
 
@@ -142,7 +149,10 @@ def train_location(
 def _measure_typical_error(conditioner: LocatedConditioner, source: WindowSource, batch_size: int) -> None:
     errors, units = torch.zeros(2, *conditioner.typical_error.shape, device=conditioner.typical_error.device)
     for examples in source.spread(8 * batch_size, batch_size):
-        located, (truth, counted) = conditioner.locate(examples.windows), _fenced(conditioner, examples.truth)
+        located, (truth, counted) = (
+            conditioner.locate(examples.windows),
+            _fenced(conditioner, examples.truth, _shift(examples)),
+        )
         errors += ((located.location - truth).abs() * counted).sum((0, 2))[:, None]
         units += (located.unit * counted).sum((0, 2))[:, None]
     conditioner.typical_error.copy_(torch.where(units > 0, errors / units, 1.0).clamp_min(1e-4))
@@ -169,7 +179,7 @@ def train_spread(
     def loss(examples: Examples, generator: torch.Generator) -> Tensor:
         windows, device = examples.windows, generator.device
         rows = torch.randperm(layout.targets, generator=generator, device=device)[: conditioner.rows_a_step]
-        truth, counted = _fenced(conditioner, examples.truth.index_select(-1, rows))
+        truth, counted = _fenced(conditioner, examples.truth.index_select(-1, rows), _shift(examples, rows))
         quantiles = conditioner.quantiles(windows, rows)
         median = quantiles[..., KNOTS // 2].clamp(windows.floor, windows.ceiling)
         # The squared error pulls the median towards the mean, which would lift a mostly-zero series off its floor.
@@ -196,7 +206,7 @@ def prepare_from(conditioner: LocatedConditioner, source: WindowSource) -> None:
     edges = torch.zeros(rows.values.shape[1] + 1, device=source.starts.device)
     edges[source.starts] += 1
     edges[source.starts + window] -= 1
-    values = rows.values.masked_fill(edges.cumsum(0)[:-1] < 0.5, torch.nan)
+    values = rows.rest.masked_fill(edges.cumsum(0)[:-1] < 0.5, torch.nan)
     conditioner.fence.copy_(torch.from_numpy(fence(values.T.cpu().numpy())).clamp(-1e30, 1e30)[..., None])
     conditioner.prepare(values, rows.clock, rows.floor[rows.item].T)
 

@@ -14,9 +14,10 @@ import torch
 from ssol.config import Settings, with_changes
 from ssol.errors import DataError, SettingError
 from ssol.limits import check_horizon, check_window
+from ssol.methods.structure import find_structures
 from ssol.nets.network import Network
 from ssol.nets.windows import Layout
-from ssol.panel.items import Panel
+from ssol.panel.items import Item, Panel
 from ssol.prepare.calendar import calendar_width, choose_calendar
 from ssol.prepare.cycles import stated_periods
 from ssol.prepare.known import KnownEncoder
@@ -34,7 +35,8 @@ from ssol.prepare.planning import (
     typical_length,
 )
 from ssol.prepare.scaling import Bounds, Scaling, learnable
-from ssol.prepare.schema import Schema
+from ssol.prepare.schema import Schema, item_rows
+from ssol.prepare.structure.model import Structure
 from ssol.prepare.windows import window_sources
 from ssol.training.loop import derive_seed
 from ssol.training.trainer import Trainer
@@ -133,6 +135,15 @@ class Method:
     def _started(self, plan: Plan, network: Network, warm: bool) -> Start:
         return Start(plan, network.to(self.device), self._trainer(plan, network, warm))
 
+    def _structured(self, plan: Plan, settings: Settings) -> list[Schema]:
+        """With each structure that the rows which it may describe suggest, the likelier first."""
+        schema = self._with_items(replace(plan.schema, structure=Structure()))
+        found = find_structures(schema, self._described(plan)) if settings.structure else [Structure()]
+        return [replace(schema, structure=one) for one in found]
+
+    def _described(self, plan: Plan) -> list[Item]:
+        return [item_rows(item, slice(end)) for item, end in zip(self.panel.items, plan.described, strict=True)]
+
     def _steps(self, name: str) -> int | None:
         return steps_of(self.panel, getattr(self.request, name), name)
 
@@ -185,7 +196,9 @@ class Method:
         return cycles_of(self.panel, ends)
 
     def _with_items(self, schema: Any) -> Schema:
-        return schema
+        """Knowing this panel's items, and of those that it knew before what it had found."""
+        ids = tuple(str(item.id) for item in self.panel.items) if schema.layout.pooled else ()
+        return replace(schema, items=ids, structure=schema.structure.of_items(schema.places(ids or [None])))
 
     def _sized(self, defaults: Settings, layout: Layout) -> Settings:
         """Narrower networks and fewer steps for a table with few values."""

@@ -64,7 +64,7 @@ def keep_start(folder: Path, method: Method, start: Start, warm_effort: float | 
     shutil.rmtree(folder, ignore_errors=True)
     old = None
     if any(folder.parent.glob("*/*.npz")):
-        for candidate in filter(None, (start, None if warm_effort else released.first_start(method))):
+        for candidate in [start] if warm_effort else released.released_starts(method):
             if (
                 place := folder.with_name(released.released_name(candidate, method.request, warm_effort or 1.0))
             ).is_dir():

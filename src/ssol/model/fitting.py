@@ -99,6 +99,8 @@ class Fitting:
         """Those of STEPS that this model has on this table."""
         if earlier is None:
             logging.getLogger("ssol").info("%s", plan)
+        if found := plan.schema.findings() + network.findings([plan.schema.channels[at] for at in plan.schema.order]):
+            logging.getLogger("ssol").info("Found %s.", "; ".join(found))
 
     def run(self, step: str) -> Model:
         check_choice("step", step, STEPS)

@@ -95,6 +95,10 @@ class Network(nn.Module, ABC):
     def quantiles(self, windows: Windows, noise: Iterable[Tensor], samples: int) -> Tensor:
         """Each cell's quantiles [window, knot, channel, row]. The noise is read only if they take paths to find."""
 
+    def findings(self, channels: Sequence[str]) -> list[str]:
+        """What it has chosen on its table, in words."""
+        return []
+
     def shared_among(self, noise: Tensor, items: Sequence[int], seeds: Sequence[tuple[int, int]]) -> Tensor:
         """The noise of some items, with the part that those of one seed have in common."""
         return noise

@@ -3,6 +3,7 @@
 Forecasting and imputation differ only in which cells are hidden.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -65,6 +66,17 @@ class Windows:
     """[window, channel, 1], for the prior: the size of a count's step, or 0 for other data."""
     echoes: Tensor | None = None
     """[window, side, channel, row], for imputation: the values a cycle before and after, where those lie outside."""
+    gain: Tensor | None = None
+    """[window, channel, row]: the factor by which the table's structure acts about `zero`; 0 where a series is off."""
+    shift: Tensor | None = None
+    """What it then adds."""
+    attributes: Tensor | None = None
+    """[window, attribute]: the item's static columns."""
+
+    @classmethod
+    def joined(cls, batches: Sequence[Self]) -> Self:
+        names = [name for name, part in vars(batches[0]).items() if part is not None]
+        return cls(**{name: torch.cat([getattr(batch, name) for batch in batches]) for name in names})
 
     def to(self, device: torch.device) -> Self:
         return replace(self, **{name: part.to(device) for name, part in vars(self).items() if part is not None})

@@ -88,6 +88,19 @@ class _Column:
         return values[:, None]
 
 
+def encoded_attributes(attributes: Sequence[Mapping[str, Any]]) -> tuple[tuple[float, ...], ...]:
+    """A row of numbers for each item's static columns, and a last one that stands for any other item."""
+    frame = pd.DataFrame(list(attributes)).infer_objects().dropna(axis=1, how="all")
+    parts = [
+        column.fillna(column.median()).rank()
+        if pd.api.types.is_numeric_dtype(column)
+        else pd.get_dummies(column.where(column.isin(column.value_counts().index[:MAX_CATEGORIES])))
+        for _, column in frame.items()
+    ]
+    rows = pd.concat(parts, axis=1).to_numpy(np.float64) if parts else np.zeros((0, 0))
+    return tuple(map(tuple, [*rows.tolist(), np.median(rows, 0).tolist()])) if rows.size else ()
+
+
 def _labels(column: pd.Series) -> pd.Series:
     """Categories as text, where the 2.0 of a column that happens to hold only digits is the category '2'."""
     text = column.astype(TEXT)
@@ -138,6 +151,20 @@ class KnownEncoder:
     @cached_property
     def width(self) -> int:
         return max((features.stop for _, features, _ in self.groups), default=0)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """Of the features that come from columns, which are the first."""
+        return [name for column in self._columns for name in [column.name] * (len(column.categories) or 1)]
+
+    @property
+    def column_width(self) -> int:
+        return len(self.feature_names)
+
+    @property
+    def zeros(self) -> np.ndarray:
+        """The value of each of those features where its column is zero."""
+        return np.array([-one.centre / one.scale for one in self._columns for _ in one.categories or [None]])
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """[time, width]. Holes in numbers are bridged by a line, and in categories by the one before."""

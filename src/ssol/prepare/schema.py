@@ -1,7 +1,7 @@
 """All that a model knows of its table, and the way from a panel's items to tensors."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -12,19 +12,20 @@ import torch
 
 from ssol.errors import DataError, SettingError
 from ssol.limits import MAX_WINDOW
-from ssol.messages import listed
+from ssol.messages import counted, listed
 from ssol.nets.windows import Layout
 from ssol.panel.grid import Grid
 from ssol.panel.items import Expected, Item, Panel, log_notes
 from ssol.prepare.calendar import calendar_features, calendar_width
 from ssol.prepare.known import KnownEncoder
 from ssol.prepare.scaling import Bounds, Scaling
+from ssol.prepare.structure.model import Structure
 from ssol.tables import ReadOptions, read_panel
-from ssol.training.rows import BY_ITEM, Rows
+from ssol.training.rows import BY_CELL, BY_ITEM, Rows
 
 _KNOWN_LIMIT = 20.0
-_MOST_CYCLES = 8
-_READ_APART = ("reading", "scaling", "bounds")
+_MOST_CYCLES, _NAMED = 8, 6
+_READ_APART = ("reading", "scaling", "bounds", "structure")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +38,12 @@ class Units:
     whole: np.ndarray | None = None
     """Which are counts, for the prior."""
 
-    def standard(self, order: np.ndarray) -> dict[str, torch.Tensor]:
+    def standard(self, order: np.ndarray, with_zero: bool = False) -> dict[str, torch.Tensor]:
         """The floor, the ceiling and so on as the network takes them: [..., channel]."""
         parts = dict(zip(("floor", "ceiling"), self.scaling.standardise(self.limits), strict=True))
-        if self.whole is not None:
+        if self.whole is not None or with_zero:
             parts["zero"] = self.scaling.standardise(np.zeros_like(self.scaling.centre))
+        if self.whole is not None:
             parts["grain"] = np.where(self.whole, 1 / self.scaling.scale.clip(1e-9), 0).astype(np.float32)
         return {name: torch.from_numpy(part[..., order]) for name, part in parts.items()}
 
@@ -64,6 +66,9 @@ class Schema:
     """The ids of the items that the network knows one by one."""
     span: str | None = None
     """The horizon as it was given, if that was in calendar days or months, whose steps vary in number."""
+    structure: Structure = field(default_factory=Structure)
+    attributes: tuple[tuple[float, ...], ...] = ()
+    """The static columns as numbers, for each of the `items` and then for any other."""
 
     least_still: ClassVar[int] = 0
     """The equal values that prove a series never to move."""
@@ -146,15 +151,34 @@ class Schema:
     def timeline(
         self, item: Item, after: pd.Index | None = None, future: pd.DataFrame | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The clock and the known features of an item's rows, and then of the times `after`, known as `future` says."""
+        """The clock and the features of an item's rows, and then of the times `after`, known as `future` says.
+
+        The network's known features come first, and then the structure's terms of time.
+        """
         spans = [item.timestamps] if after is None else [item.timestamps, after]
         clock = np.concatenate([self.grid.clock(span) for span in spans])
-        if not self.layout.known:
+        if not (self.layout.known or self.structure.terms):
             return clock, np.zeros((len(clock), 0), np.float32)
         stamps = spans[0].append(spans[1:])
         frame = pd.DataFrame(index=stamps) if item.known is None else pd.concat((item.known, future))
         parts = [self.encoder.encode(frame), *([calendar_features(stamps, self.calendar)] if self.calendar else [])]
-        return clock, np.concatenate(parts, axis=1).clip(-_KNOWN_LIMIT, _KNOWN_LIMIT)
+        return clock, np.concatenate([*parts, self.structure.timed(stamps, self.grid)], axis=1)
+
+    def given(self, ids: Sequence[str | None], clock: np.ndarray, features: np.ndarray, units: Units) -> dict[str, Any]:
+        """From the timelines [case, row, ...] of these items: `Windows.known`, and the structure's gain and shift."""
+        parts = {"known": features[..., : self.layout.known].clip(-_KNOWN_LIMIT, _KNOWN_LIMIT)}
+        if self.structure.terms:
+            effect = self.structure.effect(
+                self.structure.values(features, clock, self.grid), self.places(ids), units.scaling.scale
+            )
+            parts |= {name: part[:, self.order] for name, part in zip(BY_CELL, effect, strict=True)}
+        if self.attributes:
+            parts["attributes"] = np.array([self.attributes[place] for place in self.places(ids)], np.float32)
+        return {name: torch.from_numpy(part) for name, part in parts.items()}
+
+    def places(self, ids: Sequence[str | None]) -> np.ndarray:
+        """Among the items that training saw; −1 for another."""
+        return np.array([self.item_places.get(one, -1) if self.layout.pooled else 0 for one in ids])
 
     def rows(self, item: Item, units: Units, before: int = 0, after: int = 0) -> Rows:
         """An item with some empty rows before and after it."""
@@ -163,8 +187,13 @@ class Schema:
         inside = places.clip(0, len(clock) - 1)
         padded = np.full((len(self.channels), len(places)), np.nan, np.float32)
         padded[:, before : before + len(clock)] = units.scaling.standardise(item.values).T[self.order]
-        parts = map(torch.from_numpy, (padded, clock[inside] + places - inside, known[inside], np.zeros_like(places)))
-        return Rows(*parts, **{name: part[None] for name, part in units.standard(self.order).items()})
+        clock = clock[inside] + places - inside
+        given = self.given([item.id], clock[None], known[None, inside], units)
+        parts = {name: part if name == "attributes" else part[0] for name, part in given.items()}
+        parts |= {name: part[None] for name, part in units.standard(self.order, bool(self.structure.terms)).items()}
+        return Rows(
+            torch.from_numpy(padded), torch.from_numpy(clock), item=torch.zeros(len(clock), dtype=torch.long), **parts
+        )
 
     def restore(self, paths: torch.Tensor, units: Units) -> np.ndarray:
         """The network's paths [window, sample, channel, row] as the targets' [..., row, channel] in data units."""
@@ -188,6 +217,11 @@ class Schema:
                 np.minimum(values, high[target], out=values)
         return restored.transpose(*range(1, restored.ndim), 0)
 
+    def findings(self) -> list[str]:
+        """The structure's first few terms, which are its strongest, in words."""
+        labels = list(dict.fromkeys(self.structure.labels(self.encoder.feature_names, self.grid)))
+        return labels[:_NAMED] + [counted(len(labels) - _NAMED, "more term")] * (len(labels) > _NAMED)
+
     def faults(self) -> dict[str, bool]:
         """What can be wrong with a stored description, and whether it is."""
         layout, scaling, bounds, channels = self.layout, self.scaling, self.bounds, self.channels
@@ -208,6 +242,11 @@ class Schema:
             "a known column's scale is not above zero": any(
                 one["scale"] <= 0 for one in self.encoder.to_json()["columns"]
             ),
+            "the structure does not go with the layout": not self.structure.is_sound(
+                len(self.items) or 1, layout.channels, self.encoder.column_width
+            ),
+            "the attributes do not go with the items": bool(self.attributes)
+            and (len(self.attributes), len({*map(len, self.attributes)})) != (len(self.items) + 1, 1),
             "the scaling does not go with the layout": layout.pooled != (scaling is None),
             "a channel lacks a centre, or a scale above zero": not np.isfinite(numbers).all(),
             "'constant' is of the wrong type": scaling is not None and scaling.constant.dtype != bool,
@@ -226,6 +265,8 @@ class Schema:
             "scaling": None if self.scaling is None else self.scaling.to_json(),
             "bounds": self.bounds.to_json(),
             "items": self.items,
+            "structure": self.structure.to_json(),
+            "attributes": self.attributes,
         } | ({"span": self.span} if self.span else {})
 
     @classmethod
@@ -238,6 +279,7 @@ class Schema:
             encoder=KnownEncoder.from_json(content["known"]),
             scaling=None if content["scaling"] is None else Scaling.from_json(content["scaling"]),
             bounds=Bounds.from_json(content["bounds"]),
+            structure=Structure.from_json(content["structure"]) if "structure" in content else Structure(),
         )
 
 
@@ -248,9 +290,10 @@ def are_cycles(periods: Collection[float], most: int) -> bool:
 def join_rows(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
-    names = [name for name in ("clock", "known", *BY_ITEM) if getattr(parts[0], name) is not None]
+    names = [name for name in ("clock", "known", "attributes", *BY_ITEM) if getattr(parts[0], name) is not None]
+    by_cell = [name for name in ("values", *BY_CELL) if getattr(parts[0], name) is not None]
     return Rows(
-        values=torch.cat([part.values for part in parts], dim=1),
+        **{name: torch.cat([getattr(part, name) for part in parts], 1) for name in by_cell},
         item=torch.cat([part.item + number for number, part in enumerate(parts)]),
         **{name: torch.cat([getattr(part, name) for part in parts]) for name in names},
     )

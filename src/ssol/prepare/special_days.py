@@ -167,6 +167,21 @@ def day_flags(place: str, kinds: tuple[str, ...], dated: Dated, stamps: pd.Index
     return np.stack(list(flags.values()), 1)
 
 
+def all_holidays(place: str, spans: Collection[Any]) -> Dated:
+    """Each named holiday from the first to the last of these times."""
+    years = range(min(span[0].year for span in spans) - 1, max(span[-1].year for span in spans) + 2)
+    return tuple(Holiday(kind, tuple(sorted(dates))) for kind, dates in sorted(_named(place, years).items()))
+
+
+def holiday_starts(place: str, dated: Dated, years: range) -> list[np.ndarray]:
+    """For each of these holidays the days, counted from 1970, on which it begins."""
+    kinds, days = _kinds_by_date(place, dated), {kind: set[date]() for kind, _ in dated}
+    for name, dates in _named(place, years).items():
+        days.get(kinds.get(name, ""), set()).update(dates)
+    every = (np.array(sorted(its), "M8[D]").view(np.int64) for its in days.values())
+    return [its[np.diff(its, prepend=its[:1] - 2) > 1] for its in every]
+
+
 def warn_if_lost(place: str, dated: Dated) -> None:
     kept = set(_kinds_by_date(place, dated).values())
     if lost := [kind.removeprefix(_NAMED) for kind, _ in dated if kind not in kept]:

@@ -1,6 +1,6 @@
 """A forecast's median as a sum of parts: a DataFrame that also keeps them as arrays, for the picture."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -13,12 +13,18 @@ Parts = dict[str, np.ndarray]
 """Each is [time, channel]."""
 
 
+def aligned(every: Sequence[Parts]) -> list[Parts]:
+    """With the same parts in the same order. A special day is a part only of the forecasts that it falls in."""
+    names = dict.fromkeys(name for parts in every for name in parts)
+    return [{name: parts.get(name, np.zeros(1)) for name in names} for parts in every]
+
+
 def completed(effects: Mapping[str, np.ndarray], median: np.ndarray) -> Parts:
     """The level and trend are the straight line through what `effects` leave of the median."""
     left = median - sum(effects.values())
     lead = (np.arange(len(left)) - (len(left) - 1) / 2)[:, None]
     line = left.mean(0) + lead * (lead * left).sum(0) / max(np.square(lead).sum(), 1e-9)
-    named = {f"{name} (column)" if name in (LEVEL, REST) else name: part for name, part in effects.items()}
+    named = {f"{name} (column)" if name in (LEVEL, REST) else name: part + 0 * median for name, part in effects.items()}
     return {LEVEL: line, **named, REST: left - line}
 
 

@@ -15,7 +15,7 @@ from ssol.files import PathLike
 from ssol.messages import counted, listed, quoted
 from ssol.panel.grid import Grid
 from ssol.results.batches import batches, end_to_end
-from ssol.results.explanation import Explanation, Parts, completed
+from ssol.results.explanation import Explanation, Parts, aligned, completed
 from ssol.results.ids import IdColumns
 from ssol.results.item_paths import ItemPaths, column_names
 from ssol.results.questions import Questions
@@ -140,7 +140,10 @@ class Result(Questions):
             joined = end_to_end(items)
             steps = np.array([item.shape[1] for item in items])
             medians = np.split(joined.summaries((0.5,))[1], steps.cumsum()[:-1])
-            every = [completed(item.effects(), median) for item, median in zip(items, medians, strict=True)]
+            every = [
+                completed(effects, median)
+                for effects, median in zip(aligned([item.effects() for item in items]), medians, strict=True)
+            ]
             series |= {one: (item.timestamps, parts) for one, item, parts in zip(ids, items, every, strict=True)}
             values = np.concatenate([np.stack(list(parts.values()), -1) for parts in every])
             columns = {"part": np.broadcast_to(np.array(list(every[0]), object), values.shape), "value": values}

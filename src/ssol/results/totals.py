@@ -30,7 +30,7 @@ class _Total(HeldPaths):
     def effects(self) -> Parts:
         total: Parts = {name: np.zeros(self.shape[1:]) for name in self.like.effects()} if not self.members else {}
         for item, rows in self.members:
-            total = {name: total.get(name, 0) + part[rows] for name, part in item.effects().items()}
+            total |= {name: total.get(name, 0) + part[rows] for name, part in item.effects().items()}
         return total
 
 

@@ -40,7 +40,7 @@ def echoes_of(rows: Rows, starts: Tensor, layout: Layout, first: int, last: int)
     within = wanted.clamp(first, last)
     inside = (wanted >= starts[:, None, None]) & (wanted < starts[:, None, None] + layout.window)
     unknown = (wanted != within) | inside | (rows.item[within] != rows.item[starts, None, None])
-    return rows.values[:, within].masked_fill(unknown, torch.nan).permute(1, 2, 0, 3)
+    return rows.rest[:, within].masked_fill(unknown, torch.nan).permute(1, 2, 0, 3)
 
 
 class GapWindows(WindowSource):
@@ -108,5 +108,5 @@ class GapWindows(WindowSource):
         row = starts[:, None] - distance if side == 0 else starts[:, None] + length - 1 + distance
         within = row.clamp(self.first, self.last)
         usable = (row == within) & (self.rows.item[within] == self.rows.item[starts, None]) & (alone[:, :1] > 0.35)
-        value = self.rows.values.T.gather(0, within).masked_fill(~usable, torch.nan)
+        value = self.rows.rest.T.gather(0, within).masked_fill(~usable, torch.nan)
         return torch.stack((value, distance.float()), dim=-1)

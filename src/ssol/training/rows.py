@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from ssol.nets.effects import without_structure
 from ssol.nets.windows import Layout, Windows
 
 BY_ITEM = ("floor", "ceiling", "zero", "grain")
+BY_CELL = ("gain", "shift")
 
 
 @dataclass(frozen=True)
@@ -30,22 +33,42 @@ class Rows:
     zero: Tensor | None = None
     """[item, channel], as in `Windows`."""
     grain: Tensor | None = None
+    gain: Tensor | None = None
+    """[channel, row], as in `Windows`."""
+    shift: Tensor | None = None
+    attributes: Tensor | None = None
+    """[item, attribute]"""
+
+    def _parts(self) -> dict[str, Tensor]:
+        return {one.name: part for one in fields(self) if (part := getattr(self, one.name)) is not None}
 
     def to(self, device: torch.device) -> "Rows":
         if self.values.device == device:
             return self
-        return replace(self, **{name: part.to(device) for name, part in vars(self).items() if part is not None})
+        return replace(self, **{name: part.to(device) for name, part in self._parts().items()})
+
+    @cached_property
+    def rest(self) -> Tensor:
+        """The values without the structure's effect."""
+        zero = None if self.gain is None or self.zero is None else self.zero[self.item].T
+        return self.values if zero is None else without_structure(self.values, self.gain, self.shift, zero)
 
     def cut(self, starts: Tensor, length: int, channels: Tensor | None = None) -> Windows:
         """The windows that begin at `starts`, with nothing hidden yet. With `channels`, each has only one."""
-        item, values = self.item[starts], self.values.unfold(1, length, 1)
+
+        def cells(part: Tensor) -> Tensor:
+            every = part.unfold(1, length, 1)
+            return every.transpose(0, 1).index_select(0, starts) if channels is None else every[channels, starts, None]
+
+        item = self.item[starts]
         chosen = (item, slice(None)) if channels is None else (item[:, None], channels[:, None])
-        by_channel = {name: getattr(self, name) for name in BY_ITEM}
+        parts = self._parts()
         return Windows(
-            values.transpose(0, 1).index_select(0, starts) if channels is None else values[channels, starts, None],
-            self.clock.unfold(0, length, 1).index_select(0, starts),
-            self.known.unfold(0, length, 1).index_select(0, starts).transpose(1, 2),
-            **{name: part[chosen][..., None] for name, part in by_channel.items() if part is not None},
+            clock=self.clock.unfold(0, length, 1).index_select(0, starts),
+            known=self.known.unfold(0, length, 1).index_select(0, starts).transpose(1, 2),
+            attributes=None if self.attributes is None else self.attributes[item],
+            **{name: cells(parts[name]) for name in ("values", *BY_CELL) if name in parts},
+            **{name: parts[name][chosen][..., None] for name in BY_ITEM if name in parts},
         )
 
 
@@ -102,7 +125,7 @@ class ForecastWindows(WindowSource):
         super().__init__(rows, starts, layout)
         self.stops = None if stops is None else stops.to(rows.values.device)
 
-    def at(self, starts: Tensor, generator: torch.Generator, channels: Tensor | None = None) -> Examples:
+    def at(self, starts: Tensor, generator: torch.Generator | None, channels: Tensor | None = None) -> Examples:
         windows = self.rows.cut(starts, self.layout.window, channels)
         future = windows.values[..., self.layout.lookback :]
         truth = future.clone()

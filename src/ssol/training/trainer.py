@@ -78,11 +78,13 @@ class Trainer:
     def _most_held_out(self, cells: int) -> int:
         return SCORED_WINDOWS
 
+    def _bank_size(self) -> int:
+        section = self.network.settings.denoiser
+        return max(64, section.steps * self._batch_size(section) // 12)
+
     @cached_property
     def _bank(self) -> Bank:
-        settings = self.network.settings
-        drawn = settings.denoiser.steps * self._batch_size(settings.denoiser)
-        return build_bank(self.network, self.training, max(64, drawn // 12))
+        return build_bank(self.network, self.training, self._bank_size())
 
     @cached_property
     def _held_out_bank(self) -> Bank:

@@ -10,6 +10,7 @@ from ssol.methods.forecaster.lessons import censored_pinball, spread_counts
 from ssol.methods.forecaster.prior import Prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.table import ForecastConditioner
+from ssol.nets.effects import rest_of, with_structure
 from ssol.nets.quantiles import KNOTS
 from ssol.nets.windows import Conditioning, Windows
 from ssol.training.rows import ForecastWindows
@@ -29,9 +30,9 @@ class Blend(nn.Module):
     usual_discord: Tensor
     """How far apart the members can be on held-out rows. Far beyond that, the table's has met what it never saw."""
 
-    def __init__(self, layout: PriorLayout, settings: Settings) -> None:
+    def __init__(self, layout: PriorLayout, settings: Settings, prior: Prior) -> None:
         super().__init__()
-        self.layout, self.prior = layout, Prior(layout, settings.prior.width)
+        self.layout, self.prior = layout, prior
         self.context = self.prior.context
         self.table = ForecastConditioner(layout.of_table, settings) if layout.table_lookback else None
         self.register_buffer("share", torch.zeros(layout.channels, layout.horizon))
@@ -41,8 +42,13 @@ class Blend(nn.Module):
         """The prior's quantiles, the table's, and what the prior tells the denoiser."""
         assert self.table is not None
         rows, (knots, conditioning) = self.table.layout.window, self.prior(windows)
+        values = rest_of(windows)
         cut = {name: getattr(windows, name)[:, -rows:] for name in ("clock", "known")}
-        own = self.table(replace(windows, values=windows.values[..., -rows:], **cut))[0]
+        own = with_structure(
+            self.table(replace(windows, values=values[..., -rows:], **cut))[0],
+            windows,
+            slice(-self.layout.horizon, None),
+        )
         least = windows.floor[:, None] - _DEPTH
         return knots.maximum(least), own.maximum(least), conditioning
 

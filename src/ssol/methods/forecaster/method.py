@@ -1,9 +1,10 @@
 """How the default forecaster plans for a table: its cycles, its lookback, and the parts that the table can teach."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from functools import partial
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -16,13 +17,14 @@ from ssol.methods.forecaster.schema import LEAST_HISTORY, PriorLayout, PriorSche
 from ssol.methods.forecaster.shipped import load_prior
 from ssol.methods.forecaster.ties import tie
 from ssol.methods.forecaster.trainer import ForecasterTrainer
+from ssol.methods.forecaster.trials import choose_view
 from ssol.methods.method import Method, Start
 from ssol.nets.network import Network
 from ssol.nets.windows import Layout
 from ssol.panel.grid import DAY, WEEK, YEAR, Grid
-from ssol.panel.items import Panel
-from ssol.prepare.calendar import calendar_width
+from ssol.panel.items import Item, Panel
 from ssol.prepare.cycles import MOST_PERIODS, stated_periods
+from ssol.prepare.known import encoded_attributes
 from ssol.prepare.planning import LEAST_WINDOWS, Plan, cycles_of, training_ends, typical_length
 from ssol.prepare.scaling import is_whole, learnable
 from ssol.prepare.schema import Schema, join_rows
@@ -37,21 +39,25 @@ _MOST_SEARCHED_ITEMS = 64
 _TABLE_ROWS, _TABLE_HORIZONS = 400, 6
 # Nor does it with more items, which differ too much for one small network, and teach the prior enough.
 _TABLE_ITEMS = 50
+_TABLE_EFFORT = 2
 # The held-out paths that it takes to tell a better operator than the shipped one.
 _LEAST_PATHS = 20
 # The dependence within a shorter path is mostly the shipped operator's, and the rest is soon learnt.
 _LONG_PATH, _SHORT_PATH_EFFORT = 96, 0.4
 _MOST_CELLS, _LEAST_ITEMS = 6_000_000, 200
 _LEAST_VALUES = 30
+_TRIED_ITEMS = 64
 
 
 class Forecaster(Method):
     schema_kind = PriorSchema
+    network_kind: ClassVar[Any] = ForecasterNetwork
+    trainer_kind: ClassVar[Any] = ForecasterTrainer
     least_values = LEAST_HISTORY
 
     @classmethod
     def build(cls, layout: Any, settings: Settings, parts: Collection[str]) -> Network:
-        return ForecasterNetwork(layout, settings, has_blocks="block" in parts)
+        return cls.network_kind(layout, settings, has_blocks="block" in parts)
 
     @classmethod
     def _least_split(cls, horizon: int, lookback: int | None) -> tuple[int, int]:
@@ -70,19 +76,25 @@ class Forecaster(Method):
 
     def _plan(self, settings: Settings) -> Plan:
         panel, plan = self.panel, super()._plan(settings)
-        schema, layout, longest = plan.schema, plan.schema.layout, int(np.argmax(plan.described))
-        encoder = schema.encoder.telling_days_apart(panel.items[longest].timestamps[: plan.ends[longest]])
+        schema, layout = plan.schema, plan.schema.layout
         stated = stated_periods(panel.grid, self.request.season)
         periods = offered_periods(panel.grid, layout.cycles) if stated is None else stated
         least = max(_TABLE_ROWS, _TABLE_HORIZONS * layout.horizon, layout.window + LEAST_WINDOWS)
         is_ample = typical_length(panel) - plan.held >= least and plan.held >= layout.horizon
-        own = layout.lookback * (is_ample and len(panel.items) <= _TABLE_ITEMS)
-        lookback = self._steps("lookback") or max(own, prior_lookback(periods, layout.horizon, max(plan.described)))
-        shape: Any = vars(layout) | {"lookback": lookback, "known": encoder.width + calendar_width(schema.calendar)}
-        layout = PriorLayout(**shape, periods=periods, drivers=encoder.width, table_lookback=own)
+        wanted = prior_lookback(periods, layout.horizon, max(plan.described))
+        own = layout.lookback * (is_ample and len(panel.items) <= _TABLE_ITEMS and self._table_pays(wanted))
+        lookback = self._steps("lookback") or max(own, wanted)
+        shape: Any = vars(layout) | {"lookback": lookback}
+        layout = PriorLayout(**shape, periods=periods, drivers=schema.encoder.width, table_lookback=own)
         counts = tuple(np.all([is_whole(item.values, 0) for item in panel.items], axis=0).tolist())
-        about: Any = vars(schema) | {"layout": layout, "encoder": encoder, "counts": counts}
+        about: Any = vars(schema) | {"layout": layout, "counts": counts}
         return replace(plan, schema=self._with_items(PriorSchema(**about)))
+
+    def _table_pays(self, wanted_lookback: int) -> bool:
+        """The table's own network takes several times as long as all else, and adds little to a long history."""
+        return (
+            2 * (self._steps("lookback") or wanted_lookback) <= wanted_lookback or self.request.effort >= _TABLE_EFFORT
+        )
 
     def _ends(self, held: int, settings: Settings) -> tuple[list[int], list[int]]:
         return training_ends(self.panel, held), training_ends(self.panel, 0 if settings.refit else held)
@@ -90,9 +102,12 @@ class Forecaster(Method):
     def _cycles(self, ends: list[int]) -> tuple[int, ...]:
         return cycles_of(self.panel, ends, len(ends) // _MOST_SEARCHED_ITEMS or 1, calendar_periods(self.panel.grid))
 
-    def _with_items(self, schema: PriorSchema) -> Schema:
-        ids = tuple(str(item.id) for item in self.panel.items) if schema.layout.pooled and self.panel.has_ids else ()
-        return replace(schema, layout=replace(schema.layout, items=len(ids)), items=ids)
+    def _with_items(self, schema: Any) -> Schema:
+        known = super()._with_items(schema)
+        attributes = (
+            tuple(schema.attributes[at] for at in (*schema.places(known.items), -1)) if schema.attributes else ()
+        )
+        return replace(known, layout=replace(schema.layout, items=len(known.items)), attributes=attributes)
 
     def _sized(self, defaults: Settings, layout: Layout) -> Settings:
         if layout.horizon < _LONG_PATH:
@@ -103,17 +118,29 @@ class Forecaster(Method):
     def _new_network(self, plan: Plan, settings: Settings, seed: int) -> Network:
         layout = cast(PriorLayout, plan.schema.layout)
         paths = plan.held * len(self.panel.items) * layout.channels / layout.horizon
-        network = ForecasterNetwork(layout, settings, seed, bool(layout.table_lookback) or paths >= _LEAST_PATHS)
+        network = self.network_kind(layout, settings, seed, bool(layout.table_lookback) or paths >= _LEAST_PATHS)
         load_prior(network.conditioner.prior)
         return network
 
     def _started(self, plan: Plan, network: Any, warm: bool) -> Start:
+        if self.request.effort or not warm:
+            plan = self._learnt(plan, network.to(self.device))
         tie(network.channel_ties, network.item_ties, plan.schema, self.panel, plan.described)
         return super()._started(plan, network, warm)
 
+    def _learnt(self, plan: Plan, network: Any) -> Plan:
+        """All that needs no training: the structure, and how the prior is to see the rest."""
+        schemas, seen = self._structured(plan, network.settings), self._described(plan)
+        attributes = encoded_attributes([item.static for item in seen]) if schemas[0].items else ()
+        some = [seen[at] for at in spread_indices(len(seen), _TRIED_ITEMS).tolist()]
+        network.conditioner.prior.forget()
+        sources = partial(_origins, items=some, device=self.device)
+        schema = choose_view(network.conditioner.prior, schemas, sources, network.settings, self.request.seed)
+        return replace(plan, schema=replace(schema, attributes=attributes))
+
     def _trainer(self, plan: Plan, network: Any, warm: bool) -> Trainer | None:
         sources = _sources(plan, self.panel, self.device) if self.request.effort else None
-        return sources and ForecasterTrainer(network, *sources, warm)
+        return sources and self.trainer_kind(network, *sources, warm, np.sort(plan.schema.drawn))
 
 
 def calendar_periods(grid: Grid) -> list[float]:
@@ -171,3 +198,19 @@ def _sources(plan: Plan, panel: Panel, device: torch.device) -> tuple[ForecastWi
         for its, its_stops in zip(starts, stops, strict=True)
     )
     return (training, held_out) if len(training) and len(held_out) and values >= _LEAST_VALUES else None
+
+
+def _origins(schema: Schema, items: Sequence[Item], device: torch.device) -> ForecastWindows:
+    """The windows of these items, but for those with little history."""
+    layout, parts, starts, stops, offset = schema.layout, [], [], [], 0
+    for item in items:
+        parts.append(schema.rows(item, schema.units(item.values), layout.lookback, layout.horizon))
+        origins, length = usable_starts(parts[-1], schema), len(item.values)
+        origins = origins[origins >= max(LEAST_HISTORY, min(length // 3, layout.lookback // 4))]
+        whole = origins[origins + layout.horizon <= length]
+        starts.append(offset + (whole if len(whole) >= layout.horizon else origins))
+        stops.append(offset + layout.lookback + length)
+        offset += len(parts[-1].clock)
+    return ForecastWindows(
+        join_rows(parts).to(device), torch.from_numpy(np.concatenate(starts)), layout, torch.tensor(stops)
+    )

@@ -1,21 +1,26 @@
-"""The forecaster's steps: tuning the prior, the table's own network and its share, the blocks, and the refit."""
+"""The forecaster's steps: the trees, the table's own network and its share, the blocks, and the refit."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
+import numpy as np
 import torch
 
 from ssol.methods.forecaster.blend import choose_shares
+from ssol.methods.forecaster.boosting import Boosting, errors_on
+from ssol.methods.forecaster.corrected import CorrectedPrior
 from ssol.methods.forecaster.network import ForecasterNetwork
-from ssol.methods.forecaster.tuning import Tuning
 from ssol.methods.marginals import prepare_from, refit_location, train_location, train_spread
-from ssol.training.loop import best_step
+from ssol.training.loop import best_step, derive_seed
 from ssol.training.rows import ForecastWindows, WindowSource
 from ssol.training.stages import train_by_score
 from ssol.training.trainer import SCORED_WINDOWS, STEPS, Trainer
 
 _CALIBRATION_CELLS, _MOST_CALIBRATED = 16_000, 2048
 _REFIT_SHARE = 0.3
+_HELD_OUT_ROWS, _BANK_ROWS, _LEAST_ROWS, _LEAST_WINDOWS = 500_000, 1_000_000, 256, 64
 
 
 class ForecasterTrainer(Trainer):
@@ -26,12 +31,18 @@ class ForecasterTrainer(Trainer):
     """The prior's bands are about right before any calibration."""
 
     def __init__(
-        self, network: ForecasterNetwork, training: WindowSource, validation: WindowSource, warm: bool
+        self,
+        network: ForecasterNetwork,
+        training: WindowSource,
+        validation: WindowSource,
+        warm: bool,
+        targets: np.ndarray,
     ) -> None:
         super().__init__(network, training, validation, warm)
         self.steps = STEPS if network.has_blocks else ("conditioner", "calibration")
-        self.blend = network.conditioner
-        self._tuning = Tuning(self.blend.prior, self.training, self.validation)
+        self.blend, self.targets = network.conditioner, targets
+        self._trees = network.settings.trees  # A warm start shortens the loops, but grows new trees.
+        self._boosting: Boosting | None = None
 
     def prepare(self) -> None:
         if self.blend.table is not None and len(self._table_sources[0]):
@@ -39,8 +50,7 @@ class ForecasterTrainer(Trainer):
 
     def conditioner(self) -> None:
         blend, settings = self.blend, self.network.settings
-        self._tuning.settings, self._tuning.run = settings.prior, self.run
-        self._tuning.tune()
+        self._learn_prior()
         if blend.table is None or not all(self._table_sources):
             return
         if not blend.share.any() if self.warm else _new_driver(*self._table_sources, self.network.layout.drivers):
@@ -51,6 +61,23 @@ class ForecasterTrainer(Trainer):
         if not (self.warm and settings.refit):
             choose_shares(blend, self.validation)
 
+    def _learn_prior(self) -> None:
+        prior, section, held_out = cast(CorrectedPrior, self.blend.prior), self._trees, self.validation
+        training, checking = [
+            errors_on(
+                prior, source, self.targets, math.ceil(share * section.origins), derive_seed(self.run.seed, share)
+            )
+            for source, share in ((self.training, 0.75), (held_out, 0.25))
+        ]
+        self._boosting = Boosting(prior.trees, training, checking, section, self.run.seed)
+        self._boosting.learn(
+            1 + len(held_out) / len(held_out.rows.item[held_out.starts].unique()) / held_out.layout.horizon
+        )
+
+    def _refit_prior(self) -> None:
+        if self._boosting is not None:
+            self._boosting.refit()
+
     def operator(self) -> None:
         super().operator()
         operator, section = self.network.operator, self.network.settings.operator
@@ -60,9 +87,7 @@ class ForecasterTrainer(Trainer):
         blend, settings, curves = self.blend, self.network.settings, self.run.curves
         if not settings.refit:
             return False
-        if steps := best_step(curves.get("prior", [])):
-            self._tuning.settings, self._tuning.run = settings.prior, self.run
-            self._tuning.refit(steps)
+        self._refit_prior()
         if blend.table is not None and blend.share.any() and (steps := best_step(curves.get("location", []))):
             training, validation = self._table_sources
             starts = torch.cat((training.starts, *[validation.starts] * 2))
@@ -72,7 +97,18 @@ class ForecasterTrainer(Trainer):
 
     def _most_held_out(self, cells: int) -> int:
         """Small windows come in greater numbers: the mean of a slow seller moves as much as the calibration errs."""
-        return max(SCORED_WINDOWS, min(_MOST_CALIBRATED, _CALIBRATION_CELLS // cells))
+        return self._affordable(max(SCORED_WINDOWS, min(_MOST_CALIBRATED, _CALIBRATION_CELLS // cells)), _HELD_OUT_ROWS)
+
+    def _bank_size(self) -> int:
+        return self._affordable(super()._bank_size(), _BANK_ROWS)
+
+    def _affordable(self, windows: int, rows: int) -> int:
+        """The experts take their time over every row of every history."""
+        layout, longest = self.network.layout, int(self.training.rows.item.bincount().max())
+        history = min(layout.lookback, max(_LEAST_ROWS, longest - layout.window))
+        return (
+            windows if layout.table_lookback else min(windows, max(_LEAST_WINDOWS, rows // (history * layout.channels)))
+        )
 
     @cached_property
     def _table_sources(self) -> tuple[ForecastWindows, ForecastWindows]:
@@ -84,7 +120,8 @@ class ForecasterTrainer(Trainer):
         least = max(4, layout.lookback // 2) if layout.pooled else layout.lookback
         history = starts - torch.searchsorted(items, items[starts])  # Each item follows a lookback of empty rows.
         starts = starts[(source.rows_ahead(starts) >= layout.horizon) & (history >= least)]
-        return ForecastWindows(source.rows, starts + source.layout.lookback - layout.lookback, layout)
+        rows = replace(source.rows, values=source.rows.rest, gain=None, shift=None)
+        return ForecastWindows(rows, starts + source.layout.lookback - layout.lookback, layout)
 
 
 def _new_driver(training: ForecastWindows, validation: ForecastWindows, drivers: int) -> bool:

@@ -1,6 +1,6 @@
 """The conditioner for imputation: interpolation with a learned correction, then quantiles about it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,7 @@ from torch.nn.functional import gelu, pad
 
 from ssol.config import LocationSettings, Settings, SpreadSettings
 from ssol.methods.marginals import PINNED_DEPTH, Located, LocatedConditioner
+from ssol.nets.effects import rest_of, with_structure
 from ssol.nets.gaps import Bridge, bridge, bridge_phases, by_phase
 from ssol.nets.layers import dropout, phase_features, zero_linear
 from ssol.nets.quantiles import KNOTS, QuantileHead
@@ -157,7 +158,8 @@ class GapConditioner(LocatedConditioner):
         self.resting.copy_((by_phase(raised, clock, period) == 0) & (expected > 6))
 
     def locate(self, windows: Windows, generator: torch.Generator | None = None) -> Filling:
-        return self.location(self.without_outliers(windows.values), windows, generator)
+        filling = self.location(self.without_outliers(rest_of(windows)), windows, generator)
+        return replace(filling, location=with_structure(filling.location[:, None], windows, slice(None))[:, 0])
 
     def location_loss(self, error: Tensor, counted: Tensor, squared_weight: float) -> Tensor:
         """Windows with few hidden cells have few and small errors, which the long gaps of the others would drown."""
@@ -168,7 +170,7 @@ class GapConditioner(LocatedConditioner):
     def quantiles(self, windows: Windows, rows: Tensor | None = None) -> Tensor:
         with torch.no_grad():
             filling = self.locate(windows)
-        wanted = windows.values.isnan()
+        wanted = windows.values.isnan() if windows.gain is None else windows.values.isnan() & (windows.gain > 0)
         if rows is not None:
             wanted = wanted & torch.zeros_like(wanted[0, 0]).index_fill_(0, rows, True)
         offsets, unit = self.spread(filling, wanted), filling.unit * self.typical_error

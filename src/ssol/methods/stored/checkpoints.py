@@ -3,7 +3,9 @@
 import hashlib
 import json
 import zipfile
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,11 @@ import torch
 
 from ssol.config import preset, with_changes
 from ssol.errors import InputError
+from ssol.methods.forecaster.method import Forecaster
+from ssol.methods.imputer.method import Imputer
 from ssol.methods.method import Method, Start
 from ssol.methods.stored.first import first_method
+from ssol.methods.stored.tuned import PlainImputer, TunedForecaster
 from ssol.prepare.planning import Request
 from ssol.training.loop import save_checkpoint
 
@@ -21,6 +26,8 @@ _LOOP = {"steps": 2000, "learning_rate": 1e-3, "ema": 0.999, "patience": 20}
 _EDM_BLOCK = {"log_sigma_mean": 1.5, "log_sigma_std": 2.0}
 FIRST_PAPER = {"batch_rows": 1_000_000, "denoiser": _LOOP | _EDM_BLOCK, "operator": _LOOP}
 """The only defaults that 0.1.0 and 0.2.0 had otherwise than 0.3.0."""
+
+_THIRD: dict[type[Method], type[Method]] = {Forecaster: TunedForecaster, Imputer: PlainImputer}
 
 # What went into the hash, in its order. Fits without the prior left out what follows the bar.
 _HASHED = {
@@ -50,21 +57,24 @@ def released_name(start: Start, request: Request, effort: float) -> str:
         if settings["operator"][name] == usual:
             del settings["operator"][name]
     facts = [schema, settings, effort, request.seed, plan.held, network.device.type]
-    digest, rows = hashlib.sha256(json.dumps(facts).encode()), vars(trainer.training.rows) if trainer else {}
+    digest, rows = (
+        hashlib.sha256(json.dumps(facts).encode()),
+        {} if trainer is None else vars(replace(trainer.training.rows)),
+    )
     for tensor in (*(part for part in rows.values() if part is not None), *network.state_dict().values()):
         digest.update(np.ascontiguousarray(tensor.cpu().numpy()).tobytes())
     return digest.hexdigest()[:16]
 
 
-def first_start(method: Method) -> Start | None:
-    """As 0.1.0 would have begun the same fit, if it could have."""
+def released_starts(method: Method) -> Iterator[Start]:
+    """As 0.3.0 and then 0.1.0 would have begun the same fit, where they could have."""
     request = method.request
-    defaults = preset(request.recipe, request.task).changed(FIRST_PAPER if request.recipe == "paper" else {})
-    kind = first_method(with_changes(defaults, request.settings), request.task)
-    try:
-        return kind(method.panel, request, method.device).begin(defaults)
-    except InputError:
-        return None
+    defaults = preset(request.recipe, request.task)
+    first = defaults.changed(FIRST_PAPER if request.recipe == "paper" else {})
+    kinds = _THIRD.get(type(method), type(method)), first_method(with_changes(first, request.settings), request.task)
+    for kind, settings in zip(kinds, (defaults, first), strict=True):
+        with suppress(InputError):
+            yield kind(method.panel, request, method.device).begin(settings)
 
 
 def convert(released: Path, folder: Path) -> None:

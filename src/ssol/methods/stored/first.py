@@ -5,10 +5,11 @@ from torch import Tensor
 from ssol.config import Settings
 from ssol.methods.forecaster.table import ForecastConditioner
 from ssol.methods.imputer.interpolation import GapConditioner
-from ssol.methods.imputer.method import Imputer, ImputerNetwork
+from ssol.methods.imputer.method import ImputerNetwork
 from ssol.methods.marginals import MarginalsTrainer
 from ssol.methods.method import Method
 from ssol.methods.paper import Paper, PaperNetwork
+from ssol.methods.stored.tuned import PlainImputer
 from ssol.nets.block import Block, FrequencyAwareBlock
 from ssol.nets.network import ConditionedNetwork
 from ssol.nets.quantiles import knot_scores
@@ -58,7 +59,7 @@ class TableOnly(Method):
     trainer_kind = MarginalsTrainer
 
 
-class FirstImputer(Imputer):
+class FirstImputer(PlainImputer):
     network_kind = FirstImputerNetwork
 
 

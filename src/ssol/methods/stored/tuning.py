@@ -1,13 +1,16 @@
-"""Fine-tuning the prior on one table."""
+"""The prior as releases 0.2.0 and 0.3.0 had it: fine-tuned on the table, and regressing on every known column."""
 
 import math
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding
 
 from ssol.config import PriorSettings
+from ssol.methods.forecaster.experts.cycles import place_in_cycle
 from ssol.methods.forecaster.lessons import (
     LEADS,
     Lesson,
@@ -18,7 +21,11 @@ from ssol.methods.forecaster.lessons import (
     normal_scores,
     spread_counts,
 )
-from ssol.methods.forecaster.prior import Prior, thinned
+from ssol.methods.forecaster.prior import Prior
+from ssol.methods.forecaster.schema import PriorLayout
+from ssol.nets.layers import phase_features, zero_linear
+from ssol.nets.quantiles import applied
+from ssol.nets.windows import Conditioning, Windows
 from ssol.training.loop import Run, train
 from ssol.training.rows import ForecastWindows
 
@@ -31,13 +38,77 @@ _FARTHEST = 1000
 _MEMORY_SHARE, _REFIT_SHARE = 0.2, 0.4
 # Up to half of what fine-tuning changed is taken back in the end; a quarter, with this many held-out horizons.
 _TELLING_HORIZONS = 8
+_CODE = 8
+_SPEED = 8.0
+_TAIL = 4
+"""Knots, on each side: those beyond 1.5 deviations."""
+
+
+class Hints(nn.Module):
+    """What only one table can teach the combiner: its channels, its calendar and its known columns. Silent at first."""
+
+    def __init__(self, layout: PriorLayout, width: int) -> None:
+        super().__init__()
+        self.periods = layout.periods if layout.anchored else ()
+        self.channel = nn.Parameter(torch.zeros(layout.channels, _CODE))
+        self.phases = nn.ParameterList(torch.zeros(int(period), _CODE) for period in self.periods)
+        self.codes = nn.Linear(_CODE * (1 + len(self.periods)), width, bias=False)
+        self.features = zero_linear(1 + layout.known + 2 * len(self.periods), width)
+
+    def extras(self, windows: Windows, rows: Tensor, channels: Tensor) -> Tensor:
+        """[feature, series, lead]: the places to look up, and then the numbers. `channels` is [window, channel]."""
+        clock = windows.clock[:, rows]
+        places = [place_in_cycle(clock.cpu().numpy(), period) % int(period) for period in self.periods]
+        phases = [torch.from_numpy(place).to(clock.device) for place in places]
+        waves = [phase_features(phase, (int(period),)) for phase, period in zip(phases, self.periods, strict=True)]
+        numbers = torch.cat((torch.ones_like(clock)[..., None], windows.known[:, rows].asinh(), *waves), -1)
+        by_row = torch.cat((*(phase[None] for phase in phases), numbers.permute(2, 0, 1)))
+        by_row = by_row.repeat_interleave(channels.shape[1], 1)
+        return torch.cat((channels.reshape(1, -1, 1).expand(1, -1, len(rows)), by_row))
+
+    def forward(self, extras: Tensor) -> Tensor:
+        tables, cells = (self.channel, *self.phases), extras.flatten(1)
+        codes = torch.cat([embedding(places.long(), table) for places, table in zip(cells, tables, strict=False)], -1)
+        hint = torch.addmm(applied(self.features, cells[len(tables) :]), self.codes.weight, codes.T, alpha=_SPEED)
+        return (_SPEED * hint).view(-1, *extras.shape[1:])
+
+
+def thinned(knots: Tensor, tails: Tensor) -> Tensor:
+    """Quantiles [knot, ...] whose lower and upper tail are as they were at `tails` of 1, and Gaussian ones at 0."""
+
+    def tail(outwards: Tensor, kept: Tensor) -> Tensor:
+        gaps = outwards.diff(dim=0)
+        growth = (gaps[1:].abs() + 1e-9) / (gaps[:1].abs() + 1e-9)
+        return outwards[1] + (gaps[:1] * growth.minimum(growth**kept)).cumsum(0)
+
+    lower, upper = tail(knots[: _TAIL + 2].flip(0), tails[0]), tail(knots[-_TAIL - 2 :], tails[1])
+    return torch.cat((lower.flip(0), knots[_TAIL:-_TAIL], upper))
+
+
+class TunedPrior(Prior):
+    tails: Tensor
+
+    def __init__(self, layout: PriorLayout, width: int) -> None:
+        super().__init__(layout, width)
+        self.hints = Hints(layout, self.combiner.cell_width)
+        self.register_buffer("tails", torch.ones(2))
+
+    def forward(self, windows: Windows) -> tuple[Tensor, Conditioning]:
+        (count, width, rows), horizon, device = windows.values.shape, self.layout.horizon, windows.values.device
+        advice = self.advice(windows, np.arange(horizon), list(range(self.layout.drivers)))
+        channels = torch.arange(width, device=device).expand(count, -1)
+        extras = self.hints.extras(windows, torch.arange(rows - horizon, rows, device=device), channels)
+        knots = self.quantiles(advice, lambda series: self.hints(extras[:, series]))
+        knots = thinned(knots, self.tails) if self.tails.min() < 1 else knots
+        knots = torch.addcmul(advice.centre, advice.unit, knots).unflatten(1, (count, width)).transpose(0, 1)
+        return knots, self.told(advice, windows)
 
 
 class Tuning:
     settings: PriorSettings
     run: Run
 
-    def __init__(self, prior: Prior, training: ForecastWindows, validation: ForecastWindows) -> None:
+    def __init__(self, prior: TunedPrior, training: ForecastWindows, validation: ForecastWindows) -> None:
         self.prior, self.sources = prior, (training, validation)
         self.weighing = nn.ModuleList((prior.combiner, prior.hints))
         self._untuned = [weight.detach().clone() for weight in self.weighing.parameters()]
@@ -62,7 +133,8 @@ class Tuning:
             channels = torch.randint(layout.channels, starts.shape, generator=generator, device=device)
             leads = torch.randperm(layout.horizon, generator=generator, device=device)[:LEADS].sort().values
             windows, truth = source.at(starts, generator, channels)
-            advice, extras = self.prior.read(windows, leads.cpu().numpy(), channels[:, None])
+            advice = self.prior.advice(windows, leads.cpu().numpy(), list(range(layout.drivers)))
+            extras = self.prior.hints.extras(windows, layout.lookback + leads, channels[:, None])
             truth = spread_counts(truth[..., leads], windows.grain, generator).maximum(windows.floor)
             truth = truth.masked_fill(windows.values.isnan().all(-1, keepdim=True), torch.nan)
             truth, floor = (advice.in_units(part[:, 0]) for part in (truth, windows.floor))
@@ -78,7 +150,7 @@ class Tuning:
 
     def _knots(self, lesson: Lesson) -> Tensor:
         assert lesson.extras is not None
-        return self.prior.weigh(lesson.advice, lesson.extras)
+        return self.prior.combiner(lesson.advice, self.prior.hints(lesson.extras))
 
     def _yardstick(self, knots: Tensor, lesson: Lesson) -> Tensor:
         """Halfway between the band and the table's own scale: a stormy week matters more than a calm one."""

@@ -1,0 +1,92 @@
+"""What the trees are shown of each future cell. Values are measured from the prior's median, in its spreads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+
+from ssol.methods.forecaster.experts.advice import Advice
+from ssol.methods.forecaster.experts.arithmetic import ratio
+from ssol.methods.forecaster.schema import PriorLayout
+from ssol.methods.forecaster.trees import middle_and_spread
+from ssol.nets.windows import Windows
+
+MOST_NEIGHBOURS = 8
+"""A table with more channels shows the trees none but the one that is forecast."""
+
+
+def recent_rows(layout: PriorLayout) -> int:
+    return min(layout.lookback, 8 * int(layout.periods[0] if layout.periods else 4))
+
+
+def _means(rows: np.ndarray, spans: Sequence[int]) -> list[np.ndarray]:
+    """[..., 1] for each span of last rows; 0 where all are gaps."""
+    parts = (rows[..., -span:] for span in spans)
+    return [ratio(np.nansum(part, -1, keepdims=True), (~np.isnan(part)).sum(-1, keepdims=True)) for part in parts]
+
+
+def _changes(columns: np.ndarray, origin: int, leads: np.ndarray, periods: Sequence[int]) -> list[np.ndarray]:
+    """Of [..., row]: each value ahead, and its change from the last rows and from the same place in past cycles."""
+    ahead, short = columns[..., origin + leads], periods[0] if periods else 4
+    found = [ahead, *(ahead - mean for mean in _means(columns[..., :origin], (1, short, 4 * short)))]
+    for period in periods:
+        found.append(ahead - columns[..., (origin - period + leads % period).clip(0)])
+    return [*found, ahead - columns[..., (origin + leads - 1).clip(0)]]
+
+
+def features_of(
+    layout: PriorLayout,
+    windows: Windows,
+    advice: Advice,
+    knots: Tensor,
+    leads: np.ndarray,
+    channels: Tensor,
+    neighbours: Tensor,
+    acting: Tensor,
+) -> np.ndarray:
+    (count, width, rows), periods = windows.values.shape, [int(period) for period in layout.periods]
+    origin, short = rows - layout.horizon, periods[0] if periods else 4
+    found = Advice(*(part.cpu().numpy() for part in advice))  # type: ignore[arg-type]
+    quantiles, median, spread = knots.cpu().numpy(), *(part.cpu().numpy() for part in middle_and_spread(knots))
+    history = (
+        windows.values.cpu().numpy()[..., max(0, origin - 8 * short) : origin].reshape(count * width, -1) - found.centre
+    ) / found.unit
+    past = [
+        *_means(history, (1, 2, 4, short, 8 * short)),
+        *(np.nan_to_num(pick.reduce(history[:, -short:], 1, keepdims=True)) for pick in (np.fmin, np.fmax)),
+    ]
+    steady = found.terms[0] + found.effect
+    level = median - steady
+    by_series = [
+        *((one - median) / spread for one in (*found.wholes, *past)),
+        *((one - level) / spread for one in found.levels[::3]),
+        *(one * found.ahead / spread for one in found.slopes[::2]),
+        *(found.terms / spread),
+        *(found.widths[::2] / spread),
+        (quantiles[-4] + quantiles[3] - 2 * median) / spread,
+        spread,
+        spread * found.nearness,
+        (median - past[0]) * found.nearness,
+        median,
+        found.ahead,
+        channels.expand(count, width).reshape(-1, 1).cpu().numpy(),
+    ]
+    for part in (windows.gain, windows.shift):
+        by_series += _changes(
+            np.zeros((1, rows), np.float32) if part is None else part.cpu().numpy().reshape(-1, rows), origin, leads, ()
+        )[:3]
+    clock = windows.clock.cpu().numpy()
+    by_window = [(clock[:, origin + leads] % period).astype(np.float32) for period in layout.periods if layout.anchored]
+    if periods and layout.anchored:
+        by_window.append(clock[:, origin, None] % short)
+    for column in windows.known[..., acting].cpu().numpy().transpose(2, 0, 1):
+        by_window += _changes(column, origin, leads, periods[:2])
+    if windows.attributes is not None:
+        by_window += [*windows.attributes.cpu().numpy().T[..., None]]
+    if 1 < layout.channels <= MOST_NEIGHBOURS:
+        last, recent, usual = _means(neighbours.cpu().numpy(), (1, short, 8 * short))
+        by_window += [*(last - recent).swapaxes(0, 1), *(recent - usual).swapaxes(0, 1)]
+    features = np.empty((len(by_series) + len(by_window), count * width, len(leads)), np.float32)
+    for row, one in zip(features, [*by_series, *(np.repeat(one, width, 0) for one in by_window)], strict=True):
+        row[:] = one
+    return features

@@ -1,0 +1,54 @@
+"""Channels whose future is not known but that move first. As far ahead as one leads, it serves as a known column."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ssol.nets.windows import Windows
+from ssol.prepare.structure.regression import Filter
+
+MOST_CHANNELS = 32
+_LONGEST_LAG, _MOST_ROWS = 64, 10_000
+_LEAST_CORRELATION = 0.3
+
+
+class Leaders(nn.Module):
+    channels: Tensor
+    """[channel]: each one's leader."""
+    lags: Tensor
+    """0 where it has none."""
+    slopes: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        for name, kind in (("channels", torch.long), ("lags", torch.long), ("slopes", torch.float32)):
+            self.register_buffer(name, torch.zeros(channels, dtype=kind))
+
+    def applied(self, windows: Windows, every: Tensor, channels: Tensor) -> Windows:
+        """With the leaders' effect among the structure's. `every` has all channels, the windows these `channels`."""
+        count, _, rows = every.shape
+        earlier = (torch.arange(rows, device=every.device) - self.lags[channels, None]).clamp_min(0)
+        leading = every[torch.arange(count, device=every.device)[:, None], self.channels[channels]]
+        leading = (leading - leading.nanmean(-1, keepdim=True)).nan_to_num()
+        shift = leading.gather(-1, earlier.expand_as(leading)) * (self.slopes * (self.lags > 0))[channels, None]
+        gain = torch.ones_like(shift) if windows.gain is None else windows.gain
+        return replace(windows, gain=gain, shift=shift * (gain > 0) + (0 if windows.shift is None else windows.shift))
+
+    def propose(self, values: np.ndarray, targets: np.ndarray, sieve: Filter) -> None:
+        """For each target, the channel and the lag at which its swings are best foreseen, in rows [channel, row]."""
+        values = values[:, -(min(_MOST_ROWS, values.shape[1]) // sieve.period * sieve.period) :]
+        seen = (~np.isnan(values)).astype(np.float32)
+        swings = sieve(np.nan_to_num(values).clip(-6, 6), seen) * seen
+        sizes = np.sqrt(np.square(swings).sum(1)) + 1e-9
+        unit, rows = swings / sizes[:, None], swings.shape[1]
+        lags = range(min(_LONGEST_LAG, rows // 4) + 1)
+        correlations = np.stack([unit[targets, lag:] @ unit[:, : rows - lag].T for lag in lags], -1)
+        for target, its in zip(targets.tolist(), correlations, strict=True):
+            # One that is as like the target at no lag only moves with it.
+            its *= (np.abs(its).argmax(1) > 0)[:, None]
+            leader, lag = np.unravel_index(np.abs(its).argmax(), its.shape)
+            if abs(its[leader, lag]) > _LEAST_CORRELATION:
+                self.channels[target], self.lags[target] = int(leader), int(lag)
+                self.slopes[target] = float(its[leader, lag] * sizes[target] / sizes[leader])
