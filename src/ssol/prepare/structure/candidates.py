@@ -119,8 +119,8 @@ def _evidence(
         a, d = score[places], size[places]
         sums = (np.bincount(codes, part, kinds * len(offsets)) for part in (a, d, a * a, a * d, d * d))
         total, weight, aa, ad, dd = sums
-        slope, weight = total / (weight + 1e-9), weight + 1e-9
-        scatter = (aa - 2 * slope * ad + slope**2 * dd) / (1 - dd / weight**2).clip(1e-3) ** 2
+        slope = total / (weight + 1e-9)
+        scatter = (aa - 2 * slope * ad + slope**2 * dd) / (1 - dd / (weight**2 + 1e-18)).clip(1e-3) ** 2
         statistics = total**2 / np.maximum(scatter, noise * weight + 1e-12) * (dd < 0.8 * weight**2)
         for code in np.flatnonzero(statistics > _NAMED_BAR / 2).tolist():
             term = _moved(Term(family, int(code % kinds)), int(offsets[code // kinds]))
