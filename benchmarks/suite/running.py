@@ -14,6 +14,7 @@ from typing import IO, Any, cast
 import datasets
 import fev
 import numpy as np
+import pyarrow as pa
 
 from benchmarks.peers.environment import ROOT, peers_python, worker_variables
 from benchmarks.suite.windows import Exam, Series
@@ -113,6 +114,11 @@ class Worker:
             self._open.close()
 
 
+def _dataset(columns: dict[str, np.ndarray]) -> datasets.Dataset:
+    """Without a fingerprint of its own, `datasets` hashes it for longer than ssol takes to forecast."""
+    return datasets.Dataset(pa.table({name: list(rows) for name, rows in columns.items()}), fingerprint="predictions")
+
+
 def scores_of(task: fev.Task, levels: list[float], answers: list[np.ndarray]) -> dict[str, float]:
     """fev's own, of the median and the quantiles; the WQL of all windows pooled; and the share inside the 80% band."""
     wanted = {"predictions": 0.5} | {str(level): level for level in task.quantile_levels}
@@ -120,7 +126,7 @@ def scores_of(task: fev.Task, levels: list[float], answers: list[np.ndarray]) ->
     def predictions(answer: np.ndarray) -> datasets.DatasetDict:
         by_target = zip(task.target_columns, answer.astype(np.float64).transpose(2, 3, 0, 1), strict=True)
         tables = {name: {key: one[levels.index(level)] for key, level in wanted.items()} for name, one in by_target}
-        return datasets.DatasetDict({name: datasets.Dataset.from_dict(table) for name, table in tables.items()})
+        return datasets.DatasetDict({name: _dataset(table) for name, table in tables.items()})
 
     summary = task.evaluation_summary([predictions(answer) for answer in answers], model_name="")
     truths = (window.get_ground_truth().with_format("numpy") for window in task.iter_windows(num_proc=1))
