@@ -55,7 +55,7 @@ def panel_of(window: list[Series], exam: Exam) -> Any:
     return replace(panel, items=tuple(map(completed, panel.items)), _origin=None, **columns)
 
 
-def _ssol(exam: Exam, effort: float, samples: int = 200) -> Callable[[], Answer]:
+def _ssol(exam: Exam, effort: float, samples: int = 200, **settings: Any) -> Callable[[], Answer]:
     """Reading is left out of the time, as it is for the peers."""
     import ssol
     from ssol.scoring.quantiles import band_quantiles, sorted_last
@@ -63,7 +63,7 @@ def _ssol(exam: Exam, effort: float, samples: int = 200) -> Callable[[], Answer]
     panels, fit = {id(window): panel_of(window, exam) for window in exam.windows}, ssol.fit
 
     def fitted() -> Answer:
-        model = fit(panels[id(exam.windows[0])], exam.horizon, effort=effort, quiet=True)
+        model = fit(panels[id(exam.windows[0])], exam.horizon, effort=effort, settings=settings, quiet=True)
 
         def answer(window: list[Series]) -> np.ndarray:
             result = model.forecast(panels[id(window)], samples=samples, quantiles=exam.levels, quiet=True)
@@ -128,7 +128,7 @@ class Entrant(NamedTuple):
     shown: Callable[[Series], Series] | None = known_alone
     """What it gets of a series; None for all."""
     extras: tuple[str, ...] = ()
-    """The task's lists of columns that set it apart from `plain`, whose result stands where they are empty."""
+    """The task's attributes that set it apart from `plain`, whose result stands where all are empty or false."""
     plain: str = ""
 
     def exam(self, whole: Exam) -> Exam:
@@ -148,6 +148,11 @@ ENTRANTS = {
     "chronos-2-extra": Entrant("Chronos-2, all but static columns", _chronos, None, (_PAST,), "chronos-2"),
     "ssol-0-walks": Entrant("ssol, effort 0, six random walks", _NO_EFFORT, with_walks),
     "ssol-walks": Entrant("ssol, six random walks", _FULL, with_walks),
+    "ssol-0-no-structure": Entrant("ssol, effort 0, no structure", partial(_NO_EFFORT, structure=False)),
+    "ssol-0-no-logs": Entrant("ssol, effort 0, no logarithms", partial(_NO_EFFORT, logarithms=False)),
+    "ssol-0-no-leaders": Entrant(
+        "ssol, effort 0, no leaders", partial(_NO_EFFORT, leaders=False), extras=("is_multivariate",), plain="ssol-0"
+    ),
     "autoets": Entrant("AutoETS", _ets),
     "ssol-toy": Entrant("ssol, toy budget", partial(_ssol, effort=0.02, samples=20)),
 }

@@ -30,6 +30,15 @@ _COLUMNS = {
     "All (s)": "{seconds:,.1f}",
     "Over Chronos-2's time": "{time_share}",
 }
+# Each row's models before and after the change.
+_PARTS = {
+    "Structure, and the known columns": ("ssol-0", "ssol-0-no-structure"),
+    "Logarithms": ("ssol-0", "ssol-0-no-logs"),
+    "Leading channels": ("ssol-0", "ssol-0-no-leaders"),
+    "Trees, with calibration": ("ssol", "ssol-0"),
+}
+_WALKS = {"0": ("ssol-0", "ssol-0-walks"), "1": ("ssol", "ssol-walks")}
+_ONLY_AS_PARTS = {without for whole, without in _PARTS.values() if whole == "ssol-0"}
 
 
 def result_path(results: Path, model: str, task: str) -> Path:
@@ -83,6 +92,28 @@ def _summary_table(found: pd.DataFrame, entered: list[str]) -> str:
     return markdown(["Model", *_COLUMNS], [[ENTRANTS[model].label, *cells(model)] for model in entered])
 
 
+def _changes_table(found: pd.DataFrame, pairs: Mapping[str, tuple[str, str]], first: str, largest: str) -> str:
+    """How the second model of each pair scores over the first, on the tasks that both have."""
+    scores = {model: own.set_index("task")[["mase", "wql"]] for model, own in found.groupby("model")}
+
+    def percent(logs: pd.DataFrame) -> str:
+        return " / ".join(f"{one:+.1%}" for one in np.expm1(logs.mean(skipna=False)))
+
+    def cells(before: str, after: str) -> list[str]:
+        tasks = scores[before].index.intersection(scores[after].index) if {before, after} <= scores.keys() else []
+        if not len(tasks):
+            return ["0", "not run", "", "", ""]
+        logs = np.log(scores[after].loc[tasks] / scores[before].loc[tasks])
+        changed, most = logs[(logs != 0).any(axis=1)], logs["mase"].fillna(0).idxmax()
+        if changed.empty:
+            return [str(len(logs)), percent(logs), "0", "", ""]
+        worst = f"{percent(logs.loc[[most]])}, {most}"
+        return [str(len(logs)), percent(logs), str(len(changed)), percent(changed), worst]
+
+    header = [first, "Tasks", "MASE / WQL", "Tasks that change", "MASE / WQL on those", largest]
+    return markdown(header, [[name, *cells(*pair)] for name, pair in pairs.items()])
+
+
 def _draw(models: pd.DataFrame, path: Path) -> None:
     figure = Figure(figsize=(9, 4.2), layout="constrained")
     for axes, score in zip(figure.subplots(1, 2, sharey=True), ("mase", "wql"), strict=True):
@@ -100,7 +131,8 @@ def _draw(models: pd.DataFrame, path: Path) -> None:
 
 def write_page(results: Path, suites: Mapping[str, list[fev.Task]], page: Path) -> None:
     tasks = [task for own in suites.values() for task in own]
-    found = relative_scores(results, tasks)
+    every = relative_scores(results, tasks)
+    found = every[~every["model"].isin(_ONLY_AS_PARTS)]
     if found.empty:
         return
     entered, picture = list(found["model"].unique()), page.parent / "images" / "suite.png"
@@ -124,6 +156,13 @@ def write_page(results: Path, suites: Mapping[str, list[fev.Task]], page: Path) 
         "tasks, coverage is the median, and times are processor time. A model that lacks a task has no figures.",
         "![MASE and WQL against processor time](images/suite.png)",
         *tables,
+        "## What each part earns\n\n"
+        "The change in the error when a part is left out, as a geometric mean over the tasks. The first three are\n"
+        "left out at effort 0. The last row is effort 0 against effort 1.",
+        _changes_table(every, _PARTS, "Left out", "Largest gain from it"),
+        "## What useless columns cost\n\n"
+        "The change in the error when six unrelated random walks join the known columns.",
+        _changes_table(every, _WALKS, "Effort", "Largest cost"),
         "## Each task\n\nMASE / WQL / processor time:",
         markdown(["Task", *(ENTRANTS[model].label for model in entered)], by_task),
         markdown(["Model", "Timed on"], [[ENTRANTS[model].label, machine] for model, machine in machines.items()]),

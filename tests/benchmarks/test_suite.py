@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import ssol
 from benchmarks.suite import page
 from benchmarks.suite.__main__ import HERE, SUITES, main
 from benchmarks.suite.entrants import ENTRANTS, panel_of
@@ -124,6 +125,48 @@ def test_the_summary_in_closed_form(tmp_path):
         "1.333",
     ]
     assert found.loc["autoets", "time_share"] == "not timed beside it"
+
+
+@pytest.mark.parametrize(
+    ("part", "setting"), [("structure", "structure"), ("logs", "logarithms"), ("leaders", "leaders")]
+)
+def test_an_entrant_without_a_part_fits_without_that_part_alone(part, setting, file, monkeypatch):
+    exam, models, fit = exam_of(with_data(*load_tasks(file))), [], ssol.fit
+    monkeypatch.setattr(ssol, "fit", lambda *given, **named: models.append(fit(*given, **named)))
+    ENTRANTS[f"ssol-0-no-{part}"].prepare(exam)()
+    assert [name for name in ("structure", "logarithms", "leaders") if not getattr(models[0].settings, name)] == [
+        setting
+    ]
+
+
+def test_what_parts_earn_and_walks_cost_in_closed_form(tmp_path):
+    """Only ms_ingress_1t has several targets, so it alone is run without leaders."""
+    names = ("ms_ingress_1t", "bakery_1d", "buildings_1h")
+    shares = {"ssol": (1, 1, 1), "ssol-0": (1, 2, 4), "ssol-0-no-structure": (2, 8, 4), "ssol-0-no-leaders": (1.331,)}
+    for model, own in (shares | {"ssol-0-walks": (1, 2, 4), "ssol-walks": (1, 1.21)}).items():
+        (tmp_path / model).mkdir()
+        for name, share in zip(names, own, strict=False):
+            figures = {
+                "mase": float(share),
+                "wql": 1 / share,
+                "coverage": 0.8,
+                "fit_seconds": 1.0,
+                "forecast_seconds": 1.0,
+            }
+            page.result_path(tmp_path, model, name).write_text(json.dumps(figures | {"hardware": "new"}))
+    tasks = [task for task in load_tasks(SUITES["wider"]) if task.task_name in names]
+    page.write_page(tmp_path, {"wider": tasks}, tmp_path / "p.md")
+    text = (tmp_path / "p.md").read_text(encoding="utf-8")
+    for row in (
+        "Structure, and the known columns | 3 | +100.0% / -50.0% | 2 | +182.8% / -64.6% | +300.0% / -75.0%, bakery_1d",
+        "Logarithms | 0 | not run",
+        "Leading channels | 3 | +10.0% / -9.1% | 1 | +33.1% / -24.9% | +33.1% / -24.9%, ms_ingress_1t",
+        "Trees, with calibration | 3 | +100.0% / -50.0% | 2 | +182.8% / -64.6% | +300.0% / -75.0%, buildings_1h",
+        "0 | 3 | +0.0% / +0.0% | 0",
+        "1 | 2 | +10.0% / -9.1% | 1 | +21.0% / -17.4% | +21.0% / -17.4%, bakery_1d",
+    ):
+        assert f"\n| {row} |" in text
+    assert "no structure" not in text and "no leaders" not in text
 
 
 def test_any_benchmark_file_gives_results_a_page_and_a_picture_though_tasks_fail(file, tmp_path, capsys):
