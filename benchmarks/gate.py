@@ -22,9 +22,9 @@ import ssol
 from benchmarks.figures import parser_of, publish
 from pipeline.report.markdown import markdown
 from ssol.ops.retraining.feeds import Feed
-from ssol.ops.retraining.gate.outline import Outline
-from ssol.ops.retraining.gate.verdict import GateResult, Hold, examine
+from ssol.ops.retraining.gate import GateResult, Hold, examine
 from ssol.ops.retraining.snapshot import Snapshot, day_rows, extent_of, without_strays
+from ssol.ops.retraining.symptoms import Outline
 from ssol.panel.items import Item, Panel
 from ssol.prepare.schema import item_rows
 from ssol.tables import ReadOptions, demo_path, read_panel

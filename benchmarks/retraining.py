@@ -18,7 +18,7 @@ from ssol.ops.retraining.contest import score_together
 from ssol.ops.retraining.feeds import Feed
 from ssol.ops.retraining.registry import load_registered
 from ssol.ops.retraining.steps import retrain
-from ssol.results.batches import ticks
+from ssol.results.item_paths import ticks
 from ssol.tables import demo_path, read_panel
 
 DAY, FIRST_DAYS, DAYS_APART = 24, 28, 10

@@ -24,10 +24,10 @@ import psutil
 
 import ssol
 from benchmarks.figures import parser_of, publish
+from ssol.ops.processes import LOOPBACK, free_port, guarded, wait_until_serving
 from ssol.ops.retraining.feeds import Feed
 from ssol.ops.retraining.registry import load_registered
 from ssol.ops.retraining.steps import retrain
-from ssol.ops.runtime.processes import LOOPBACK, free_port, guarded, wait_until_serving
 from ssol.tables import demo_path
 
 REQUESTS, CLIENTS, ROUNDS, SEEDS, HORIZON = 2400, 8, 8, 5, 24

@@ -15,9 +15,9 @@ import pandas as pd
 
 import ssol
 from benchmarks.figures import parser_of, publish
-from ssol.inference.rolling import rolling_items
+from ssol.inference.cases import rolling_items
 from ssol.panel.items import Panel
-from ssol.scoring.quantiles import band_quantiles, sorted_last
+from ssol.scoring.scorer import band_quantiles, sorted_last
 from ssol.tables import ReadOptions, read_panel
 from ssol.training.rows import spread_indices
 

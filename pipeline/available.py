@@ -7,7 +7,7 @@ from pipeline.download import download
 from pipeline.repro import dvc
 from pipeline.stage import PARTS, param, run_stage
 from ssol.errors import DataError, SsolError
-from ssol.ops.runtime.server import prefect_server
+from ssol.ops.runtime import prefect_server
 
 _OF_ALL_RESULTS = ("report", "track")
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.stage import param
-from ssol.ops.runtime.server import prefect_server
+from ssol.ops.runtime import prefect_server
 
 Step = Callable[[], object]
 

@@ -10,7 +10,7 @@ from pipeline.parts import Parts
 from pipeline.scorer import ProtocolScorer
 from ssol.config import whole_number
 from ssol.errors import DataError
-from ssol.inference.rolling import Batch, rolling_forecasts
+from ssol.inference.cases import Batch, rolling_forecasts
 from ssol.model.model import Model
 from ssol.nets.network import ONE_CALL, Sampler
 from ssol.nets.windows import Layout

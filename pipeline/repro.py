@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.stage import run_stage
-from ssol.ops.runtime.environment import require
-from ssol.ops.runtime.server import prefect_server
+from ssol.ops.runtime import prefect_server, require
 
 
 def dvc(words: Sequence[str], folder: Path = Path()) -> int:

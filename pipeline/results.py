@@ -55,8 +55,7 @@ def record_of(folder: Path) -> Path:
 
 def load_trained(folder: Path, work: Result | None = None) -> tuple["Model", Result]:
     """A trained model, and what a result says of it. Without `work`, that of its training is read from its record."""
-    from ssol.model.model import load
-    from ssol.model.storage import WEIGHTS
+    from ssol.model.model import WEIGHTS, load
 
     model = load(folder / "model", device_name())
     work = work or json.loads(record_of(folder).read_text(encoding="utf-8"))

@@ -5,8 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ssol.scoring.quantiles import band_quantiles, score_quantiles, sorted_last
-from ssol.scoring.scorer import BAND, LEVELS, Scorer, count_below, crps, ratio
+from ssol.scoring.scorer import (
+    BAND,
+    LEVELS,
+    Scorer,
+    band_quantiles,
+    count_below,
+    crps,
+    ratio,
+    score_quantiles,
+    sorted_last,
+)
 
 
 class ProtocolScorer(Scorer):

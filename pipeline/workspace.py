@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from pipeline.repro import dvc
 from pipeline.stage import overlaid
 from ssol.errors import SsolError
-from ssol.ops.runtime.server import prefect_server
+from ssol.ops.runtime import prefect_server
 
 ROOT = Path(__file__).resolve().parents[1]
 STUDIES = ("checks", "peers", "horizons", "ablations", "imputation", "references")

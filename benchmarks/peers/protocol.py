@@ -7,8 +7,7 @@ import torch
 
 from benchmarks.peers.job import Job
 from pipeline.scorer import ProtocolScorer
-from ssol.training.masks import markov_mask
-from ssol.training.rows import spread_indices
+from ssol.training.rows import markov_mask, spread_indices
 
 _TUNING_WINDOWS = 100
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import ssol
-from ssol.report.static.figures import save_figure
+from ssol.report.figures import save_figure
 
 CHANNELS = {"ghi": "Sunlight (W/m²)", "temperature": "Temperature (°C)"}
 

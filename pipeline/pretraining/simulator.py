@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.pretraining.kinds import Kind, draw_kind
 from pipeline.pretraining.processes import Calendar, Dice, faded, season
-from ssol.methods.forecaster.experts.analysis import Histories
+from ssol.methods.forecaster.experts.advice import Histories
 from ssol.methods.forecaster.lessons import COUNT_SPREAD, LEADS
 
 

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 
 from pipeline.pretraining.simulator import simulate
 from ssol.config import LoopSettings
-from ssol.methods.forecaster.colouring import Memory
-from ssol.methods.forecaster.combiner import Combiner
+from ssol.methods.forecaster.correlations import Memory
 from ssol.methods.forecaster.experts.advice import Advice
 from ssol.methods.forecaster.lessons import (
     Lesson,
@@ -19,6 +18,7 @@ from ssol.methods.forecaster.lessons import (
     normal_scores,
     relative_pinball,
 )
+from ssol.methods.forecaster.prior import Combiner
 from ssol.nets.network import seeded_weights
 from ssol.training.loop import Run, derive_seed, train
 

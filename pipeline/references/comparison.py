@@ -12,8 +12,7 @@ from pipeline.references.d3u import D3U
 from pipeline.references.multistep import CALLS, MultiStep
 from pipeline.references.nsdiff import NsDiff
 from ssol.config import check_choice, preset
-from ssol.diffusion.levels import per_example
-from ssol.diffusion.losses import denoising_error
+from ssol.diffusion import denoising_error, per_example
 from ssol.methods.stored.first import TableNetwork
 from ssol.nets.network import seeded_weights
 from ssol.nets.windows import Layout

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ssol.diffusion.samplers import mirrored
+from ssol.diffusion import mirrored
 
 
 def _root(vectors: Tensor) -> Tensor:

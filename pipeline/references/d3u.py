@@ -9,7 +9,7 @@ from torch.nn.functional import fold, layer_norm, pad, scaled_dot_product_attent
 from pipeline.references.ddpm import ddpm_levels, dpm_solver
 from pipeline.references.multistep import CALLS, LevelNetwork, Marginals, MultiStep
 from ssol.config import LoopSettings, OperatorSettings
-from ssol.diffusion.operator import Denoiser
+from ssol.diffusion import Denoiser
 from ssol.nets.windows import Layout, Windows
 from ssol.training.loop import Run
 from ssol.training.rows import WindowSource

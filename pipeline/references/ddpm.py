@@ -5,8 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from ssol.diffusion.levels import per_example
-from ssol.diffusion.operator import Denoiser
+from ssol.diffusion import Denoiser, per_example
 
 
 def ddpm_levels(steps: int, first_beta: float, last_beta: float) -> Tensor:

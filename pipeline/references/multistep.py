@@ -10,16 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from ssol.config import LoopSettings, OperatorSettings
-from ssol.diffusion.levels import per_example
-from ssol.diffusion.losses import denoising_error
-from ssol.diffusion.operator import Denoiser, precondition
-from ssol.diffusion.samplers import one_call
+from ssol.diffusion import Denoiser, denoising_error, one_call, per_example, precondition
 from ssol.errors import DataError
 from ssol.nets.windows import Conditioning, Layout, Windows
-from ssol.training.bank import Bank
 from ssol.training.loop import Run, train
 from ssol.training.rows import Examples, WindowSource
-from ssol.training.stages import train_operator
+from ssol.training.stages import Bank, train_operator
 
 CALLS = 20
 _VALIDATION_WINDOWS = 64

@@ -7,7 +7,7 @@ from torch.nn.functional import silu, softplus
 from pipeline.references.ddpm import ancestral, ddpm_levels
 from pipeline.references.multistep import CALLS, LevelNetwork, Marginals, MultiStep, fit_part, scaled
 from ssol.config import LoopSettings, OperatorSettings
-from ssol.diffusion.operator import Denoiser
+from ssol.diffusion import Denoiser
 from ssol.nets.windows import Layout, Windows
 from ssol.training.loop import Run
 from ssol.training.rows import Examples, WindowSource

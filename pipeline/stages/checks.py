@@ -12,13 +12,12 @@ from pipeline.protocol import origins_of_test, scored, standardised_forecasts, w
 from pipeline.publishing import publish
 from pipeline.results import load_trained, plain
 from pipeline.stage import budgeted, model_folder, param, run_stage
-from ssol.diffusion.levels import karras_grid, per_example
-from ssol.diffusion.losses import anchored_composition_error, composition_error
+from ssol.diffusion import anchored_composition_error, composition_error, karras_grid, per_example
 from ssol.model.model import Model
 from ssol.nets.network import ONE_CALL, Sampler
 from ssol.nets.quantiles import to_values
-from ssol.training.bank import build_bank, mean_over_drawn
 from ssol.training.rows import ForecastWindows
+from ssol.training.stages import build_bank, mean_over_drawn
 
 _EMBEDDED_WINDOWS = 200
 _COMPOSED_WINDOWS = 32

@@ -16,12 +16,12 @@ from pipeline.scorer import ProtocolScorer
 from pipeline.stage import budgeted, model_folder, param, run_stage
 from pipeline.stages.train import fit_run
 from ssol.errors import DataError
-from ssol.inference.rolling import isolated_fills
+from ssol.inference.cases import isolated_fills
 from ssol.model.model import Model
-from ssol.nets.gaps import bridge
-from ssol.scoring.quantiles import band_quantiles, sorted_last
+from ssol.nets.layers import bridge
+from ssol.scoring.scorer import band_quantiles, sorted_last
 from ssol.training.loop import derive_seed
-from ssol.training.masks import markov_mask
+from ssol.training.rows import markov_mask
 
 _EXAMPLE_CHANNELS = 7
 

@@ -15,7 +15,7 @@ from pipeline.stage import budgeted, device_name, model_folder, overlaid, param,
 from ssol.config import RECIPES, check_choice, preset
 from ssol.files import write_json
 from ssol.model.fitting import Fitting
-from ssol.model.storage import WEIGHTS
+from ssol.model.model import WEIGHTS
 
 TASK_NAMES = {"denoiser": "stage 1: denoiser", "operator": "stage 2: operator"}
 TABLE_5 = Path("metrics/published/settings.csv")

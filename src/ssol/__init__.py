@@ -18,14 +18,13 @@ if TYPE_CHECKING:
     from ssol.report.demo import demo
     from ssol.report.html.page import write_report
     from ssol.report.plots import plot
-    from ssol.results.anomalies import Anomalies
-    from ssol.results.explanation import Explanation
+    from ssol.results.frames import Anomalies, Explanation
     from ssol.tables import read
 
 _HOMES = {
-    "Anomalies": "ssol.results.anomalies",
+    "Anomalies": "ssol.results.frames",
     "Backtest": "ssol.backtesting.result",
-    "Explanation": "ssol.results.explanation",
+    "Explanation": "ssol.results.frames",
     "Forecast": "ssol.inference.forecasts",
     "Imputation": "ssol.inference.fills",
     "Model": "ssol.model.model",

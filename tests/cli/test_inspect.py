@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from ssol.cli.flags import add_reading_arguments, reading_keywords
 from ssol.cli.main import main
-from ssol.cli.reading import add_reading_arguments, reading_keywords
 from ssol.tables import ReadOptions
 
 

@@ -5,10 +5,25 @@ import math
 import pytest
 import torch
 
-from ssol.diffusion import losses
-from ssol.diffusion.levels import grid_size, karras_grid, log_normal_levels, neighbouring_levels
-from ssol.diffusion.operator import coefficients, jump, loss_weight, precondition
-from ssol.diffusion.samplers import heun, heun_step, mirrored, one_call
+from ssol.diffusion import (
+    anchored_composition_error,
+    coefficients,
+    composition_error,
+    denoising_error,
+    grid_size,
+    heun,
+    heun_step,
+    jump,
+    karras_grid,
+    log_normal_levels,
+    loss_weight,
+    mirrored,
+    neighbouring_levels,
+    one_call,
+    precondition,
+    variogram_error,
+    whole_range_error,
+)
 
 STD = 0.5
 
@@ -35,7 +50,7 @@ def test_coefficients_at_a_level_worked_by_hand():
 def test_a_silent_network_has_unit_loss_on_unit_data_at_every_level(sigma):
     clean, noise = torch.randn(2, 100_000, generator=seeded(), dtype=torch.float64)
     silent = precondition(lambda x, c_noise: torch.zeros_like(x))
-    assert float(losses.denoising_error(silent, clean, noise, torch.tensor(sigma)).mean()) == pytest.approx(1, abs=0.02)
+    assert float(denoising_error(silent, clean, noise, torch.tensor(sigma)).mean()) == pytest.approx(1, abs=0.02)
 
 
 def test_the_operator_is_the_identity_at_its_own_level_and_the_denoiser_at_zero():
@@ -76,18 +91,18 @@ def test_one_call_of_the_exact_operator_has_the_spread_of_the_data_and_stage_one
 def test_only_the_anchored_loss_tells_the_exact_operator_from_a_collapsed_one():
     tau, gamma = torch.tensor(1.0), torch.tensor(0.9)
     noisy = torch.linspace(-2, 2, 9)
-    assert float(losses.composition_error(lambda x, sigma: 0 * x, noisy, tau, gamma).max()) == 0
-    assert float(losses.anchored_composition_error(exact_flow, best_denoiser, noisy, tau, gamma).max()) < 1e-7
-    assert float(losses.anchored_composition_error(best_denoiser, best_denoiser, noisy, tau, gamma).max()) > 1e-3
+    assert float(composition_error(lambda x, sigma: 0 * x, noisy, tau, gamma).max()) == 0
+    assert float(anchored_composition_error(exact_flow, best_denoiser, noisy, tau, gamma).max()) < 1e-7
+    assert float(anchored_composition_error(best_denoiser, best_denoiser, noisy, tau, gamma).max()) > 1e-3
     solution = exact_flow(80 * noisy, 80)
-    assert float(losses.whole_range_error(exact_flow, noisy, solution).max()) < 1e-10
-    assert float(losses.whole_range_error(lambda x, sigma: 0 * x, noisy, solution).max()) == pytest.approx(1, rel=1e-3)
+    assert float(whole_range_error(exact_flow, noisy, solution).max()) < 1e-10
+    assert float(whole_range_error(lambda x, sigma: 0 * x, noisy, solution).max()) == pytest.approx(1, rel=1e-3)
 
 
 def test_the_printed_loss_takes_its_first_hop_with_the_averaged_weights():
     # From x = 4 at τ = 2, the average (x/2) hops to 3 at γ = 1. The network (x/4) says 1 at once, and 0.75 from there.
     hop = torch.tensor(4.0), torch.tensor(2.0), torch.tensor(1.0)
-    assert float(losses.composition_error(lambda x, sigma: x / 4, *hop, lambda x, sigma: x / 2)) == 0.25**2
+    assert float(composition_error(lambda x, sigma: x / 4, *hop, lambda x, sigma: x / 2)) == 0.25**2
 
 
 def test_levels():
@@ -113,4 +128,4 @@ def test_the_variogram_error_of_white_noise_is_its_closed_form(spread):
     # E|x| and (E|x|^½)² of a unit normal. The pairs are a step, of deviation √2, and a cell with zero.
     first_moment, half_moment = math.sqrt(2 / math.pi), math.sqrt(2) * math.gamma(0.75) ** 2 / math.pi
     expected = (first_moment - half_moment + half_moment * (spread**0.5 - 1) ** 2) * (1 + math.sqrt(2)) / 2
-    assert losses.variogram_error(spread * first, spread * second, clean).item() == pytest.approx(expected, rel=0.02)
+    assert variogram_error(spread * first, spread * second, clean).item() == pytest.approx(expected, rel=0.02)

@@ -9,9 +9,8 @@ import pytest
 
 import ssol
 from ssol.cli.main import main
-from ssol.inference.rarity import Rarity
-from ssol.inference.rolling import rolling_forecasts, rolling_quantiles
-from ssol.inference.surprise import surprise, value_at
+from ssol.inference.anomalies import Rarity, surprise, value_at
+from ssol.inference.cases import rolling_forecasts, rolling_quantiles
 from ssol.nets.quantiles import knot_scores
 
 RELEASED = Path(__file__).parent / "fixtures/model-1"

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import ssol
-from ssol.backtesting.forecasters import choose_season
 from ssol.backtesting.origins import earlier_rows
+from ssol.backtesting.scoring import choose_season
 from ssol.messages import log, silence
 from ssol.panel.items import Panel
 

@@ -7,7 +7,7 @@ import torch
 
 import ssol
 from ssol.config import preset
-from ssol.inference.rolling import rolling_forecasts
+from ssol.inference.cases import rolling_forecasts
 from ssol.model.fitting import Fitting
 from ssol.prepare.cycles import find_cycles
 from ssol.training import loop

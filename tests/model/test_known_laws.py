@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ssol
-from ssol.inference.rolling import rolling_forecasts
+from ssol.inference.cases import rolling_forecasts
 from ssol.nets.network import Sampler
 
 MEMORY, LINK = 0.8, 0.7

@@ -96,5 +96,5 @@ def test_a_saved_model_needs_no_shipped_weights(tmp_path, monkeypatch):
     history = table(steady())
     model = ssol.fit(history, 7, effort=0, quiet=True)
     model.save(tmp_path / "model")
-    monkeypatch.setattr("ssol.methods.forecaster.shipped.PATH", tmp_path / "absent.npz")
+    monkeypatch.setattr("ssol.methods.forecaster.prior.PATH", tmp_path / "absent.npz")
     np.testing.assert_array_equal(ssol.load(tmp_path / "model").forecast(history).paths, model.forecast(history).paths)

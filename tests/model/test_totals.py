@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import ssol
-from ssol.results.ids import IdColumns
+from ssol.results.totals import IdColumns
 from tests.given_paths import GivenPaths, result_of
 
 KEYS = [("Hilltop", "bun"), ("Quay", "bun"), ("Hilltop", "tart"), ("Quay", "tart"), ("Quay", "pie")]
@@ -103,7 +103,7 @@ def test_what_cannot_be_summed_is_refused_with_the_cause():
 
 @pytest.mark.parametrize("cells", [1, 700, 10**6])
 def test_a_table_of_many_items_is_their_own_tables_in_order_however_they_are_batched(cells, monkeypatch):
-    monkeypatch.setattr("ssol.results.batches._BATCH_CELLS", cells)
+    monkeypatch.setattr("ssol.results.item_paths._BATCH_CELLS", cells)
     monkeypatch.setattr("ssol.results.result._FRAME_ROWS", 22)
     result = shops(starts={"Quay/bun": "2023-12-31 21:00", "Quay/tart": "2023-12-31 21:00"}, block_rows=3)
     for table in (

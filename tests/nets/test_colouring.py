@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from ssol.methods.forecaster.colouring import DOUBTS, RESPONSES, colour, correlations
-from ssol.methods.forecaster.ties import ChannelTies, ItemTies
+from ssol.methods.forecaster.correlations import DOUBTS, RESPONSES, ChannelTies, ItemTies, colour, correlations
 
 ROWS = 30
 
@@ -38,6 +37,6 @@ def test_items_keep_unit_noise_and_correlate_by_their_loadings(monkeypatch):
     ties = ItemTies(2)
     ties.loadings[:2, :2] = torch.tensor([[0.8, 0.0], [0.5, 0.6]])
     shocks = torch.eye(5)
-    monkeypatch.setattr("ssol.methods.forecaster.ties._shared_noise", lambda seed, shape: shocks[2:])
+    monkeypatch.setattr("ssol.methods.forecaster.correlations._shared_noise", lambda seed, shape: shocks[2:])
     answers = ties(shocks[:2], [0, 1], [(0, 0)] * 2)
     torch.testing.assert_close(answers @ answers.T, torch.tensor([[1, 0.4], [0.4, 1]]))

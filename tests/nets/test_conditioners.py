@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from ssol.config import preset
-from ssol.methods.imputer.method import ImputerNetwork
+from ssol.methods.imputer import ImputerNetwork
 from ssol.methods.stored.first import TableNetwork
 from ssol.nets.windows import Layout, Windows
 

@@ -4,12 +4,11 @@ import pytest
 import torch
 
 from pipeline.pretraining.simulator import simulate
-from ssol.methods.forecaster.experts.advice import Advice
-from ssol.methods.forecaster.experts.analysis import Histories
+from ssol.methods.forecaster.experts.advice import Advice, Histories
 from ssol.methods.forecaster.experts.arithmetic import MovingMean
 from ssol.methods.forecaster.experts.cycles import Cycle, place_in_cycle
 from ssol.methods.forecaster.experts.drivers import effects
-from ssol.methods.stored.tuning import thinned
+from ssol.methods.stored.tuned import thinned
 from ssol.nets.quantiles import knot_scores
 from ssol.panel.items import Panel
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from ssol.nets.gaps import bridge
-from ssol.nets.layers import ChannelMixing, dropout
+from ssol.nets.layers import ChannelMixing, bridge, dropout
 from ssol.nets.network import seeded_weights
 from ssol.nets.quantiles import knot_scores, to_scores, to_values
 

@@ -5,11 +5,10 @@ import pandas as pd
 import torch
 
 import ssol
-from ssol.methods.imputer.related import excursion
-from ssol.nets.gaps import bridge
+from ssol.methods.imputer import excursion
+from ssol.nets.layers import bridge
 from ssol.nets.windows import Layout
-from ssol.training.masks import echoes_of
-from ssol.training.rows import Rows
+from ssol.training.rows import Rows, echoes_of
 
 BRIEF = {"location": {"steps": 200, "width": 24}, "spread": {"steps": 10}}
 BRIEF |= {"denoiser": {"steps": 2}, "operator": {"steps": 2, "pairs": 8}}

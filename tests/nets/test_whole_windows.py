@@ -8,7 +8,7 @@ import torch
 
 import ssol
 from ssol.config import DenoiserSettings, preset
-from ssol.diffusion.losses import fair_crps
+from ssol.diffusion import fair_crps
 from ssol.methods.paper import BandBlock, PaperNetwork
 from ssol.nets.bases import bands_of
 from ssol.nets.quantiles import to_values

@@ -11,7 +11,7 @@ import ssol
 from ssol.model.model import Model
 from ssol.ops.retraining.contest import Champion, judge, plan_contest, rows_before, run_contest, score_together, unpack
 from ssol.ops.retraining.snapshot import take_snapshot
-from ssol.results.batches import ticks
+from ssol.results.item_paths import ticks
 from tests.ops.support import DAY, FIRST, GROWN, WEEK, feed_in, table
 
 

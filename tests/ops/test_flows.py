@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 from ssol.cli.main import main
+from ssol.ops.processes import LOOPBACK, free_port, guarded, wait_until_serving
 from ssol.ops.retraining import steps as retraining
 from ssol.ops.retraining.registry import load_registered
-from ssol.ops.runtime.processes import LOOPBACK, free_port, guarded, wait_until_serving
 from tests.ops.support import (
     BROKEN_TABLES,
     FIRST,
@@ -64,7 +64,7 @@ def prefect(tmp_path_factory, prefect_home, empty_store):
         with guarded(command) as server, httpx.Client(base_url=url, timeout=300, trust_env=False) as client:
             assert wait_until_serving(f"{url}/health", server)
             yield client
-            from ssol.ops.runtime.server import _send_what_is_queued
+            from ssol.ops.runtime import _send_what_is_queued
 
             _send_what_is_queued()
 

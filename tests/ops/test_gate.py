@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import ssol
-from ssol.ops.retraining.gate.outline import Outline
-from ssol.ops.retraining.gate.verdict import Hold, examine
+from ssol.ops.retraining.gate import Hold, examine
 from ssol.ops.retraining.registry import from_tag, to_tag
 from ssol.ops.retraining.snapshot import take_snapshot
+from ssol.ops.retraining.symptoms import Outline
 from tests.ops.support import DAY, FIRST, changed, feed_in, table
 
 

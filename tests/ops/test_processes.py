@@ -3,7 +3,7 @@ import sys
 
 import psutil
 
-from ssol.ops.runtime.processes import LOOPBACK, free_port, guarded, wait_until_serving
+from ssol.ops.processes import LOOPBACK, free_port, guarded, wait_until_serving
 from tests.ops.support import alive, eventually
 
 FAMILY = ["sh", "-c", "sleep 600 & echo started; wait"]
@@ -24,7 +24,7 @@ def test_grandchildren_end_with_the_block():
 
 
 def test_they_end_when_the_parent_is_killed():
-    code = f"from ssol.ops.runtime.processes import guarded\nwith guarded({FAMILY}) as child: child.wait()"
+    code = f"from ssol.ops.processes import guarded\nwith guarded({FAMILY}) as child: child.wait()"
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
         parent.stdout.readline()
         family = psutil.Process(parent.pid).children(recursive=True)

@@ -13,13 +13,12 @@ import pytest
 import ssol
 from ssol.backtesting.origins import first_unseen
 from ssol.cli.main import main
+from ssol.ops.processes import LOOPBACK, free_port
 from ssol.ops.retraining.contest import Lineage, Outcome, run_contest
-from ssol.ops.retraining.decisions import Report
-from ssol.ops.retraining.journal import Entry, Journal, score_issued, standard_values
+from ssol.ops.retraining.journal import Entry, Journal, Report, score_issued, standard_values
 from ssol.ops.retraining.registry import Registry, from_tag, load_registered
 from ssol.ops.retraining.snapshot import take_snapshot
 from ssol.ops.retraining.steps import feed_run, retrain, roll_back
-from ssol.ops.runtime.processes import LOOPBACK, free_port
 from ssol.ops.tracking import Store
 from ssol.panel.items import Panel
 from tests.ops.support import (

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from ssol.ops.processes import LOOPBACK, guarded
 from ssol.ops.retraining.journal import Journal
-from ssol.ops.runtime.processes import LOOPBACK, guarded
 from ssol.ops.tracking import Store
 from tests.ops.support import FIRST, SOON, alive, champion_of, eventually, is_champions_forecast, runs_of, text
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import ssol
-from ssol.ops.runtime import environment
+from ssol.ops import runtime
 from ssol.ops.tracking import Store, flattened, safe_key
 from ssol.panel.items import Panel
 
@@ -19,13 +19,13 @@ def root(tmp_path_factory, empty_store):
 
 def test_a_missing_tool_names_the_extra():
     with pytest.raises(ssol.SettingError, match=r"needs no_such_tool; .*ssol\[pipeline\]"):
-        environment.require("json", "no_such_tool")
+        runtime.require("json", "no_such_tool")
 
 
 def test_telemetry_goes_off_unless_the_user_chose(monkeypatch):
-    monkeypatch.setattr(environment.os, "environ", {"DO_NOT_TRACK": "false"})
-    environment.switch_telemetry_off()
-    assert environment.os.environ == environment.TELEMETRY_OFF | {"DO_NOT_TRACK": "false"}
+    monkeypatch.setattr(runtime.os, "environ", {"DO_NOT_TRACK": "false"})
+    runtime.switch_telemetry_off()
+    assert runtime.os.environ == runtime.TELEMETRY_OFF | {"DO_NOT_TRACK": "false"}
 
 
 @pytest.mark.parametrize("name", ["CO(GT)", "", ".", "..", "../up", "/a", "a//b", "a/./b", "a/", "µg/m³", "x" * 400])
@@ -89,6 +89,6 @@ def test_the_users_store_is_honoured(root, tmp_path, monkeypatch):
     ],
 )
 def test_loopback_joins_the_users_exceptions_to_a_proxy(given, direct, monkeypatch):
-    monkeypatch.setattr(environment.os, "environ", dict(given))
-    environment.require()
-    assert environment.os.environ.get("no_proxy") == direct
+    monkeypatch.setattr(runtime.os, "environ", dict(given))
+    runtime.require()
+    assert runtime.os.environ.get("no_proxy") == direct

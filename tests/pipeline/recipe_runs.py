@@ -26,14 +26,13 @@ from pipeline.stage import param
 from pipeline.stages.checks import composition, network_windows, power_spectrum
 from pipeline.stages.imputation import min_max, straight_lines
 from pipeline.stages.train import forecasting
-from ssol.inference.rolling import isolated_fills, rolling_forecasts
+from ssol.inference.cases import isolated_fills, rolling_forecasts
 from ssol.nets.network import Sampler
 from ssol.nets.windows import Layout
 from ssol.panel.items import Panel
 from ssol.scoring.baselines import naive_paths
 from ssol.training.loop import Run
-from ssol.training.masks import markov_mask
-from ssol.training.rows import ForecastWindows, Rows
+from ssol.training.rows import ForecastWindows, Rows, markov_mask
 
 ROWS, HELD, LOOKBACK, HORIZON, SAMPLES = 900, 160, 48, 12, 6
 ORIGINS = [ROWS + 3, ROWS + 40]

@@ -17,7 +17,7 @@ from ruamel.yaml import YAML
 from pipeline import demo, gpu
 from pipeline.stage import overlaid
 from pipeline.workspace import ROOT, lay_out, only
-from ssol.ops.runtime.server import prefect_server
+from ssol.ops.runtime import prefect_server
 from ssol.ops.tracking import Store
 
 pytestmark = pytest.mark.system

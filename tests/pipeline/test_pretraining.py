@@ -7,7 +7,7 @@ import pandas as pd
 
 import ssol
 from pipeline.stages import pretrain
-from ssol.methods.forecaster import shipped
+from ssol.methods.forecaster import prior as shipped
 
 TOY = "pretrain: {seed: 0, series: 960, steps: 30, memory_steps: 4, width: 16}"
 

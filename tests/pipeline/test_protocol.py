@@ -7,7 +7,7 @@ from pipeline.protocol import PlainWindows, origins_of_test, scored, window_fact
 from pipeline.stage import param
 from pipeline.stages.imputation import min_max, straight_lines
 from pipeline.workspace import ROOT
-from ssol.inference.rolling import Batch
+from ssol.inference.cases import Batch
 from ssol.panel.items import Panel
 
 

@@ -13,7 +13,7 @@ from pipeline import stage as shared
 from pipeline.results import read_result, result_paths
 from pipeline.track import log_results
 from pipeline.workspace import lay_out
-from ssol.ops.runtime.server import prefect_server
+from ssol.ops.runtime import prefect_server
 from ssol.ops.tracking import Store
 
 pytestmark = [pytest.mark.system, pytest.mark.filterwarnings("ignore:.*found in sys.modules")]

@@ -9,7 +9,7 @@ import pandas as pd
 
 import ssol
 from pipeline.pretraining.training import Budget, pretrain
-from ssol.methods.forecaster import shipped
+from ssol.methods.forecaster import prior as shipped
 from ssol.training.loop import Run
 from tests.release.cases import FUTURE, LONG, SHOPS, SMALL, TABLE, paths_of
 

@@ -50,7 +50,7 @@ def write_tables():
 def write_models():
     """With a narrow prior of their own, to keep them small."""
     from pipeline.pretraining.training import Budget, pretrain
-    from ssol.methods.forecaster import shipped
+    from ssol.methods.forecaster import prior as shipped
     from ssol.training.loop import Run
 
     options = {"settings": SMALL | {"prior": {"width": 16, "steps": 60, "series": 1000}}, "quiet": True}

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from ssol.ops.retraining.gate.outline import Outline
-from ssol.ops.retraining.gate.verdict import Hold
+from ssol.ops.retraining.gate import Hold
 from ssol.ops.retraining.registry import from_tag
+from ssol.ops.retraining.symptoms import Outline
 from tests.ops.support import FIRST
 from tests.ops.test_gate import Replay
 from tests.release.release_3 import FOLDER

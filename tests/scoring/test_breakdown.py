@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.scorer import ProtocolScorer
-from ssol.scoring.breakdown import Breakdown
-from ssol.scoring.scorer import LEVELS
+from ssol.scoring.scorer import LEVELS, Breakdown
 
 
 def example(windows=30):

@@ -5,8 +5,7 @@ import pytest
 
 from pipeline.scorer import ProtocolScorer
 from ssol.scoring.baselines import fill_forward, naive_paths
-from ssol.scoring.quantiles import band_quantiles, score_quantiles, sorted_last
-from ssol.scoring.scorer import LEVELS
+from ssol.scoring.scorer import LEVELS, band_quantiles, score_quantiles, sorted_last
 
 
 def scores(paths, truth, **options):

@@ -6,7 +6,7 @@ import torch
 
 from ssol.config import LoopSettings, preset
 from ssol.errors import TrainingError
-from ssol.methods.stored.checkpoints import convert
+from ssol.methods.stored.first import convert_checkpoints
 from ssol.nets.network import seeded_weights
 from ssol.training.loop import Run, train
 
@@ -55,14 +55,14 @@ def test_a_killed_run_resumes_to_exactly_the_unbroken_result(tmp_path):
 
 
 def test_a_released_checkpoint_resumes(tmp_path):
-    convert(RELEASED, tmp_path / "kept")
+    convert_checkpoints(RELEASED, tmp_path / "kept")
     line, step = first_step(tmp_path / "kept")
     assert step == 71 and line == pytest.approx((3, -1), abs=0.05)
 
 
 def test_a_damaged_checkpoint_starts_afresh(tmp_path):
     (tmp_path / "line.npz").write_bytes((RELEASED / "line.npz").read_bytes()[:500])
-    convert(tmp_path, tmp_path)
+    convert_checkpoints(tmp_path, tmp_path)
     assert first_step(tmp_path) == (fit_line(Run(0)), 1)
     (tmp_path / "line.safetensors").write_bytes((tmp_path / "line.safetensors").read_bytes()[:-5])
     assert first_step(tmp_path) == (fit_line(Run(0)), 1)

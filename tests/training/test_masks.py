@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from ssol.training.masks import markov_mask
+from ssol.training.rows import markov_mask
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,12 @@ import pandas as pd
 
 from ssol.backtesting.verdict import LEAST_ORIGINS
 from ssol.errors import DataError, SettingError
-from ssol.inference.record import comes_after
-from ssol.inference.trained import Trained
+from ssol.inference.trained import Trained, comes_after
 from ssol.panel.grid import Grid
 from ssol.panel.items import Item, Panel
 from ssol.prepare.planning import typical_length
 from ssol.prepare.schema import Schema, item_rows
-from ssol.results.batches import ticks
+from ssol.results.item_paths import ticks
 from ssol.training.rows import spread_indices
 
 USUAL_ORIGINS = 100

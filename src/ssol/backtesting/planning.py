@@ -29,9 +29,9 @@ from ssol.limits import check_path_cells, check_samples
 from ssol.messages import counted, listed, log, quoted
 from ssol.panel.items import Item, Panel
 from ssol.prepare.schema import Schema
-from ssol.results.batches import ticks
-from ssol.results.ids import IdColumns, describe_totals
+from ssol.results.item_paths import ticks
 from ssol.results.result import check_quantiles
+from ssol.results.totals import IdColumns, describe_totals
 from ssol.tables import TABLE_SUFFIXES
 
 

@@ -20,8 +20,8 @@ from ssol.config import check_choice
 from ssol.errors import DataError
 from ssol.files import PathLike, write_json
 from ssol.messages import counted, listed, printable, quoted
-from ssol.results.explanation import Explanation
 from ssol.results.fans import Fan
+from ssol.results.frames import Explanation
 
 FORMAT_VERSION = 2
 _SINCE_FORMAT_2 = ("baselines", "pooled", "totals", "rival")

@@ -11,11 +11,11 @@ import pandas as pd
 from ssol.backtesting.origins import BacktestCase, Trials
 from ssol.backtesting.result import stamp_text
 from ssol.errors import DataError, InputError
-from ssol.inference.record import periods
+from ssol.inference.trained import periods
 from ssol.messages import Notes, listed, log, quoted
 from ssol.panel.grid import Grid, from_wall, wall_micros
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Expected, Panel
-from ssol.results.batches import ticks
+from ssol.results.item_paths import ticks
 from ssol.tables import ReadOptions, read_panel
 from ssol.tables.cells.numbers import read_numbers, settle_decimals
 from ssol.tables.columns.ids import read_ids

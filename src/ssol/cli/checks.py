@@ -14,7 +14,7 @@ from ssol.files import check_folder_writable, check_output
 from ssol.limits import check_samples
 from ssol.prepare.scaling import parse_limits
 from ssol.report.plots import PICTURE_SUFFIXES
-from ssol.results.envelope import check_band
+from ssol.results.questions import check_band
 from ssol.results.result import check_quantiles
 
 _ONLY_FOR_FITTING = ("lookback", "validation", "recipe", "effort", "holidays", "season")

@@ -18,16 +18,15 @@ import pandas as pd
 import ssol
 from ssol.cli import checks
 from ssol.cli.checks import bounds_keyword, check_flags, fitting_keywords, is_picture, sampling_keywords, values_of
-from ssol.cli.flags import SPREADS
-from ssol.cli.reading import reading_keywords
+from ssol.cli.flags import SPREADS, reading_keywords
 from ssol.config import whole_number
 from ssol.errors import DataError, OutputError, SettingError
 from ssol.limits import check_path_cells
 from ssol.messages import counted, listed, printable, quoted, silence
 from ssol.panel.items import Panel, log_notes
+from ssol.report.panels import choose_panels
 from ssol.report.plots import PICTURE_SUFFIXES, PLOT_SUFFIXES, plot
-from ssol.report.static.panels import choose_panels
-from ssol.results.anomalies import LONGEST_GLITCH, check_rate
+from ssol.results.frames import LONGEST_GLITCH, check_rate
 from ssol.results.result import Result
 from ssol.results.selection import choose_names
 from ssol.tables import TABLE_SUFFIXES as TABLES
@@ -65,7 +64,7 @@ def fit(arguments: Namespace) -> None:
     check_flags(arguments)
     if arguments.checkpoints is not None:
         checks.check_checkpoints(Path(arguments.checkpoints), Path(arguments.out))
-    from ssol.model.storage import check_model_output
+    from ssol.model.model import check_model_output
 
     check_model_output(arguments.out)
     earlier = _open(arguments.start_from, "cpu")
@@ -127,7 +126,7 @@ def ask(arguments: Namespace) -> None:
 def impute(arguments: Namespace) -> None:
     check_flags(arguments, out=TABLES, bands=TABLES, filled_cells=TABLES, paths=TABLES, plot=PLOT_SUFFIXES)
     from ssol.devices import choose_device
-    from ssol.inference.unfilled import unfilled
+    from ssol.inference.fills import unfilled
 
     choose_device(arguments.device)
     model, panel = _open_and_read(arguments, "impute")

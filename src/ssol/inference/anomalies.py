@@ -1,25 +1,141 @@
-"""Walking through a table, and flagging the values that the rows before them did not lead the model to expect."""
+"""Walking through a table, and flagging the values that the rows before them did not lead the model to expect.
+
+Surprise is a normal score: a value at the model's 97.5% quantile has 1.96, and one at its 2.5% quantile has −1.96.
+The gate of retraining asks for it too.
+"""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 from ssol.errors import DataError
-from ssol.inference.rarity import Rarity
-from ssol.inference.surprise import SIDE, grain_of, quantiles_ahead, surprise, value_at
+from ssol.inference.cases import rolling_quantiles
 from ssol.messages import counted, listed
 from ssol.nets.network import Network
+from ssol.nets.quantiles import KNOT_SPACING
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Item, Panel
 from ssol.prepare.schema import Schema
-from ssol.results.anomalies import LONGEST_GLITCH, Anomalies, Checked
+from ssol.results.frames import LONGEST_GLITCH, Anomalies, Checked
 
+# Every third of the model's quantiles. The tails go on from the outermost gap, and a wide one is the steadier guide.
+_EVERY, SIDE = 3, 3
+_SPACING = _EVERY * KNOT_SPACING
+_WINDOWS_KEPT, _LEAST_CHANGES = 4, 8
+_RAREST, _LEAST_BEYOND = (0.002, 0.01), 8
+"""The line goes through quantiles as far out as leave so many values beyond them, within these shares."""
+_GROSS = 6.0
+"""Scores beyond this are what is looked for, and say nothing of the usual noise."""
+_TRUST_IN_MODEL = 150
+"""The number of values at which the table counts as much as the model."""
+_SLOPES = (0.5, 3.0)
 _SUSPECT, _BACK = 3.0, 2.5
 """A glitch begins with a score beyond the first, and ends before the next one within the second."""
 _LEAST_ROWS = 8
 _FEWEST_ORIGINS, _MOST_CELLS = 8, 200_000
+
+
+def quantiles_ahead(schema: Schema, network: Network, item: Item, origins: np.ndarray, leads: int) -> np.ndarray:
+    """[knot, origin, lead, target]: what the rows before each origin lead one to expect, up to the item's very end."""
+    first, last = max(0, int(origins.min()) - _WINDOWS_KEPT * schema.layout.window), int(origins.max())
+    rows = np.arange(first, last + schema.layout.horizon)
+    beyond = max(0, int(rows[-1]) + 1 - len(item.values))
+    stamps = item.timestamps[first : rows[-1] + 1].append(schema.grid.after(item.timestamps[-1], beyond))
+    values = np.full((len(rows), item.values.shape[1]), np.nan)
+    values[: last - first] = item.values[first:last]
+    known = item.known
+    if known is not None:
+        known = pd.concat((known, item.ahead)) if beyond else known
+        known = known.iloc[rows.clip(max=len(known) - 1)].set_axis(stamps)
+    near = Item(item.id, stamps, values, known, static=item.static)
+    batches = rolling_quantiles(schema, network, near, origins - first)
+    return np.concatenate([batch.paths[:, ::_EVERY, :leads].copy() for batch in batches]).swapaxes(0, 1)
+
+
+def grain_of(values: np.ndarray) -> np.ndarray:
+    """[channel]: the least step between values, such as 1 for counts; next to nothing where they hardly ever move."""
+    grain = np.maximum(1e-9 * np.nan_to_num(np.fmax.reduce(np.abs(values))), 1e-150)
+    for channel, column in enumerate(values.T):
+        column = column[~np.isnan(column)]
+        if np.count_nonzero(np.diff(column)) >= _LEAST_CHANGES:
+            grain[channel] = max(grain[channel], np.diff(np.unique(column)).min())
+    return grain
+
+
+def _reaches(knots: np.ndarray, upward: np.ndarray | bool, grain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far the quantiles on one side lie from the median, and how far a unit of score goes beyond them."""
+    reaches = np.where(upward, knots[SIDE:] - knots[SIDE], knots[SIDE] - knots[SIDE::-1])
+    return reaches, np.maximum((reaches[-1] - reaches[-2]) / _SPACING, grain)
+
+
+def surprise(knots: np.ndarray, values: np.ndarray, grain: np.ndarray) -> np.ndarray:
+    """The scores of `values` [..., target] under `knots` [knot, ..., target]; NaN in gaps.
+
+    A value that several quantiles share, as zero does at night, gets the mildest of their scores. A rounded value
+    may have been half a grain nearer to the median.
+    """
+    offset = values - knots[SIDE]
+    distance = np.maximum(np.abs(offset) - grain / 2, 0)
+    reaches, slope = _reaches(knots, offset > 0, grain)
+    with np.errstate(over="ignore"):
+        passed = ((distance - reaches[:-1]) / np.maximum(np.diff(reaches, axis=0), 1e-300)).clip(0, 1)
+        return np.sign(offset) * (_SPACING * passed.sum(0) + np.maximum(distance - reaches[-1], 0) / slope)
+
+
+def value_at(knots: np.ndarray, score: np.ndarray, grain: np.ndarray) -> np.ndarray:
+    """The inverse of `surprise`, for one `score` a target."""
+    reaches, slope = _reaches(knots, score > 0, grain)
+    passed = (np.abs(score) / _SPACING - np.arange(SIDE).reshape(-1, *[1] * (knots.ndim - 1))).clip(0, 1)
+    distance = (passed * np.diff(reaches, axis=0)).sum(0) + np.maximum(np.abs(score) - SIDE * _SPACING, 0) * slope
+    return knots[SIDE] + np.sign(score) * (distance + grain / 2)
+
+
+def score_of_rate(rate: float) -> float:
+    """The size that this share of normal scores exceeds."""
+    return -NormalDist().inv_cdf(rate / 2)
+
+
+@dataclass(frozen=True)
+class Rarity:
+    """For each target, the model's score is `offset + slope * the true one`.
+
+    A model is not exact three deviations out, where a tenth of error in the score triples the false alarms. So a line
+    is fitted through the upper quantiles of the table's own scores, and carried on outwards.
+    """
+
+    offset: np.ndarray
+    slope: np.ndarray
+
+    @classmethod
+    def fit(cls, scores: np.ndarray) -> "Rarity":
+        """`scores` is [row, target], with NaN where there is none."""
+        lines = []
+        for column in np.abs(scores).T:
+            usual = column[column < _GROSS]
+            shares = np.geomspace(10, 1, 8) * np.clip(_LEAST_BEYOND / max(1, len(usual)), *_RAREST)
+            normal = np.array([score_of_rate(share) for share in shares])
+            found = np.quantile(usual, 1 - shares) if len(usual) else np.zeros(len(shares))
+            # Where most values are just what was expected, as in dry weather, those say nothing of the tail.
+            telling = found > 0
+            weight = len(usual) / (len(usual) + _TRUST_IN_MODEL) if telling.sum() >= 4 else 0.0
+            blended = normal + weight * (found - normal)
+            x, y = (normal[telling], blended[telling]) if weight else (normal, normal)
+            slope = np.clip(np.polyfit(x, y, 1)[0], *_SLOPES)
+            lines.append((y.mean() - slope * x.mean(), slope))
+        return cls(*np.array(lines).T)
+
+    def limit(self, rate: float) -> np.ndarray:
+        """[target]: the size of score that this share of sound values exceeds."""
+        return np.maximum(self.offset + self.slope * score_of_rate(rate), 1e-6)
+
+    def probability(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """That a sound value is at least as surprising as each of these."""
+        true = ((np.abs(scores) - self.offset[targets]) / self.slope[targets]).clip(0)
+        return torch.from_numpy(true / 2**0.5).erfc().numpy()
 
 
 class _Walk(NamedTuple):

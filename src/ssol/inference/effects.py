@@ -10,11 +10,10 @@ from ssol.inference.cases import Stacked
 from ssol.methods.forecaster.experts.arithmetic import picked, ratio
 from ssol.methods.forecaster.experts.cycles import Cycle
 from ssol.methods.forecaster.experts.drivers import effects
-from ssol.nets.effects import rest_of
 from ssol.nets.network import Network
-from ssol.nets.windows import Windows
+from ssol.nets.windows import Windows, rest_of
 from ssol.panel.grid import DAY, Grid
-from ssol.results.explanation import Parts
+from ssol.results.frames import Parts
 
 _LENGTHS = {"hourly": DAY / 24, "daily": DAY, "weekly": 7 * DAY, "yearly": 365.25 * DAY}
 

@@ -13,17 +13,17 @@ from ssol.errors import DataError
 from ssol.files import PathLike
 from ssol.inference.cases import still_values
 from ssol.messages import listed, quoted
-from ssol.nets.gaps import bridge
+from ssol.nets.layers import bridge
 from ssol.nets.network import Network
 from ssol.panel.items import Item, Panel
 from ssol.prepare.scaling import is_whole
 from ssol.prepare.schema import Schema
-from ssol.results.ids import IdColumns
 from ssol.results.item_paths import ItemPaths
-from ssol.results.result import Result
+from ssol.results.result import Result, check_quantiles
+from ssol.results.totals import IdColumns
 from ssol.tables import filled_frame, write_filled
 from ssol.training.loop import derive_seed
-from ssol.training.masks import echoes_of
+from ssol.training.rows import echoes_of
 
 _BLOCK_CELLS = 4_000_000
 _CHUNK_CELLS = 400_000
@@ -147,3 +147,27 @@ def impute_panel(
     result = Imputation(items, schema.targets, panel.grid, quantiles, panel.skipped, IdColumns.of(panel))
     result._panel = panel
     return result.keep_if_small()
+
+
+class _RepeatedPaths(ItemPaths):
+    observed: np.ndarray
+
+    def __init__(self, timestamps: pd.Index, observed: np.ndarray, samples: int) -> None:
+        super().__init__(timestamps, samples, observed.shape[1], (timestamps, observed))
+        self.observed, self.block_rows = observed, max(1, _BLOCK_CELLS // (samples * observed.shape[1]))
+
+    def draw(self, rows: slice) -> np.ndarray:
+        return np.broadcast_to(self.observed[rows], (self.shape[0], *self.observed[rows].shape))
+
+
+def unfilled(panel: Panel, samples: int, quantiles: Any) -> Imputation:
+    """Every path repeats the table as it is. For a table with no gaps that is the whole answer."""
+    chosen = pd.Index(panel.channels).get_indexer(panel.targets)
+    items = {item.id: _RepeatedPaths(item.timestamps, item.values[:, chosen], samples) for item in panel.items}
+    if all(np.isnan(paths.observed).all() for paths in items.values()):
+        raise DataError("The table holds no value in the channels to fill; give one with some observed values.")
+    result = Imputation(
+        items, panel.targets, panel.grid, check_quantiles(quantiles), panel.skipped, IdColumns.of(panel)
+    )
+    result._panel = panel
+    return result

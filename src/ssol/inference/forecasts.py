@@ -23,11 +23,10 @@ from ssol.panel.grid import Grid
 from ssol.panel.items import Item, Panel
 from ssol.prepare.planning import enough_history
 from ssol.prepare.schema import Schema, item_rows
-from ssol.results.explanation import Parts
-from ssol.results.ids import IdColumns
+from ssol.results.frames import Parts
 from ssol.results.item_paths import ItemPaths
 from ssol.results.result import Result
-from ssol.results.totals import has_stopped
+from ssol.results.totals import IdColumns, has_stopped
 from ssol.tables import ReadOptions, future_known
 from ssol.training.loop import derive_seed
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ssol.config import Settings
 from ssol.methods.forecaster.method import Forecaster
-from ssol.methods.imputer.method import Imputer
+from ssol.methods.imputer import Imputer
 from ssol.methods.method import Method
 from ssol.methods.paper import Paper
 from ssol.methods.stored.first import FirstImputer, FirstPaper, TableOnly

@@ -14,9 +14,9 @@ from ssol.nets.network import ConditionedNetwork
 from ssol.nets.quantiles import KNOTS, knot_scores
 from ssol.nets.windows import Layout, Windows
 from ssol.prepare.scaling import fence
-from ssol.training.bank import mean_where
 from ssol.training.loop import Run, train
 from ssol.training.rows import Examples, WindowSource
+from ssol.training.stages import mean_where
 from ssol.training.trainer import STEPS, Trainer
 
 PINNED_DEPTH = 1.0

@@ -18,9 +18,8 @@ from ssol.methods.structure import find_structures
 from ssol.nets.network import Network
 from ssol.nets.windows import Layout
 from ssol.panel.items import Item, Panel
-from ssol.prepare.calendar import calendar_width, choose_calendar
 from ssol.prepare.cycles import stated_periods
-from ssol.prepare.known import KnownEncoder
+from ssol.prepare.known import KnownEncoder, calendar_width, choose_calendar
 from ssol.prepare.planning import (
     LEAST_LOOKBACK,
     LEAST_WINDOWS,
@@ -33,11 +32,11 @@ from ssol.prepare.planning import (
     steps_of,
     training_ends,
     typical_length,
+    window_sources,
 )
 from ssol.prepare.scaling import Bounds, Scaling, learnable
 from ssol.prepare.schema import Schema, item_rows
 from ssol.prepare.structure.model import Structure
-from ssol.prepare.windows import window_sources
 from ssol.training.loop import derive_seed
 from ssol.training.trainer import Trainer
 

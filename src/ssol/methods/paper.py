@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from ssol.config import DenoiserSettings, LoopSettings, Settings
-from ssol.diffusion.losses import fair_crps
-from ssol.diffusion.samplers import one_call
+from ssol.diffusion import fair_crps, one_call
 from ssol.methods.method import Method
 from ssol.nets.bases import bands_of
 from ssol.nets.block import Block, Residual
@@ -20,9 +19,8 @@ from ssol.nets.layers import ChannelMixing, phase_features, zero_linear
 from ssol.nets.network import Network, without_unknowns
 from ssol.nets.quantiles import knot_scores
 from ssol.nets.windows import Conditioning, Layout, Windows
-from ssol.training.bank import mean_over_drawn
 from ssol.training.rows import Examples, WindowSource
-from ssol.training.stages import Bindable, train_printed_operator
+from ssol.training.stages import Bindable, mean_over_drawn, train_printed_operator
 from ssol.training.trainer import Trainer
 
 _CONTEXT = 5

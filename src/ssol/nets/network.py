@@ -13,10 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from ssol.config import Settings, check_choice
-from ssol.diffusion.levels import SIGMA_MAX
-from ssol.diffusion.samplers import heun, mirrored, one_call
-from ssol.nets.block import Block, FrequencyAwareBlock
-from ssol.nets.folded import FoldedOperator, weights_version
+from ssol.diffusion import SIGMA_MAX, heun, mirrored, one_call
+from ssol.nets.block import Block, FoldedOperator, FrequencyAwareBlock, weights_version
 from ssol.nets.quantiles import CACHED_CELLS, to_scores, to_values
 from ssol.nets.windows import Conditioning, Layout, Windows
 

@@ -1,4 +1,4 @@
-"""A network's shape, what goes in, and what its blocks are told.
+"""A network's shape, what goes in, with and without the table's structure, and what its blocks are told.
 
 Forecasting and imputation differ only in which cells are hidden.
 """
@@ -6,12 +6,16 @@ Forecasting and imputation differ only in which cells are hidden.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from ssol.nets.gaps import bridge
+from ssol.nets.layers import bridge
+
+_LEAST_GAIN = 0.2
+"""Below this a row says little of what the series would have been."""
+_OFF = 1e-3
 
 
 @dataclass(frozen=True)
@@ -104,3 +108,22 @@ class Conditioning:
     def take(self, index: Tensor | slice) -> Self:
         fixed, given = (None if part is None else part[index] for part in (self.fixed, self.given))
         return replace(self, context=self.context[index], fixed=fixed, given=given)
+
+
+def without_structure(values: Tensor, gain: Any, shift: Any, zero: Any) -> Tensor:
+    return (zero + (values - shift - zero) / gain).masked_fill(gain < _LEAST_GAIN, torch.nan)
+
+
+def rest_of(windows: Windows) -> Tensor:
+    values = windows.values
+    return values if windows.gain is None else without_structure(values, windows.gain, windows.shift, windows.zero)
+
+
+def with_structure(knots: Tensor, windows: Windows, rows: Tensor | slice) -> Tensor:
+    """Quantiles [window, knot, channel, row] of the rest, at these rows, as those of the series."""
+    if windows.gain is None or windows.shift is None or windows.zero is None:
+        return knots
+    gain, zero = windows.gain[..., rows], windows.zero
+    # Just under a floor at zero, so that a series which is off comes out as exactly that.
+    shift = zero + windows.shift[..., rows] - _OFF * ((gain == 0) & (windows.floor == zero))
+    return torch.addcmul(shift[:, None], knots - zero[:, None], gain[:, None])

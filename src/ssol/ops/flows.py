@@ -22,12 +22,11 @@ from prefect.states import Crashed
 
 from ssol.errors import InputError, SsolError
 from ssol.messages import log, quoted
+from ssol.ops.processes import guarded
 from ssol.ops.retraining.contest import run_contest
-from ssol.ops.retraining.decisions import Report
 from ssol.ops.retraining.feeds import Feed, digest
-from ssol.ops.retraining.journal import FLOW_RUN, KILLED
+from ssol.ops.retraining.journal import FLOW_RUN, KILLED, Report
 from ssol.ops.retraining.steps import FeedRun, feed_run
-from ssol.ops.runtime.processes import guarded
 
 GPU = "GPU"
 _OPTIONS: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}

@@ -25,11 +25,10 @@ from zoneinfo import ZoneInfo
 from ssol.config import whole_number
 from ssol.errors import DataError, SettingError, SsolError
 from ssol.messages import log, printable, quoted
-from ssol.ops.retraining.decisions import Report
+from ssol.ops.processes import LOOPBACK, guarded
 from ssol.ops.retraining.feeds import Feed, digest
-from ssol.ops.runtime.environment import require
-from ssol.ops.runtime.processes import LOOPBACK, guarded
-from ssol.ops.runtime.server import configured_url, prefect_server
+from ssol.ops.retraining.journal import Report
+from ssol.ops.runtime import configured_url, prefect_server, require
 
 USUAL_PORT = 4200
 _RESTART_SECONDS = 30

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 
 from ssol.files import PathLike
-from ssol.ops.runtime.environment import require
+from ssol.ops.runtime import require
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -1,4 +1,7 @@
-"""Columns known in advance, as numbers that a network can take."""
+"""What is known in advance, as numbers that a network can take: columns, holidays and the calendar.
+
+The calendar's features are for the rhythms that are no whole number of steps: the year, and the turn of the month.
+"""
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
@@ -19,6 +22,8 @@ from ssol.panel.items import TEXT
 from ssol.prepare.special_days import Dated, Holiday, dates_of, day_flags, kinds_among, warn_if_empty, warn_if_lost
 
 MAX_CATEGORIES = 32  # the most frequent ones; the others share the all-zero code
+_WIDTHS = {"year": 4, "month": 3}
+_DAY = pd.Timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -200,3 +205,26 @@ class KnownEncoder:
         dated = tuple(Holiday(kind, its) for kind, its in dates.items() if its)
         columns = msgspec.convert(content["columns"], tuple[_Column, ...])
         return cls(columns, content["holidays"], msgspec.convert(content.get("days", ()), tuple[str, ...]), dated)
+
+
+def choose_calendar(timestamps: pd.Index) -> tuple[str, ...]:
+    """The rhythms that these training rows repeat often enough to learn from."""
+    if not isinstance(timestamps, pd.DatetimeIndex) or len(timestamps) < 2:
+        return ()
+    days = (timestamps[-1] - timestamps[0]) / _DAY
+    step = days / (len(timestamps) - 1)
+    return ("year",) * (days >= 2 * 365 and step < 20) + ("month",) * (days >= 365 and 0.9 < step < 2)
+
+
+def calendar_width(calendar: tuple[str, ...]) -> int:
+    return sum(_WIDTHS[name] for name in calendar)
+
+
+def calendar_features(timestamps: pd.DatetimeIndex, calendar: tuple[str, ...]) -> np.ndarray:
+    features = []
+    if "year" in calendar:
+        angle = 2 * np.pi * timestamps.day_of_year.to_numpy() / 365.25
+        features += [np.sin(angle), np.cos(angle), np.sin(2 * angle), np.cos(2 * angle)]
+    if "month" in calendar:
+        features += [timestamps.is_month_start, timestamps.is_month_end, timestamps.day.to_numpy() / 31 - 0.5]
+    return np.stack(features, axis=1, dtype=np.float32)

@@ -1,4 +1,4 @@
-"""What a table decides before training, for any model: the split, the cycles and the lookback."""
+"""What a table decides before training, for any model: the split and its windows, the cycles and the lookback."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from ssol.config import Settings, whole_number
 from ssol.errors import DataError
@@ -14,8 +15,10 @@ from ssol.messages import counted
 from ssol.nets.windows import Layout
 from ssol.panel.items import Panel
 from ssol.prepare.cycles import find_cycles
-from ssol.prepare.schema import Schema
+from ssol.prepare.scaling import learnable
+from ssol.prepare.schema import Schema, Units, join_rows
 from ssol.tables import ReadOptions
+from ssol.training.rows import ForecastWindows, GapWindows, Rows, WindowSource
 
 LEAST_LOOKBACK = 4
 LEAST_WINDOWS = 8
@@ -115,3 +118,46 @@ def known_frames(panel: Panel, ends: list[int]) -> list[pd.DataFrame]:
     if panel.items[0].known is None:
         return [pd.DataFrame(index=panel.items[0].timestamps)]
     return [item.known.iloc[:end] for item, end in zip(panel.items, ends, strict=True) if item.known is not None]
+
+
+def _counts(present: np.ndarray, length: int) -> np.ndarray:
+    """For each start, how many of the next `length` rows are present."""
+    total = np.concatenate(([0], present.cumsum()))
+    return total[length:] - total[:-length]
+
+
+def usable_starts(rows: Rows, schema: Schema) -> np.ndarray:
+    """The starts of the windows that have something both to go on and to score."""
+    layout, present = schema.layout, (~rows.values.isnan()).any(0).numpy()
+    if len(present) < layout.window:
+        return np.zeros(0, int)
+    if not layout.horizon:
+        return np.flatnonzero(_counts(present, layout.window) >= 2)
+    to_go_on = _counts(present[: -layout.horizon], layout.lookback) > 0
+    return np.flatnonzero(to_go_on & (_counts(present[layout.lookback :], layout.horizon) > 0))
+
+
+def window_sources(plan: Plan, panel: Panel, device: torch.device) -> tuple[WindowSource, WindowSource]:
+    """No training window reaches into held-out rows. A held-out forecast's history may reach back out of them."""
+    schema, layout = plan.schema, plan.schema.layout
+    before = layout.lookback - schema.least_history if layout.horizon else 0
+    parts, training, held_out, offset = [], [], [], 0
+    for item, end in zip(panel.items, plan.ends, strict=True):
+        units = Units(schema.units(learnable(item.values, end)).scaling, schema.units(item.values).limits)
+        rows, boundary = schema.rows(item, units, before), before + end
+        starts = usable_starts(rows, schema)
+        training.append(offset + starts[starts + layout.window <= boundary])
+        held_out.append(offset + starts[starts + layout.window - layout.targets >= boundary])
+        parts.append(rows)
+        offset += len(rows.clock)
+    rows = join_rows(parts).to(device)
+    first, second = (torch.from_numpy(np.concatenate(starts)) for starts in (training, held_out))
+    if not len(first):
+        raise DataError(
+            "Too few values come before the held-out rows to learn from; give more, or a shorter validation."
+        )
+    if not len(second):
+        raise DataError(f"The last {plan.held} rows hold too few values to check on; give a longer validation.")
+    if layout.horizon:
+        return ForecastWindows(rows, first, layout), ForecastWindows(rows, second, layout)
+    return GapWindows(rows, first, layout), GapWindows(rows, second, layout, like_real_gaps=0.6)

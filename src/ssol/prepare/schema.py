@@ -16,8 +16,7 @@ from ssol.messages import counted, listed
 from ssol.nets.windows import Layout
 from ssol.panel.grid import Grid
 from ssol.panel.items import Expected, Item, Panel, log_notes
-from ssol.prepare.calendar import calendar_features, calendar_width
-from ssol.prepare.known import KnownEncoder
+from ssol.prepare.known import KnownEncoder, calendar_features, calendar_width
 from ssol.prepare.scaling import Bounds, Scaling
 from ssol.prepare.structure.model import Structure
 from ssol.tables import ReadOptions, read_panel

@@ -10,8 +10,7 @@ from ssol.files import PathLike, check_output
 from ssol.inference.forecasts import Forecast
 from ssol.limits import check_samples
 from ssol.model.fitting import Fitting
-from ssol.model.model import Model
-from ssol.model.storage import check_model_output
+from ssol.model.model import Model, check_model_output
 from ssol.report.html.page import write_report
 from ssol.report.plots import plot
 from ssol.tables import demo_path, read_panel, write_table

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from ssol.errors import SettingError
 from ssol.files import PathLike, check_output
-from ssol.report.static.panels import choose_panels
-from ssol.results.anomalies import Anomalies
-from ssol.results.explanation import Explanation
+from ssol.report.panels import choose_panels
+from ssol.results.frames import Anomalies, Explanation
 from ssol.results.result import Result
 
 if TYPE_CHECKING:
@@ -45,12 +44,12 @@ def plot(
 
             write_result_page(result, path)
             return None
-    from ssol.report.static import anomalies, explanation, figures
+    from ssol.report import figures
 
     if isinstance(result, Anomalies):
-        figure = anomalies.draw_anomalies(result, channels, items, (start, end), title)
+        figure = figures.draw_anomalies(result, channels, items, (start, end), title)
     elif isinstance(result, Explanation):
-        figure = explanation.draw_parts(result, channels, items, (start, end), title)
+        figure = figures.draw_parts(result, channels, items, (start, end), title)
     else:
         figure = figures.draw_figure(result, choose_panels(result, channels, items, start, end), title)
     if path is not None:

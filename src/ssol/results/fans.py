@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ssol.scoring.quantiles import band_quantiles, sorted_last
+from ssol.scoring.scorer import band_quantiles, sorted_last
 
 FAN_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 FAN_PATHS = 3

@@ -3,11 +3,11 @@
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,10 @@ from ssol.config import check_choice
 from ssol.errors import SettingError
 from ssol.messages import listed, quoted
 from ssol.panel.grid import Grid
-from ssol.results.batches import batches, side_by_side
-from ssol.results.envelope import check_band, envelope
-from ssol.results.ids import IdColumns
-from ssol.results.item_paths import ItemPaths, column_names, mean_and_quantiles
+from ssol.results.item_paths import ItemPaths, batches, column_names, mean_and_quantiles, side_by_side
 from ssol.results.selection import OutsideError, Period, choose_names, choose_period, choose_rows
+from ssol.results.totals import IdColumns
+from ssol.scoring.scorer import band_quantiles, sorted_last
 
 _ACROSS: dict[str, Callable[..., np.ndarray]] = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min}
 _PIECE_CELLS = 1_000_000
@@ -28,6 +27,82 @@ _SHARED = (
     "A row that straddles two periods is shared between their totals by its days. A week ends on its stamp, "
     "unless that is a Monday; with --freq 7D it begins there."
 )
+
+
+class _Shape(NamedTuple):
+    floor: float
+    """The share of the channel's usual spread that is added to each, against spreads that rest on a few paths."""
+    tight: bool
+    """Whether the band has no width on a side to which no path goes, as for sunlight at night."""
+    handicap: float
+    """A later shape must be clearly narrower to be taken, so that the choice does not chase noise."""
+
+
+_SHAPES = (_Shape(0.1, True, 1.0), _Shape(0.1, False, 1.2), _Shape(2.0, False, 1.4))
+_SIDES = np.array([-1.0, 1.0])[:, None, None]
+
+
+def check_band(level: float, samples: int) -> None:
+    if isinstance(level, bool) or not isinstance(level, int | float) or not 0 < level < 1:
+        raise SettingError(f"The band's level is {level!r}; give a number between 0 and 1, such as 0.9.")
+    if samples < (least := max(10, math.ceil(round(2 / (1 - level), 6)))):
+        raise SettingError(f"A band of level {level} needs at least {least} paths, not {samples}; draw more samples.")
+
+
+def _beyond(paths: np.ndarray, median: np.ndarray) -> np.ndarray:
+    """[sample, side, time, channel]: how far each path lies below and above the median."""
+    return np.maximum((paths - median)[:, None] * _SIDES, 0)
+
+
+def _without_pair(values: np.ndarray) -> np.ndarray:
+    """For each sample, the sum over all but it and its partner."""
+    pairs = values[0::2].copy()
+    pairs[: len(values) // 2] += values[1::2]
+    return (pairs.sum(0) - pairs).repeat(2, 0)[: len(values)]
+
+
+def envelope(
+    pieces: Callable[[], Iterable[np.ndarray]], fixed: np.ndarray, level: float, jointly: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The lower edge, the median and the upper edge, each [time, channel].
+
+    `pieces` gives the paths as consecutive runs of rows, and is called twice. `fixed` marks the cells that are certain.
+
+    The band is the median ± k spreads, with a spread for each time and side. Each path needs some least k to fit, and
+    the band takes the quantile of those. A path is measured against spreads made without it and its antithetic partner,
+    as a fresh path would be: against its own it would look tamer than it is, and the band would hold too few.
+    """
+    medians, spreads = [], []
+    for paths in pieces():
+        medians.append(band_quantiles(sorted_last(paths, 0), [0.5])[..., 0])
+        spreads.append(_beyond(paths, medians[-1]).mean(0))
+    median, spread, samples = np.concatenate(medians), np.nan_to_num(np.concatenate(spreads, 1)), len(paths)
+    usual = spread.sum((0, 1)) / np.maximum((spread > 0).sum((0, 1)), 1)
+
+    needed = np.zeros((len(_SHAPES), samples, len(usual)))
+    for paths, centre in zip(pieces(), medians, strict=True):
+        beyond = _beyond(paths, centre)
+        moved = beyond > 0
+        others, alone = _without_pair(beyond) / (samples - 2), moved & (_without_pair(moved.astype(np.int32)) == 0)
+        for shape, need in zip(_SHAPES, needed, strict=True):
+            ratio = np.divide(beyond, others + shape.floor * usual, out=np.zeros_like(beyond), where=moved)
+            if shape.tight:
+                ratio[alone] = np.inf
+            np.maximum(need, ratio.max((1, 2)), out=need)
+
+    with np.errstate(invalid="ignore"):  # a tight shape may need an infinite k, which rules it out
+        factors = band_quantiles(sorted_last(needed.max(2, keepdims=True) if jointly else needed, 1), [level])[..., 0]
+        reaches = np.stack(
+            [
+                factor * (spread + shape.floor * usual) * (spread > 0 if shape.tight else ~fixed)
+                for shape, factor in zip(_SHAPES, factors, strict=True)
+            ]
+        )
+    widths = reaches.mean((1, 2)) / np.where(usual > 0, usual, 1) * [[shape.handicap] for shape in _SHAPES]
+    widths = np.where(np.isnan(widths), np.inf, widths)
+    best = (widths.sum(1, keepdims=True) if jointly else widths).argmin(0)
+    below, above = np.take_along_axis(reaches, best[None, None, None], 0)[0]
+    return median - below, median, median + above
 
 
 @dataclass(frozen=True, eq=False)

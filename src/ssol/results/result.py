@@ -14,12 +14,10 @@ from ssol.errors import DataError, SettingError
 from ssol.files import PathLike
 from ssol.messages import counted, listed, quoted
 from ssol.panel.grid import Grid
-from ssol.results.batches import batches, end_to_end
-from ssol.results.explanation import Explanation, Parts, aligned, completed
-from ssol.results.ids import IdColumns
-from ssol.results.item_paths import ItemPaths, column_names
+from ssol.results.frames import Explanation, Parts, aligned, completed
+from ssol.results.item_paths import ItemPaths, batches, column_names, end_to_end
 from ssol.results.questions import Questions
-from ssol.results.totals import TOO_NARROW, shared_times, sum_items
+from ssol.results.totals import TOO_NARROW, IdColumns, shared_times, sum_items
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,4 +1,4 @@
-"""Metrics that are added up batch by batch, so that memory does not grow with the number of windows."""
+"""Quantiles of samples, and metrics that are added up batch by batch, so that memory does not grow with the windows."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,11 +6,40 @@ from typing import Any
 
 import numpy as np
 
-from ssol.scoring.quantiles import band_quantiles, score_quantiles, sorted_last
-
 LEVELS = np.arange(1, 20) / 20
 """The quantile levels of CRPS, and of the reliability diagram."""
 BAND = (0.05, 0.95)
+# Past this many usual changes, an error's square would overflow float32.
+_LARGEST = 1e15
+POINT_METRICS = ("mae", "rmse", "mase", "wape", "bias", "cells")
+"""Those that need no more than the median."""
+
+
+def sorted_last(paths: np.ndarray, axis: int) -> np.ndarray:
+    """The samples moved to the last axis and sorted, which is where numpy sorts fastest."""
+    ordered = np.array(np.moveaxis(paths, axis, -1), order="C")
+    ordered.sort()
+    return ordered
+
+
+def _at_positions(ordered: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    positions = positions.clip(0, ordered.shape[-1] - 1)
+    left = np.floor(positions).astype(int)
+    low, high = ordered.take(left, -1), ordered.take(np.minimum(left + 1, ordered.shape[-1] - 1), -1)
+    return low + (positions - left).astype(ordered.dtype) * (high - low)
+
+
+def score_quantiles(ordered: np.ndarray, levels: Sequence[float] | np.ndarray) -> np.ndarray:
+    """numpy's default rule, as published CRPS figures use: [..., level]."""
+    return _at_positions(ordered, np.asarray(levels) * (ordered.shape[-1] - 1))
+
+
+def band_quantiles(ordered: np.ndarray, levels: Sequence[float] | np.ndarray) -> np.ndarray:
+    """The position k/(n+1), at which a band covers its stated share for independent and for antithetic samples.
+
+    By numpy's default rule a perfect sampler's 90% band would cover 88% with 100 paths, and 81% with 20.
+    """
+    return _at_positions(ordered, np.asarray(levels) * (ordered.shape[-1] + 1) - 1)
 
 
 def crps(quantiles: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -116,3 +145,106 @@ def energy_scores(errors: np.ndarray, counted: np.ndarray, over: Sequence[tuple[
         return np.sqrt(totals / np.maximum(counted.sum(axes), 1)).mean(0)
 
     return [mean_norm(to_truth, axes) - mean_norm(to_other, axes) / 2 for axes in over]
+
+
+class Means:
+    """Running ratios of several metrics, each of a total to a count or a weight of the same shape."""
+
+    def __init__(self, places: int = 0) -> None:
+        """With `places`, what is added goes to chosen places along one axis."""
+        self._totals: dict[str, Any] = defaultdict(float)
+        self._counts: dict[str, Any] = defaultdict(float)
+        self._places = places
+
+    def add(self, name: str, values: np.ndarray, weights: np.ndarray, over: Any = None, at: Any = None) -> None:
+        """`values` are zero where they do not count."""
+        for sums, part in ((self._totals, values), (self._counts, weights)):
+            total = part.sum(over, dtype=np.float64)
+            sums[name] += total if at is None else np.bincount(at, total, self._places)
+
+    def scores(self) -> dict[str, np.ndarray]:
+        means = {name: ratio(total, self._counts[name]) for name, total in self._totals.items()}
+        return means | {"rmse": np.sqrt(means["rmse"]), "cells": self._counts["mae"].astype(int)}
+
+
+class Breakdown:
+    """Its size is set by the channels, the horizon, the `items` and the blocks, whatever the number of windows."""
+
+    def __init__(self, items: int, ways: int, blocks: int) -> None:
+        self.overall, self.by_channel, self.by_lead, self.by_item = Means(), Means(), Means(), Means(items)
+        self.losses = {name: np.zeros((ways, blocks)) for name in ("scaled_crps", "mase", "cells")}
+        """The totals in each block, for each way of cutting the cells into blocks."""
+        self._below = np.zeros(len(LEVELS))
+
+    def update(
+        self, paths: np.ndarray, truth: np.ndarray, scale: np.ndarray, items: np.ndarray, blocks: np.ndarray
+    ) -> None:
+        """Add paths [window, sample, time, channel] and their truth, where that is not NaN.
+
+        `scale` [window, channel] divides the metrics that have no unit. They leave out a channel whose scale is zero.
+        `items` [window] and `blocks` [way, window, time] say where each belongs.
+        """
+        counted, scale = ~np.isnan(truth), scale[:, None]
+        scaled, unit = counted & (scale > 0), np.where(scale > 0, scale, 1.0)
+        errors = _errors(paths, truth, unit)
+        ordered, zero = sorted_last(errors, 0), np.where(counted, 0, np.nan).astype(np.float32)
+        bands, quantiles = band_quantiles(ordered, LEVELS), score_quantiles(ordered, LEVELS)
+        del ordered
+        self._below += count_below(bands, zero)
+        cells = {name: np.where(counted, part, 0) for name, part in cell_scores(quantiles, bands, zero).items()}
+        missed, size = quantiles[..., len(LEVELS) // 2] * unit, np.abs(np.nan_to_num(truth))
+        metrics = {
+            "mae": (np.abs(missed), counted),
+            "rmse": (np.square(missed), counted),
+            "mase": (cells["absolute"] * scaled, scaled),
+            "wape": (np.abs(missed), size),
+            "bias": (missed, size),
+            "crps": (cells["crps"] * unit, counted),
+            "scaled_crps": (cells["crps"] * scaled, scaled),
+            "coverage": (cells["inside"], counted),
+            "width": (cells["width"] * unit, counted),
+        }
+        for name, parts in metrics.items():
+            self.by_channel.add(name, *parts, (0, 1))
+            self.by_lead.add(name, *parts, (0, 2))
+            self._add_windows(name, *parts, items)
+        for name, losses in self.losses.items():
+            values = (scaled if name == "cells" else metrics[name][0]).sum(2, dtype=np.float64).ravel()
+            losses += [np.bincount(way.ravel(), values, losses.shape[1]) for way in blocks]
+
+        by_window, by_channel, by_lead = energy_scores(errors, scaled, [(1, 2), (1,), (2,)])
+        weights = (unit / unit.max(2, keepdims=True))[:, 0].astype(np.float32)
+        over_time = _covers_zero(np.einsum("swtc->swc", errors)) & counted.any(1), counted.any(1)
+        over_channels = _covers_zero(np.einsum("swtc,wc->swt", errors, weights)) & counted.any(2), counted.any(2)
+        self.by_channel.add("energy_score", by_channel, scaled.any(1), 0)
+        self.by_channel.add("coverage_time_sum", *over_time, 0)
+        self.by_lead.add("energy_score", by_lead, scaled.any(2), 0)
+        self.by_lead.add("coverage_channel_sum", *over_channels, 0)
+        self._add_windows("energy_score", by_window, scaled.any((1, 2)), items)
+        self._add_windows("coverage_time_sum", *over_time, items)
+        self._add_windows("coverage_channel_sum", *over_channels, items)
+
+    def _add_windows(self, name: str, values: np.ndarray, weights: np.ndarray, items: np.ndarray) -> None:
+        self.overall.add(name, values, weights)
+        self.by_item.add(name, values, weights, tuple(range(1, values.ndim)), items)
+
+    def reliability(self) -> np.ndarray:
+        """For each of LEVELS, the share of true values below that quantile."""
+        return self._below / self.overall.scores()["cells"]
+
+
+def _errors(paths: np.ndarray, truth: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """[sample, window, time, channel], zero in gaps. Neither an offset nor a unit is left, so float32 is enough."""
+    errors = np.empty((paths.shape[1], *truth.shape), np.float32)
+    step = max(1, 1_000_000 // truth.size)
+    for first in range(0, len(errors), step):
+        part = (paths[:, first : first + step].swapaxes(0, 1) - truth) / unit
+        errors[first : first + step] = part.clip(-_LARGEST, _LARGEST, out=part)
+    errors[:, np.isnan(truth)] = 0
+    return errors
+
+
+def _covers_zero(totals: np.ndarray) -> np.ndarray:
+    """Whether the band of these sums of errors, [sample, ...], covers the true sum."""
+    band = band_quantiles(sorted_last(totals, 0), BAND)
+    return (band[..., 0] <= 0) & (band[..., 1] >= 0)

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from ssol.tables.future import future_known
 from ssol.tables.options import ReadOptions
-from ssol.tables.reading import read, read_panel
+from ssol.tables.reading import future_known, read, read_panel
 from ssol.tables.write.files import TABLE_SUFFIXES, write_table
 from ssol.tables.write.filled import filled_frame, write_filled
 

@@ -1,25 +1,96 @@
-"""The paper's two stages, for any network that can be bound to a conditioning as a denoiser."""
+"""The paper's two stages, for any network that can be bound to a conditioning as a denoiser, and their training set."""
 
 import copy
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Protocol, cast
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, cast
 
 import torch
 from torch import Tensor, nn
 
 from ssol.config import DenoiserSettings, OperatorSettings
-from ssol.diffusion import losses
-from ssol.diffusion.levels import grid_size, log_normal_levels, neighbouring_levels, per_example
-from ssol.diffusion.operator import Denoiser
-from ssol.diffusion.samplers import heun, one_call
+from ssol.diffusion import (
+    Denoiser,
+    anchored_composition_error,
+    composition_error,
+    denoising_error,
+    grid_size,
+    heun,
+    log_normal_levels,
+    neighbouring_levels,
+    one_call,
+    per_example,
+    variogram_error,
+    whole_range_error,
+)
+from ssol.nets.network import TRAINING_LIMIT, Network
 from ssol.nets.windows import Conditioning
-from ssol.training.bank import Bank, mean_over_drawn
 from ssol.training.loop import Loss, Run, train
+from ssol.training.rows import WindowSource
 
+_MOST_CELLS = 48_000_000
+_BATCH_CELLS = 100_000
 _MOST_PAIR_CELLS = 8_000_000
 _SOLVE_CELLS = 150_000
 _SCORE_RATE, _SCORE_ANCHOR = 0.4, 0.005
+
+
+@dataclass(frozen=True)
+class Bank:
+    clean: Tensor
+    """[window, channel, row], in half precision."""
+    conditioning: Conditioning
+    network: Network | None = None
+    """The one whose colour the noise takes."""
+
+    def __len__(self) -> int:
+        return len(self.clean)
+
+    @property
+    def device(self) -> torch.device:
+        return self.clean.device
+
+    def draw(self, count: int, generator: torch.Generator) -> tuple[Tensor, Conditioning]:
+        return self.take(self.pick(count, generator))
+
+    def take(self, index: Tensor | slice) -> tuple[Tensor, Conditioning]:
+        """Clean windows [window, 1, channel, row], and their conditioning."""
+        clean = self.clean[index][:, None].float()
+        if self.conditioning.given is None:
+            clean = clean.clamp_(-TRAINING_LIMIT, TRAINING_LIMIT)
+        return clean, self.conditioning.take(index)
+
+    def noise(self, conditioning: Conditioning, generator: torch.Generator) -> Tensor:
+        """[window, 1, channel, row]"""
+        channels, rows = self.clean.shape[1:]
+        shape = (len(conditioning.context), 1, channels, rows if self.network is None else self.network.noise_rows)
+        noise = torch.randn(shape, generator=generator, device=self.clean.device)
+        return noise if self.network is None else self.network.coloured(conditioning, noise)
+
+    def pick(self, count: int, generator: torch.Generator) -> Tensor:
+        return torch.randint(len(self), (count,), generator=generator, device=generator.device)
+
+
+def mean_where(errors: Tensor, counted: Tensor) -> Tensor:
+    return (errors * counted).sum() / counted.sum().clamp_min(1)
+
+
+def mean_over_drawn(errors: Tensor, conditioning: Conditioning) -> Tensor:
+    if conditioning.fixed is None:
+        return errors.mean()
+    return mean_where(errors, ~conditioning.fixed[:, None])
+
+
+@torch.no_grad()
+def build_bank(network: Network, source: WindowSource, count: int) -> Bank:
+    cells = network.layout.channels * network.length
+    count = min(count, max(16, _MOST_CELLS // cells))
+    generator = torch.Generator(network.device).manual_seed(0)
+    batches = (network.clean(*batch, generator) for batch in source.spread(count, max(1, _BATCH_CELLS // cells)))
+    parts: Any = [(clean.half(), told.context, told.fixed, told.given) for clean, told in batches]
+    clean, context, fixed = (torch.cat(column) for column in list(zip(*parts, strict=True))[:3])
+    given = None if parts[0][3] is None else torch.cat([part[3] for part in parts])
+    return Bank(clean, Conditioning(context, fixed if fixed.any() else None, given), network)
 
 
 class Bindable(Protocol):
@@ -48,7 +119,7 @@ def train_denoiser(
         clean, conditioning = supply.draw(batch_size, generator)
         sigma = log_normal_levels(len(clean), settings.log_sigma_mean, settings.log_sigma_std, generator)
         noise = supply.noise(conditioning, generator)
-        errors = losses.denoising_error(block.bind(conditioning), clean, noise, per_example(sigma, clean))
+        errors = denoising_error(block.bind(conditioning), clean, noise, per_example(sigma, clean))
         return mean_over_drawn(errors, conditioning)
 
     def validate() -> Tensor:
@@ -86,9 +157,7 @@ def train_printed_operator(
         if isinstance(more, Tensor) and not settings.composition_weight:
             return more
         conditioning, hop = _hops(supply, count, grid_size(progress, settings.levels), generator)
-        errors = losses.composition_error(
-            operator.bind(conditioning), *hop, cast(Bindable, averaged).bind(conditioning)
-        )
+        errors = composition_error(operator.bind(conditioning), *hop, cast(Bindable, averaged).bind(conditioning))
         return settings.composition_weight * mean_over_drawn(errors, conditioning) + more
 
     train("operator", module, loss, validate, settings, run, averaged)
@@ -104,7 +173,7 @@ def train_operator(
 
     def loss(generator: torch.Generator, progress: float) -> Tensor:
         conditioning, hop = _hops(bank, max(2, batch_size // 4), grid_size(progress, settings.levels), generator)
-        errors = losses.anchored_composition_error(operator.bind(conditioning), frozen.bind(conditioning), *hop)
+        errors = anchored_composition_error(operator.bind(conditioning), frozen.bind(conditioning), *hop)
         return mean_over_drawn(errors, conditioning) + whole_range(generator, progress)
 
     train("operator", cast(nn.Module, operator), loss, validate, settings, run)
@@ -126,7 +195,7 @@ def train_by_score(
         moved = drawn - one_call(before.bind(conditioning), noise)
         # The score is blind to signs, so the mean is held apart: what two independent draws both moved by.
         held = _SCORE_ANCHOR * moved.square().mean() + moved.prod(1).mean()
-        return losses.variogram_error(drawn[:, :1], drawn[:, 1:], clean) + held
+        return variogram_error(drawn[:, :1], drawn[:, 1:], clean) + held
 
     def validate() -> Tensor:
         generator = torch.Generator(validation.clean.device).manual_seed(0)
@@ -150,7 +219,7 @@ def _whole_range_term(
 
     def error(index: Tensor | slice) -> Tensor:
         conditioning = bank.conditioning.take(windows[index])
-        errors = losses.whole_range_error(operator.bind(conditioning), noise[index], solutions[index])
+        errors = whole_range_error(operator.bind(conditioning), noise[index], solutions[index])
         return mean_over_drawn(errors, conditioning)
 
     def loss(generator: torch.Generator, progress: float) -> Tensor:

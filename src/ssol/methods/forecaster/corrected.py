@@ -16,9 +16,8 @@ from ssol.methods.forecaster.leaders import Leaders
 from ssol.methods.forecaster.prior import Prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trees import Trees
-from ssol.nets.effects import rest_of, with_structure
 from ssol.nets.quantiles import KNOTS
-from ssol.nets.windows import Conditioning, Windows
+from ssol.nets.windows import Conditioning, Windows, rest_of, with_structure
 
 _LOG_OFFSET = 0.1
 """The share of a history's mean that is added before the logarithm is taken."""

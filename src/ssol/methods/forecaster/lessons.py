@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ssol.methods.forecaster.colouring import correlations
+from ssol.methods.forecaster.correlations import correlations
 from ssol.methods.forecaster.experts.advice import Advice
 from ssol.nets.quantiles import KNOTS, knot_scores, to_scores
 

@@ -12,10 +12,10 @@ import torch
 from ssol.config import Settings
 from ssol.errors import DataError
 from ssol.messages import counted
+from ssol.methods.forecaster.correlations import tie
 from ssol.methods.forecaster.network import ForecasterNetwork
+from ssol.methods.forecaster.prior import load_prior
 from ssol.methods.forecaster.schema import LEAST_HISTORY, PriorLayout, PriorSchema
-from ssol.methods.forecaster.shipped import load_prior
-from ssol.methods.forecaster.ties import tie
 from ssol.methods.forecaster.trainer import ForecasterTrainer
 from ssol.methods.forecaster.trials import choose_view
 from ssol.methods.method import Method, Start
@@ -25,10 +25,9 @@ from ssol.panel.grid import DAY, WEEK, YEAR, Grid
 from ssol.panel.items import Item, Panel
 from ssol.prepare.cycles import MOST_PERIODS, stated_periods
 from ssol.prepare.known import encoded_attributes
-from ssol.prepare.planning import LEAST_WINDOWS, Plan, cycles_of, training_ends, typical_length
+from ssol.prepare.planning import LEAST_WINDOWS, Plan, cycles_of, training_ends, typical_length, usable_starts
 from ssol.prepare.scaling import is_whole, learnable
 from ssol.prepare.schema import Schema, join_rows
-from ssol.prepare.windows import usable_starts
 from ssol.training.rows import ForecastWindows, spread_indices
 from ssol.training.trainer import Trainer
 

@@ -1,20 +1,124 @@
-"""The pretrained conditioner: the experts' advice on each series, weighed."""
+"""The pretrained prior: the experts' advice on each series, weighed, and the weights that come with the package.
 
-from collections.abc import Callable, Sequence
+No weight belongs to a position, a channel or a period, so it serves any series.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad, silu
 
-from ssol.methods.forecaster.colouring import RESPONSES, Memory
-from ssol.methods.forecaster.combiner import Combiner
-from ssol.methods.forecaster.experts.advice import Advice
-from ssol.methods.forecaster.experts.analysis import Histories
+from ssol.errors import SettingError
+from ssol.files import atomic_path
+from ssol.methods.forecaster.correlations import RESPONSES, Memory
+from ssol.methods.forecaster.experts.advice import KINDS, Advice, Histories, group_widths
 from ssol.methods.forecaster.schema import PriorLayout
-from ssol.nets.layers import phase_features
+from ssol.nets.layers import phase_features, zero_linear
+from ssol.nets.quantiles import KNOTS, accumulation, applied
 from ssol.nets.windows import Conditioning, Windows
 
+_STEEPEST = 12
+_SILENT = -1e4
 _CACHED_CELLS = 4096
+PATH = Path(__file__).parents[2] / "data" / "prior.npz"
+
+
+def _outputs() -> list[tuple[str, str]]:
+    """The kind and the group of each. The network's own keep their released places, so that a new expert comes last."""
+    rows = [group for group, width in group_widths().experts.items() for _ in range(width)]
+    rows.insert(rows.index(("wholes", "past cycles")), ("wholes", "level, trend and terms"))
+    at = rows.index(("widths", "distance from zero")) + 1
+    return [*rows[:at], *((own, "") for own in ("gaps",) * (KNOTS - 1) + ("damping", "growth", "shift")), *rows[at:]]
+
+
+class Combiner(nn.Module):
+    """Reads each series' features once, and then weighs the experts lead by lead."""
+
+    accumulate: Tensor
+    usual_terms: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.cell_width = cell_width = 3 * width // 8
+        widths, outputs = group_widths(), _outputs()
+        self.kinds = [kind for kind, _ in outputs]
+        self.runs = [(kind, len(list(run))) for kind, run in groupby(self.kinds)]
+        self.enter = nn.Linear(sum(widths.series_features.values()), width)
+        self.inner = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
+        self.outer = nn.ModuleList(zero_linear(width, width) for _ in range(2))
+        self.modulate = zero_linear(width, 4 * cell_width + len(outputs))
+        self.first = nn.Linear(sum(widths.lead_features.values()), cell_width)
+        self.second = nn.Linear(cell_width, cell_width)
+        self.third = nn.Linear(cell_width, cell_width)
+        self.leave = zero_linear(cell_width, len(outputs))
+        usual = [name in ("short cycle", "long cycle") for kind, name in outputs if kind == "terms"]
+        self.register_buffer("usual_terms", torch.tensor(usual).float().view(-1, 1, 1), persistent=False)
+        self.register_buffer("accumulate", accumulation(), persistent=False)
+
+    def forward(self, advice: Advice, hint: Tensor | None = None) -> Tensor:
+        """Quantiles [knot, series, lead] in the advice's units. `hint` is added to the first layer of each cell."""
+        series = self.enter(advice.summary)
+        for inner, outer in zip(self.inner, self.outer, strict=True):
+            series = series + outer(silu(inner(series)))
+        modulation = applied(self.modulate, silu(series).T / 2)[..., None]
+        shift, stretch, second_shift, third_shift, own = modulation.split([self.cell_width] * 4 + [len(self.kinds)])
+        shape = (-1, *advice.lead_features.shape[1:])
+        hidden = applied(self.first, advice.lead_features.flatten(1)).view(shape) + (
+            shift if hint is None else shift + hint
+        )
+        hidden = hidden.relu_()
+        second = torch.addcmul(second_shift, applied(self.second, hidden.flatten(1)).view(shape), 1 + stretch)
+        hidden = hidden + second.relu_()
+        hidden = hidden + (applied(self.third, hidden.flatten(1)).view(shape) + third_shift).relu_()
+        outputs = applied(self.leave, hidden.flatten(1) / 2).view(shape) + own
+        if outputs.requires_grad:
+            outputs.register_hook(_tamed)
+        return self._quantiles(advice, outputs)
+
+    def _quantiles(self, advice: Advice, outputs: Tensor) -> Tensor:
+        """Every weight is bounded, so that no input can take the forecast far from the experts'."""
+        logits: dict[str, Tensor] = {}
+        for (kind, _), run in zip(self.runs, outputs.split([size for _, size in self.runs]), strict=True):
+            logits[kind] = torch.cat((logits[kind], run)) if kind in logits else run
+        levels, slopes, terms, wholes, widths = (logits[kind] for kind in KINDS)
+        gaps, (damping,), (growth,), shift = (logits[own] for own in ("gaps", "damping", "growth", "shift"))
+        trend = (slopes.softmax(0) * advice.slopes).sum(0) * advice.ahead * (1.5 * (2 * damping - 2).sigmoid())
+        level = (levels.softmax(0) * advice.levels).sum(0) + trend
+        added = ((self.usual_terms + 1.5 * (terms / 3).tanh()) * advice.terms).sum(0)
+        grown = 1 + growth.sigmoid() * ((level - advice.cycle_level) * advice.nearness).clamp(-1, 4)
+        built = level + added * grown + advice.effect
+        shares = torch.cat((wholes[:1] + 4, wholes[1:])).softmax(0)
+        median = shares[0] * built + (shares[1:] * advice.wholes).sum(0)
+        width = ((widths - 2.5).clamp(-12, 3).exp() * (widths > _SILENT / 2) * advice.widths).sum(0) + 1e-3
+        offsets = (self.accumulate @ gaps.clamp(-6, 5).exp().flatten(1)).view(-1, *width.shape)
+        return torch.addcmul(median, width, offsets + 8 * (shift / 8).tanh())
+
+
+def _tamed(gradient: Tensor) -> Tensor:
+    """A series whose experts lie thousands of bands apart would take the whole step for itself."""
+    sizes = gradient.square().sum((0, 2), keepdim=True).sqrt()
+    return gradient * (_STEEPEST * sizes.median() / (sizes + 1e-12)).clamp_max(1)
+
+
+def migrated(stored: Mapping[str, Tensor], network: nn.Module) -> dict[str, Tensor]:
+    """Weights for a network with a prior in it, with none for the features and experts that were added since."""
+    weights = {name.replace("weigher.", "combiner."): weight for name, weight in stored.items()}  # its name until 0.3.0
+    for name, today in network.state_dict().items():
+        if name not in weights or weights[name].shape == today.shape:
+            continue
+        if name.endswith(("combiner.enter.weight", "combiner.first.weight", "memory.enter.weight")):
+            weights[name] = pad(weights[name], (0, max(0, today.shape[1] - weights[name].shape[1])))
+        elif "combiner.modulate." in name or "combiner.leave." in name:
+            added = torch.zeros_like(today[len(weights[name]) :], device="cpu")
+            if name.endswith("leave.bias"):  # A term has no weight at a logit of zero; the others need a very low one.
+                added += torch.tensor([_SILENT * (kind != "terms") for kind, _ in _outputs()[len(weights[name]) :]])
+            weights[name] = torch.cat((weights[name], added))
+    return weights
 
 
 class Prior(nn.Module):
@@ -52,3 +156,21 @@ class Prior(nn.Module):
         shape = windows.values.shape[:2]
         timing = phase_features(windows.clock[:, -self.layout.horizon, None], self.cycles).expand(*shape, -1)
         return Conditioning(torch.cat((self.memory(advice.summary).unflatten(0, shape), timing), -1))
+
+
+def save_prior(module: nn.Module, path: Path = PATH) -> None:
+    with atomic_path(path) as temporary:
+        np.savez(temporary, **{name: weight.half().numpy() for name, weight in module.state_dict().items()})
+
+
+@cache
+def _weights(path: Path) -> dict[str, Tensor]:
+    with np.load(path, allow_pickle=False) as archive:
+        return {name: torch.from_numpy(archive[name]) for name in archive.files}
+
+
+def load_prior(prior: nn.Module) -> None:
+    weights = migrated(_weights(PATH), prior)
+    if prior.get_parameter("combiner.enter.bias").shape != (width := weights["combiner.enter.bias"].shape):
+        raise SettingError(f"The shipped prior has a width of {width[0]}; leave prior.width at that.")
+    prior.load_state_dict(prior.state_dict() | weights)

@@ -8,10 +8,9 @@ from typing import cast
 import numpy as np
 import torch
 
-from ssol.methods.forecaster.blend import choose_shares
 from ssol.methods.forecaster.boosting import Boosting, errors_on
 from ssol.methods.forecaster.corrected import CorrectedPrior
-from ssol.methods.forecaster.network import ForecasterNetwork
+from ssol.methods.forecaster.network import ForecasterNetwork, choose_shares
 from ssol.methods.marginals import prepare_from, refit_location, train_location, train_spread
 from ssol.training.loop import best_step, derive_seed
 from ssol.training.rows import ForecastWindows, WindowSource

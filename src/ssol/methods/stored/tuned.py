@@ -1,23 +1,246 @@
-"""The default forecaster and imputer of 0.2.0 and 0.3.0, which know no structure. Their fits go on as they began."""
+"""The default forecaster and imputer of 0.2.0 and 0.3.0, which know no structure. Their fits go on as they began.
 
+Their prior is fine-tuned on the table, and regresses on every known column.
+"""
+
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding
 
-from ssol.config import Settings
-from ssol.methods.forecaster.blend import Blend
+from ssol.config import PriorSettings, Settings
+from ssol.methods.forecaster.experts.cycles import place_in_cycle
+from ssol.methods.forecaster.lessons import (
+    LEADS,
+    Lesson,
+    band_width,
+    censored_pinball,
+    copula_loss,
+    joined,
+    normal_scores,
+    spread_counts,
+)
 from ssol.methods.forecaster.method import Forecaster
-from ssol.methods.forecaster.network import ForecasterNetwork
+from ssol.methods.forecaster.network import Blend, ForecasterNetwork
+from ssol.methods.forecaster.prior import Prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trainer import ForecasterTrainer
-from ssol.methods.imputer.method import Imputer
-from ssol.methods.stored.tuning import TunedPrior, Tuning
-from ssol.prepare.calendar import calendar_width
+from ssol.methods.imputer import Imputer
+from ssol.nets.layers import phase_features, zero_linear
+from ssol.nets.quantiles import applied
+from ssol.nets.windows import Conditioning, Windows
+from ssol.prepare.known import calendar_width
 from ssol.prepare.planning import Plan
 from ssol.prepare.schema import Schema
-from ssol.training.loop import best_step
+from ssol.training.loop import Run, best_step, train
+from ssol.training.rows import ForecastWindows
+
+_READ_TOGETHER, _LESSON = 128, 32
+_HELD_OUT_SHARE = 0.25
+_MOST_PASSES = 5
+_TAILS = (1.0, 0.8, 0.6, 0.4, 0.2, 0.0)
+# One absurd value would leave no digits of the held-out loss for the others.
+_FARTHEST = 1000
+_MEMORY_SHARE, _REFIT_SHARE = 0.2, 0.4
+# Up to half of what fine-tuning changed is taken back in the end; a quarter, with this many held-out horizons.
+_TELLING_HORIZONS = 8
+_CODE = 8
+_SPEED = 8.0
+_TAIL = 4
+"""Knots, on each side: those beyond 1.5 deviations."""
+
+
+class Hints(nn.Module):
+    """What only one table can teach the combiner: its channels, its calendar and its known columns. Silent at first."""
+
+    def __init__(self, layout: PriorLayout, width: int) -> None:
+        super().__init__()
+        self.periods = layout.periods if layout.anchored else ()
+        self.channel = nn.Parameter(torch.zeros(layout.channels, _CODE))
+        self.phases = nn.ParameterList(torch.zeros(int(period), _CODE) for period in self.periods)
+        self.codes = nn.Linear(_CODE * (1 + len(self.periods)), width, bias=False)
+        self.features = zero_linear(1 + layout.known + 2 * len(self.periods), width)
+
+    def extras(self, windows: Windows, rows: Tensor, channels: Tensor) -> Tensor:
+        """[feature, series, lead]: the places to look up, and then the numbers. `channels` is [window, channel]."""
+        clock = windows.clock[:, rows]
+        places = [place_in_cycle(clock.cpu().numpy(), period) % int(period) for period in self.periods]
+        phases = [torch.from_numpy(place).to(clock.device) for place in places]
+        waves = [phase_features(phase, (int(period),)) for phase, period in zip(phases, self.periods, strict=True)]
+        numbers = torch.cat((torch.ones_like(clock)[..., None], windows.known[:, rows].asinh(), *waves), -1)
+        by_row = torch.cat((*(phase[None] for phase in phases), numbers.permute(2, 0, 1)))
+        by_row = by_row.repeat_interleave(channels.shape[1], 1)
+        return torch.cat((channels.reshape(1, -1, 1).expand(1, -1, len(rows)), by_row))
+
+    def forward(self, extras: Tensor) -> Tensor:
+        tables, cells = (self.channel, *self.phases), extras.flatten(1)
+        codes = torch.cat([embedding(places.long(), table) for places, table in zip(cells, tables, strict=False)], -1)
+        hint = torch.addmm(applied(self.features, cells[len(tables) :]), self.codes.weight, codes.T, alpha=_SPEED)
+        return (_SPEED * hint).view(-1, *extras.shape[1:])
+
+
+def thinned(knots: Tensor, tails: Tensor) -> Tensor:
+    """Quantiles [knot, ...] whose lower and upper tail are as they were at `tails` of 1, and Gaussian ones at 0."""
+
+    def tail(outwards: Tensor, kept: Tensor) -> Tensor:
+        gaps = outwards.diff(dim=0)
+        growth = (gaps[1:].abs() + 1e-9) / (gaps[:1].abs() + 1e-9)
+        return outwards[1] + (gaps[:1] * growth.minimum(growth**kept)).cumsum(0)
+
+    lower, upper = tail(knots[: _TAIL + 2].flip(0), tails[0]), tail(knots[-_TAIL - 2 :], tails[1])
+    return torch.cat((lower.flip(0), knots[_TAIL:-_TAIL], upper))
+
+
+class TunedPrior(Prior):
+    tails: Tensor
+
+    def __init__(self, layout: PriorLayout, width: int) -> None:
+        super().__init__(layout, width)
+        self.hints = Hints(layout, self.combiner.cell_width)
+        self.register_buffer("tails", torch.ones(2))
+
+    def forward(self, windows: Windows) -> tuple[Tensor, Conditioning]:
+        (count, width, rows), horizon, device = windows.values.shape, self.layout.horizon, windows.values.device
+        advice = self.advice(windows, np.arange(horizon), list(range(self.layout.drivers)))
+        channels = torch.arange(width, device=device).expand(count, -1)
+        extras = self.hints.extras(windows, torch.arange(rows - horizon, rows, device=device), channels)
+        knots = self.quantiles(advice, lambda series: self.hints(extras[:, series]))
+        knots = thinned(knots, self.tails) if self.tails.min() < 1 else knots
+        knots = torch.addcmul(advice.centre, advice.unit, knots).unflatten(1, (count, width)).transpose(0, 1)
+        return knots, self.told(advice, windows)
+
+
+class Tuning:
+    settings: PriorSettings
+    run: Run
+
+    def __init__(self, prior: TunedPrior, training: ForecastWindows, validation: ForecastWindows) -> None:
+        self.prior, self.sources = prior, (training, validation)
+        self.weighing = nn.ModuleList((prior.combiner, prior.hints))
+        self._untuned = [weight.detach().clone() for weight in self.weighing.parameters()]
+
+    @cached_property
+    def _training(self) -> list[Lesson]:
+        return self._lessons(self.sources[0], self.settings.series, "training")
+
+    @cached_property
+    def _held_out(self) -> list[Lesson]:
+        return self._lessons(self.sources[1], int(_HELD_OUT_SHARE * self.settings.series), "held out")
+
+    @torch.no_grad()
+    def _lessons(self, source: ForecastWindows, count: int, name: str) -> list[Lesson]:
+        """Single channels of windows; the later in their item, the likelier."""
+        layout, device = self.prior.layout, source.starts.device
+        generator, lessons = self.run.generator(device, "lessons", name), []
+        count = max(_LESSON, min(count, len(source) * layout.channels * math.ceil(layout.horizon / LEADS)))
+        chances = torch.exp(-2 * source.ages(source.starts).double()).cumsum(0)
+        evenly = (torch.randperm(count, generator=generator, device=device) + 0.5) * (chances[-1] / count)
+        for starts in source.starts[torch.searchsorted(chances, evenly)].split(_READ_TOGETHER):
+            channels = torch.randint(layout.channels, starts.shape, generator=generator, device=device)
+            leads = torch.randperm(layout.horizon, generator=generator, device=device)[:LEADS].sort().values
+            windows, truth = source.at(starts, generator, channels)
+            advice = self.prior.advice(windows, leads.cpu().numpy(), list(range(layout.drivers)))
+            extras = self.prior.hints.extras(windows, layout.lookback + leads, channels[:, None])
+            truth = spread_counts(truth[..., leads], windows.grain, generator).maximum(windows.floor)
+            truth = truth.masked_fill(windows.values.isnan().all(-1, keepdim=True), torch.nan)
+            truth, floor = (advice.in_units(part[:, 0]) for part in (truth, windows.floor))
+            truth = truth.clamp(-_FARTHEST, _FARTHEST)
+            whole = Lesson(advice, truth, floor, leads, layout.periods, extras)
+            lessons += [whole.take(part) for part in torch.arange(len(starts), device=device).split(_LESSON)]
+        return lessons
+
+    def _picked(self, lessons: list[Lesson], generator: torch.Generator) -> list[Lesson]:
+        count = max(1, self.settings.batch_size // _LESSON)
+        chosen = torch.randint(len(lessons), (count,), generator=generator, device=generator.device)
+        return [lessons[number] for number in chosen.tolist()]
+
+    def _knots(self, lesson: Lesson) -> Tensor:
+        assert lesson.extras is not None
+        return self.prior.combiner(lesson.advice, self.prior.hints(lesson.extras))
+
+    def _yardstick(self, knots: Tensor, lesson: Lesson) -> Tensor:
+        """Halfway between the band and the table's own scale: a stormy week matters more than a calm one."""
+        return (band_width(knots) * (band_width(knots) + self._usual_width / lesson.advice.unit) / 2).sqrt()
+
+    @cached_property
+    def _usual_width(self) -> Tensor:
+        some = joined(self._training[:16])
+        return some.advice.unit.median()
+
+    def _loss(self, lessons: list[Lesson], generator: torch.Generator) -> Tensor:
+        batch = joined(self._picked(lessons, generator))
+        knots = self._knots(batch)
+        return (censored_pinball(knots, batch.truth, batch.floor) / self._yardstick(knots, batch)).mean()
+
+    def tune(self) -> None:
+        """The combiner, and then the memory. Each stays as it came unless the held-out rows prefer the change."""
+        series = sum(len(lesson.truth) for lesson in self._training)
+        steps = min(self.settings.steps, math.ceil(_MOST_PASSES * series / self.settings.batch_size))
+        held_out = [joined(self._held_out[first : first + 8]) for first in range(0, len(self._held_out), 8)]
+        with torch.no_grad():
+            yardsticks = [self._yardstick(self._knots(batch), batch) for batch in held_out]
+
+        def validate() -> Tensor:
+            losses = (censored_pinball(self._knots(batch), batch.truth, batch.floor) for batch in held_out)
+            return torch.cat([loss / size for loss, size in zip(losses, yardsticks, strict=True)]).mean()
+
+        settings = replace(self.settings, steps=steps)
+        train("prior", self.weighing, lambda g, _: self._loss(self._training, g), validate, settings, self.run)
+        self._choose_tails()
+        self._tune_memory(replace(settings, steps=math.ceil(_MEMORY_SHARE * steps), learning_rate=2e-3))
+
+    @torch.no_grad()
+    def _choose_tails(self) -> None:
+        """The prior allows for any accident. A gradient would take too long to tell it that this table has none."""
+        lessons, losses = self._training[:120] + self._held_out, self.prior.tails.new_zeros(2, len(_TAILS))
+        for batch in (joined(lessons[first : first + 8]) for first in range(0, len(lessons), 8)):
+            knots = self._knots(batch)
+            yardstick = self._yardstick(knots, batch)
+            for place, tail in enumerate(_TAILS):
+                for side, tails in enumerate(losses.new_tensor([(tail, 1), (1, tail)])):
+                    losses[side, place] += (
+                        censored_pinball(thinned(knots, tails), batch.truth, batch.floor) / yardstick
+                    ).sum()
+        self.prior.tails.copy_(losses.new_tensor(_TAILS)[losses.argmin(1)])
+
+    def _tune_memory(self, settings: PriorSettings) -> None:
+        def scored(lessons: list[Lesson]) -> list[Lesson]:
+            with torch.no_grad():
+                return [lesson._replace(truth=normal_scores(self._knots(lesson), lesson)) for lesson in lessons]
+
+        def of(lessons: list[Lesson]) -> Tensor:
+            losses = [copula_loss(self.prior.memory(one.advice.summary), one.truth, one) for one in lessons]
+            return torch.stack(losses).mean()
+
+        training, held_out = scored(self._training[:160]), scored(self._held_out[::4])
+        train(
+            "memory",
+            self.prior.memory,
+            lambda g, _: of(self._picked(training, g)),
+            lambda: of(held_out),
+            settings,
+            self.run,
+        )
+
+    def refit(self, best_step: int) -> None:
+        """Go on for a part of the steps that helped, with the held-out rows among the others, and then step back.
+
+        However many items there are, a short stretch of time shows only its own boom or slump, which will not last.
+        """
+        lessons = self._training + self._held_out
+        settings = replace(self.settings, steps=math.ceil(_REFIT_SHARE * best_step))
+        train("prior's refit", self.weighing, lambda g, _: self._loss(lessons, g), None, settings, self.run)
+        held_out = self.sources[1]
+        horizons = len(held_out) / len(held_out.rows.item[held_out.starts].unique()) / held_out.layout.horizon
+        with torch.no_grad():
+            for weight, untuned in zip(self.weighing.parameters(), self._untuned, strict=True):
+                weight.lerp_(untuned, 0.5 * _TELLING_HORIZONS / (_TELLING_HORIZONS + horizons))
+        self._choose_tails()
 
 
 class TunedNetwork(ForecasterNetwork):

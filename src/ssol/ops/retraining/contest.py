@@ -19,8 +19,8 @@ import numpy as np
 
 from ssol.backtesting.origins import first_unseen, possible_origins
 from ssol.errors import DataError, SettingError
-from ssol.inference.record import comes_after
-from ssol.inference.rolling import rolling_forecasts
+from ssol.inference.cases import rolling_forecasts
+from ssol.inference.trained import comes_after
 from ssol.messages import log
 from ssol.methods.choice import method_of
 from ssol.model.fitting import fit
@@ -33,7 +33,7 @@ from ssol.panel.items import Panel
 from ssol.prepare.planning import steps_of
 from ssol.prepare.scaling import Scaling
 from ssol.prepare.schema import item_rows
-from ssol.results.batches import ticks
+from ssol.results.item_paths import ticks
 from ssol.scoring.scorer import Scorer
 
 NOMINAL, TOLERANCE = 0.9, 0.1

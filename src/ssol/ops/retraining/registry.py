@@ -13,7 +13,7 @@ from ssol.errors import ModelError, SettingError, SsolError
 from ssol.messages import log, printable, quoted
 from ssol.model.model import Model
 from ssol.ops.retraining.contest import Champion, Lineage, unpack
-from ssol.ops.runtime.environment import require
+from ssol.ops.runtime import require
 from ssol.ops.tracking import DATABASE, Store, TrackedRun
 
 FORMAT_VERSION = 1

@@ -18,7 +18,7 @@ from ssol.ops.retraining.feeds import Feed
 from ssol.panel.grid import Grid
 from ssol.panel.items import Panel, log_notes
 from ssol.prepare.schema import Schema, item_rows
-from ssol.results.batches import ticks
+from ssol.results.item_paths import ticks
 from ssol.tables import ReadOptions, future_known, read_panel
 
 _DAY_MICROS, _NUMBERED_DAY, _LASTING_DAYS = 86_400e6, 8, 3

@@ -1,11 +1,13 @@
-"""One self-contained HTML page for a backtest, a forecast or an imputation."""
+"""One self-contained HTML page for a backtest, a forecast or an imputation, with its fans packed for the browser."""
 
-from collections.abc import Iterable, Sequence
+import base64
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 
 from ssol.backtesting.result import TITLES, Backtest, format_gain, format_score, short_title, stamp_text
 from ssol.backtesting.verdict import title_of
@@ -13,22 +15,113 @@ from ssol.errors import SettingError
 from ssol.files import PathLike, check_output, write_text
 from ssol.inference.fills import Imputation
 from ssol.inference.forecasts import Forecast
-from ssol.messages import counted
-from ssol.report.html.fans import forecast_fans, imputation_fans, pack_fans, short_name
-from ssol.results.explanation import Explanation
-from ssol.results.fans import Fan
+from ssol.messages import counted, printable
+from ssol.panel.grid import wall_micros
+from ssol.results.fans import MOST_VALUES, Fan, context_rows, curves_of, make_room
+from ssol.results.frames import Explanation
 from ssol.results.result import Result
 from ssol.scoring.scorer import LEVELS
 
+_STRETCH_ROWS, _LEAST_STRETCH, _MOST_STRETCHES = 1500, 48, 30
+_LONGEST_NAME = 100
+_SPARE_VALUES = MOST_VALUES // 20
 PAGE_SUFFIXES = (".html", ".htm")
 _LEAD_METRICS = ("scaled_crps", "mae", "rmse", "mase", "wape", "bias", "crps", "coverage")
 _MOST_LEADS, _MOST_ROWS = 400, 1000
+
+
+def short_name(name: str) -> str:
+    return printable(name if len(name) <= _LONGEST_NAME else f"{name[:70]}…{name[-29:]}")
+
+
 _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
 )
 _PAGES.globals.update(TITLES=TITLES, counted=counted, score=format_score, percent=format_gain)
 _PAGES.filters.update(short_name=short_name, title_of=title_of, short_title=short_title)
 _PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+
+
+def _curves(result: Result, rows: slice, channels: int) -> np.ndarray:
+    return np.concatenate([curves_of(piece[..., :channels]) for piece in result.pieces(rows)], axis=1)
+
+
+def forecast_fans(result: Forecast) -> Iterator[Fan]:
+    steps = len(next(result.each())[1].timestamps)
+    context = context_rows(steps, min(result.grid.calendar_cycles(), default=1))
+    room = make_room(len(result.item_ids) or 1, len(result.channels), context, steps, 1)
+    for item_id, one in result.head(room.items).each():
+        history = one.history.iloc[-context:, : room.channels]
+        actual = np.concatenate((history.to_numpy(), np.full((len(one.timestamps), room.channels), np.nan)))
+        curves = _curves(one, slice(0, len(one.timestamps)), room.channels)
+        yield Fan(item_id, history.index.append(one.timestamps), actual, curves)
+
+
+def imputation_fans(result: Imputation) -> Iterator[Fan]:
+    """The whole table in stretches, or where that is too much, the items and stretches with the most gaps."""
+    items, channels = list(result.each()), len(result.channels)
+    longest = max(len(one.timestamps) for _, one in items)
+    steps = min(longest, _STRETCH_ROWS, max(_LEAST_STRETCH, MOST_VALUES // (10 * channels * len(items))))
+    room = make_room(len(items), channels, 0, steps, _MOST_STRETCHES)
+    if room.items < len(items):
+        items.sort(key=lambda item: -item[1].gaps.sum())
+    for item_id, one in items[: room.items]:
+        starts, history = np.arange(0, len(one.timestamps), steps), one.history.to_numpy()
+        gaps = np.add.reduceat(one.gaps[:, : room.channels].sum(1), starts)
+        for first in np.sort(starts[np.argsort(-gaps, kind="stable")[: room.fans]]).tolist():
+            rows = slice(first, min(first + steps, len(history)))
+            yield Fan(item_id, one.timestamps[rows], history[rows, : room.channels], _curves(one, rows, room.channels))
+
+
+def _base64(values: np.ndarray, dtype: str) -> str:
+    return base64.b64encode(values.astype(dtype).tobytes()).decode()
+
+
+def _packed(values: np.ndarray, bits: int) -> dict[str, Any]:
+    """Each row's values as whole steps above its lowest. The largest whole number stands for a gap."""
+    low, high = np.nan_to_num(np.fmin.reduce(values, axis=1)), np.nan_to_num(np.fmax.reduce(values, axis=1))
+    gap = 2**bits - 1
+    step = np.where(high > low, (high - low) / (gap - 1), 0)
+    counts = np.rint((values - low[:, None]) / np.where(step > 0, step, 1)[:, None]).clip(0, gap - 1)
+    whole = _base64(np.nan_to_num(counts, nan=gap), f"<u{bits // 8}")
+    return {"low": _base64(low, "<f8"), "step": _base64(step, "<f8"), "values": whole}
+
+
+def _pack(fan: Fan, bits: int) -> dict[str, Any]:
+    stamps, steps = fan.timestamps, fan.curves.shape[1]
+    dated, first = isinstance(stamps, pd.DatetimeIndex), stamp_text(stamps[-steps])
+    return {
+        "label": first if len(stamps) > steps else f"{first} to {stamp_text(stamps[-1])}",
+        "dated": dated,
+        "stamps": _base64(wall_micros(stamps) / 1000 if dated else np.asarray(stamps), "<f8"),
+        "steps": steps,
+        "curves": len(fan.curves),
+    } | _packed(np.concatenate((fan.actual, *fan.curves)).T, bits)
+
+
+def pack_fans(fans: Sequence[Fan], channels: Sequence[str], explanation: Explanation | None) -> dict[str, Any]:
+    """The parts of each item's last median get the room that the fans leave.
+
+    Sixteen bits are finer than any screen. Where there is room for 32, an outlier cannot coarsen the rest.
+    """
+    channels = channels[: fans[0].actual.shape[1] if fans else 0]
+    used = sum(fan.actual.size + fan.curves.size + 2 * len(fan.actual) for fan in fans)
+    parts: dict[str | None, np.ndarray] = {}
+    names: list[str] = []
+    for item_id, (stamps, named) in ({} if explanation is None else explanation.series).items():
+        each = len(named) * (len(stamps) + 8)  # with the low and the step of each
+        if count := min(len(channels), max(0, MOST_VALUES + _SPARE_VALUES - used) // each):
+            parts[item_id] = np.stack([part[:, :count].T for part in named.values()], 1).reshape(-1, len(stamps))
+            names, used = list(named), used + count * each
+    bits = 32 if used < MOST_VALUES / 2 else 16
+    items: dict[str | None, dict[str, Any]] = {}
+    for fan in fans:
+        items.setdefault(fan.item_id, {"name": short_name(fan.item_id or ""), "fans": []})
+        items[fan.item_id]["fans"].append(_pack(fan, bits))
+    for item_id in parts.keys() & items.keys():
+        items[item_id]["parts"] = _packed(parts[item_id], bits)
+    labels = {"channels": list(map(short_name, channels)), "parts": list(map(short_name, names))}
+    return {"bits": bits, **labels, "items": list(items.values())}
 
 
 def _write(

@@ -9,19 +9,17 @@ from ssol.errors import DataError
 from ssol.messages import Notes, counted, listed, printable, quoted
 from ssol.panel.grid import DAY, SECOND
 from ssol.panel.items import TEXT, Expected
-from ssol.tables.cells.labels import TimeLabels, time_labels
+from ssol.tables.cells.dates import TimeLabels, time_labels
 from ssol.tables.cells.numbers import read_numbers
 from ssol.tables.cells.vocabulary import ID, STEP_WORDS, part_named, suggests
 from ssol.tables.columns.channels import Columns, read_cells
 from ssol.tables.columns.down import TOTAL, Readings, rows_with_id, rows_with_time
-from ssol.tables.columns.ids import Ids, find_id, holds_text, named_ids, read_ids
-from ssol.tables.columns.static import static_columns
+from ssol.tables.columns.ids import Ids, find_id, holds_text, named_ids, read_ids, static_columns
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, as_text, distinct_text, loose, spread, unique_names
 from ssol.tables.time.finding import TimeFinder
-from ssol.tables.time.parsing import NO_TIME, Stamps, read_counted, read_written
+from ssol.tables.time.parsing import NO_TIME, Stamps, calendar_of, new_years, read_counted, read_written
 from ssol.tables.time.placing import is_uneven
-from ssol.tables.time.weeks import calendar_of, new_years
 
 VALUE = "value"
 # Each column's time; or where a part of the time runs down the rows, each cell's as [row, column], and that part.

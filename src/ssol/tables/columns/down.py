@@ -11,8 +11,7 @@ from ssol.panel.grid import SECOND
 from ssol.panel.items import Expected
 from ssol.tables.cells.vocabulary import TIME, suggests
 from ssol.tables.columns.channels import Columns, Roles, read_columns
-from ssol.tables.columns.ids import Ids, find_id, named_ids, read_ids
-from ssol.tables.columns.static import static_columns
+from ssol.tables.columns.ids import Ids, find_id, named_ids, read_ids, static_columns
 from ssol.tables.formats.layout import NUMBER, WORDS, cell_kind
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, as_slice, as_text

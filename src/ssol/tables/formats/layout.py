@@ -9,8 +9,7 @@ from itertools import takewhile
 
 from ssol.errors import DataError
 from ssol.messages import Notes, counted, quoted
-from ssol.tables.cells.dates import looks_like_date, shape
-from ssol.tables.cells.labels import time_labels
+from ssol.tables.cells.dates import looks_like_date, shape, time_labels
 from ssol.tables.cells.numbers import MISSING_WORDS, PLAIN_NUMBER, TRUTH, looks_numeric, without_annotations
 from ssol.tables.cells.vocabulary import PERIOD, TIME, suggests
 

@@ -17,8 +17,7 @@ from ssol.tables.cells.vocabulary import ID, PARTS, PERIOD, SECONDARY_TIME, TIME
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, as_text, words
 from ssol.tables.time import parsing
-from ssol.tables.time.parsing import NO_TIME, Stamps, add, micros
-from ssol.tables.time.weeks import Weeks
+from ssol.tables.time.parsing import NO_TIME, Stamps, Weeks, add, micros
 
 _WIDE = 50
 _PART_ORDER = ("year", "month", "day", "hour", "minute", "second")

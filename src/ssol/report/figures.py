@@ -1,9 +1,10 @@
-"""The fan chart and the picture of filled gaps, in matplotlib."""
+"""The pictures, in matplotlib: the fan chart, filled gaps, odd values, and a forecast's parts."""
 
 import io
 import logging
 import warnings
 from dataclasses import dataclass
+from itertools import cycle, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,11 @@ from matplotlib.ticker import MaxNLocator
 
 from ssol.files import PathLike, atomic_path
 from ssol.messages import counted, printable
-from ssol.report.static.panels import View, describe_choice, gaps_of
+from ssol.report.panels import USUAL_PANELS, View, check_panels, describe_choice, gaps_of
+from ssol.results.frames import LEVEL, REST, Anomalies, Checked, Explanation
 from ssol.results.result import Result
-from ssol.scoring.quantiles import band_quantiles, sorted_last
+from ssol.results.selection import choose_names, choose_rows
+from ssol.scoring.scorer import band_quantiles, sorted_last
 
 INK, FAINT, BLUE, ORANGE = "#22272e", "#6e7781", "#1f63b5", "#d9730d"
 _PATHS_SHOWN, _LEAST_HISTORY, _LONGEST_LABEL = 3, 48, 70
@@ -30,6 +33,10 @@ _DATE_FORMATS: dict[str, Any] = {
     "offset_formats": ["", "", "%Y", "%Y", "%d %b %Y", "%d %b %Y %H:%M"],
 }
 _TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+_RED = "#cf222e"
+_USUAL_ROWS = 1000
+_COLOURS = (BLUE, "#1a9e8f", ORANGE, "#8250df", "#cf222e", "#bf9b00", "#d16ba5", "#7a5230")
+_PARTS_PANELS = 4
 
 
 class _NotebookFigure(Figure):
@@ -187,3 +194,93 @@ def label_axes(axes: Axes, item_id: str | None, name: str, stamps: pd.Index) -> 
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     for axis in (axes.xaxis, axes.yaxis):
         axis.get_offset_text().set_fontsize(8.5)
+
+
+def draw_anomalies(found: Anomalies, channels: Any, items: Any, period: tuple[Any, Any], title: str | None) -> Figure:
+    panels = _oddest_panels(found, channels, items)
+    figure, all_axes = blank_figure(len(panels))
+    shown = 0
+    for axes, (item_id, channel) in zip(all_axes, panels, strict=True):
+        one = found.checked[item_id]
+        chosen = any(edge is not None for edge in period)
+        rows = choose_rows(one.timestamps, found.grid, *period) if chosen else _oddest_rows(one.odd[:, channel])
+        _draw_checked(axes, one, rows, channel)
+        label_axes(axes, item_id, found.channels[channel], one.timestamps)
+        shown += int(one.odd[rows, channel].sum())
+    total = sum(int(one.odd.sum()) for one in found.checked.values())
+    parts = [f"{counted(total, 'odd value')} among {found.judged:,}", f"1 false alarm in {1 / found.rate:,.0f} values"]
+    caption(figure, "  ·  ".join(parts + [f"{shown:,} shown"] * (shown < total)) if title is None else title)
+    return figure
+
+
+def _oddest_panels(found: Anomalies, channels: Any, items: Any) -> list[tuple[str | None, int]]:
+    """Whatever is named is shown. Otherwise the series with the most odd values are, in the table's order."""
+    places = [found.channels.index(name) for name in choose_names(channels, found.channels, "channel")]
+    ids: list[Any] = choose_names(items, [key for key in found.checked if key is not None], "item") or [None]
+    panels = [(item_id, place) for item_id in ids for place in places]
+    room = max(USUAL_PANELS, (1 if channels is None else len(places)) * (1 if items is None else len(ids)))
+    check_panels(room)
+    counts = np.array([found.checked[item_id].odd[:, place].sum() for item_id, place in panels])
+    order = np.argsort(-counts, kind="stable")
+    # The oddest series of each named item and channel comes ahead of the rest.
+    named = [side for side, wanted in enumerate((items, channels)) if wanted is not None]
+    firsts = list({tuple(panels[at][side] for side in named): at for at in order[::-1]}.values())
+    return [panels[at] for at in sorted(list(dict.fromkeys([*firsts, *order]))[:room])]
+
+
+def _oddest_rows(odd: np.ndarray) -> slice:
+    """A year of hours would be a blur. Of the latest stretches that hold the most odd values, the middle one."""
+    length, total = min(_USUAL_ROWS, len(odd)), np.r_[0, odd.cumsum()]
+    counts = total[length:] - total[:-length]
+    best = np.flatnonzero(counts == counts.max())
+    best = best[best[-1] - best == np.arange(len(best))[::-1]]
+    first = int(best[len(best) // 2] if counts.max() else best[-1])
+    return slice(first, first + length)
+
+
+def _draw_checked(axes: Axes, one: Checked, rows: slice, channel: int) -> None:
+    x, values, odd = positions(one.timestamps[rows]), one.values[rows, channel], one.odd[rows, channel]
+    draw_observed(axes, x, values)
+    axes.lines[-1].set_linewidth(0.7)
+    axes.plot(x[odd], values[odd], "o", ms=7, mfc="none", mec=_RED, mew=1.5, label="odd", zorder=5)
+    low, high = axes.get_ylim()
+    lower, upper = one.lower[rows, channel], one.upper[rows, channel]
+    axes.fill_between(x, lower, upper, color=BLUE, alpha=0.22, lw=0, label="expected from the rows before")
+    # The wide band of the first rows, or after a jump, must not flatten the series.
+    axes.set_ylim(np.clip(axes.get_ylim(), low - 0.3 * (high - low), high + 0.3 * (high - low)).tolist())
+
+
+def draw_parts(found: Explanation, channels: Any, items: Any, period: tuple[Any, Any], title: str | None) -> Figure:
+    names = choose_names(channels, found.channels, "channel")
+    ids: list[Any] = choose_names(items, [key for key in found.series if key is not None], "item") or [None]
+    if items is None:
+        ids = ids[: max(1, _PARTS_PANELS // len(names))]
+    if channels is None:
+        names = names[: max(1, _PARTS_PANELS // len(ids))]
+    check_panels(len(ids) * len(names))
+    figure, all_axes = blank_figure(len(ids) * len(names))
+    for axes, (item_id, name) in zip(all_axes, product(ids, names), strict=True):
+        (stamps, parts), channel = found.series[item_id], found.channels.index(name)
+        rows = choose_rows(stamps, found.grid, *period)
+        _draw_pile(axes, positions(stamps[rows]), {part: values[rows, channel] for part, values in parts.items()})
+        label_axes(axes, item_id, name, stamps)
+    every = len(found.series) * len(found.channels)
+    shown = f"  ·  {len(all_axes)} of {every:,} series" if len(all_axes) < every else ""
+    caption(figure, f"What the median is made of{shown}" if title is None else title)
+    return figure
+
+
+def _draw_pile(axes: Axes, x: np.ndarray, parts: dict[str, np.ndarray]) -> None:
+    half = np.diff(x).min() / 2 if len(x) > 1 else 0.5
+    edges, level = np.r_[x - half, x[-1] + half], parts[LEVEL]
+    axes.stairs(sum(parts.values()), edges, baseline=None, color=INK, lw=1.4, label="median", zorder=4)
+    axes.plot(x, level, color=INK, lw=1, ls="--", marker="_" * (len(x) == 1), label=LEVEL, zorder=3)
+    effects = [name for name in parts if name not in (LEVEL, REST)]
+    above = below = level
+    for name, colour in zip((*effects, REST), (*islice(cycle(_COLOURS), len(effects)), FAINT), strict=True):
+        part = parts[name]
+        base = np.where(part >= 0, above, below)
+        # The space keeps a name that begins with an underscore in the legend.
+        axes.stairs(base + part, edges, baseline=base, fill=True, color=colour, alpha=0.55, lw=0, label=f" {name}")
+        above, below = above + part.clip(0), below + part.clip(max=0)
+    axes.use_sticky_edges = False

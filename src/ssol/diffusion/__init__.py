@@ -1,1 +1,0 @@
-"""The mathematics, on tensors: noise levels, preconditioning, the operator, losses and samplers."""

@@ -1,1 +1,0 @@
-"""Servers, processes and the cluster."""
