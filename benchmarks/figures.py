@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+import ssol
 from pipeline.report.markdown import markdown
 from ssol.files import write_text
 
@@ -29,7 +30,8 @@ def publish(page: str, name: str, header: Sequence[str], rows: Iterable[Sequence
 
         from pipeline.cost import hardware
 
-        fill_blocks(DOCS / page, {name: f"{table}\n\nMeasured on {hardware(torch.device('cpu'))}."})
+        measured = f"Measured on {hardware(torch.device('cpu'))}, with ssol {ssol.__version__}."
+        fill_blocks(DOCS / page, {name: f"{table}\n\n{measured}"})
 
 
 def parser_of(about: str | None) -> argparse.ArgumentParser:

@@ -16,7 +16,8 @@ stages:
       params: [revisions.peers, revisions.suite]
       outs: [{"benchmarks/suite/results/${key}": {cache: false}}]
   suite_ssol:
-    matrix: {model: [ssol, ssol-0, ssol-extra, ssol-0-walks, ssol-walks]}
+    matrix:
+      model: [ssol, ssol-0, ssol-extra, ssol-0-walks, ssol-walks, ssol-0-no-structure, ssol-0-no-logs, ssol-0-no-leaders]
     wdir: ..
     cmd: python -m benchmarks.suite --again --jobs 2 --models ${item.model}
     deps: [benchmarks/suite/tasks.yaml, benchmarks/suite/wider.yaml]

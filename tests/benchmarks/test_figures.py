@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import ssol
 from benchmarks import figures
 
 PAGE = "Before\n<!-- generated: a -->\nold\n<!-- end -->\n<!-- generated: b -->\nother\n<!-- end -->\nAfter\n"
@@ -19,7 +20,8 @@ def page(tmp_path, monkeypatch):
 def test_a_table_replaces_its_own_block_and_nothing_else(page):
     figures.publish("page.md", "a", ["x", "y"], [(1, r"\1")])
     table = "| x | y |\n| --- | --- |\n| 1 | \\1 |\n"
-    assert re.sub(r"\nMeasured on .+\.\n", "", page.read_text()) == PAGE.replace("old\n", table)
+    measured = rf"\nMeasured on .+, with ssol {re.escape(ssol.__version__)}\.\n"
+    assert re.sub(measured, "", page.read_text()) == PAGE.replace("old\n", table)
 
 
 def test_a_table_that_is_not_kept_is_only_printed(page, capsys):

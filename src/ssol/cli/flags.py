@@ -98,7 +98,7 @@ def _add_inputs(parser: argparse.ArgumentParser, *, model: bool = True, future: 
 
 
 def _add_effort(group: Any) -> None:
-    text = "scales the training steps; 0 trains nothing and forecasts at once (default: 1)"
+    text = "scales the training; 0 only finds the structure, and 2 adds the table's own network (default: 1)"
     group.add_argument("--effort", type=float, metavar="FACTOR", help=text)
 
 

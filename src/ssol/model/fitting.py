@@ -191,16 +191,17 @@ def fit(data: Any, horizon: Any = None, **options: Any) -> Model:
     task: `"forecast"` or `"impute"`.
     recipe: `"default"`; `"paper"` for the method as published; or `"scored"`, which adds a proper score to that.
     settings: changes to the recipe, such as `{"denoiser": {"basis": "fourier"}}`.
-    effort: a factor on the number of training steps. With 0 nothing is trained, and the shipped prior forecasts.
+    effort: a factor on the training steps and the trees. With 0 nothing is trained: the table's structure and the
+        shipped prior forecast. From 2 on, a forecaster also trains the table's own network.
     season: the cycles in steps, such as `[7, 364]`, where the calendar and the data should not decide.
     seed, device: one seed gives one result on one machine's CPU; `"auto"` takes CUDA where it works.
-    holidays: a country code whose public holidays become a known column.
+    holidays: a country or a part of it, whose public holidays and the days round them are learnt.
     bounds: `"auto"` keeps data that was never negative so; else `None`, `(lower, upper)`, or those by channel.
     start_from: a model, or its folder, to go on from in a fraction of the time.
     checkpoints: a folder from which the same call resumes after a kill.
     quiet: no progress bars, and no held-out scores on standard error.
 
-    Other keywords say how the table is read, as for `ssol.read`: `time`, `id`, `columns`, `known`, `missing`, ...
+    Other keywords say how the table is read, as for `ssol.read`: `time`, `id`, `columns`, `known`, `static`, ...
     """
     fitting = Fitting(data, horizon=horizon, **options)
     model = fitting.finish()
