@@ -101,10 +101,10 @@ class PriorSettings(LoopSettings):
 class TreeSettings(_Section):
     """The boosted trees that correct the prior."""
 
-    count: _Count = 200
+    count: _Count = 300
     """At most; held-out origins say when to stop."""
     learning_rate: _Size = 0.25
-    origins: _Count = 2000
+    origins: _Count = 3000
     """Past forecasts that they learn from, at most."""
 
 

@@ -137,7 +137,7 @@ def _grown(
         rsm=0.25,
         border_count=24,
         bootstrap_type="Bernoulli",
-        subsample=0.5,
+        subsample=0.4,
         random_strength=1.0,
         leaf_estimation_method="Gradient",
         leaf_estimation_iterations=1,

@@ -66,7 +66,7 @@ class ForecasterTrainer(Trainer):
             errors_on(
                 prior, source, self.targets, math.ceil(share * section.origins), derive_seed(self.run.seed, share)
             )
-            for source, share in ((self.training, 0.75), (held_out, 0.25))
+            for source, share in ((self.training, 0.8), (held_out, 0.2))
         ]
         self._boosting = Boosting(prior.trees, training, checking, section, self.run.seed)
         self._boosting.learn(
