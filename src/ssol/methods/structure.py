@@ -120,7 +120,7 @@ def _choose(stack: _Stack, offset: float, plain: Bars, calendar: Calendar, less:
         precision = (1 / np.maximum(spread, np.median(spread) / 2) ** 2 * (spread > 2e-4)).astype(np.float32)
         bars = relatives(chosen, known, day_steps(grid) > 1, int(np.diff(days, axis=0).max()))
         bars = (bars if searching else {}) | (plain if turn < 2 else {}) | chosen
-        if families:
+        if families and precision.any():
             bars = (
                 day_terms(families, days, errors.flat[cells], (weights * precision).flat[cells], calendar, is_weekly)
                 | bars
