@@ -111,6 +111,20 @@ def test_a_holiday_that_the_calendar_has_dropped_is_said(caplog):
     assert "dropped or moved 'Founders' Day' since the fit" in caplog.text
 
 
+def test_a_dropped_holiday_of_the_structure_is_said(tmp_path, caplog):
+    days = pd.date_range("2021-01-01", "2024-06-30")
+    is_holiday = day_flags("DE", (), (), days)[:, 0]
+    table = pd.DataFrame({"sold": np.random.default_rng(0).normal(100, 1, len(days)) - 40 * is_holiday}, days)
+    ssol.fit(table, 3, holidays="DE", effort=0, quiet=True).save(tmp_path)
+    ssol.load(tmp_path).forecast(table)
+    assert "dropped or moved" not in caplog.text
+    content = json.loads((tmp_path / "model.json").read_text())
+    content["structure"]["dates"]["on Founders' Day"] = ["2023-07-11"]
+    (tmp_path / "model.json").write_text(json.dumps(content))
+    ssol.load(tmp_path).forecast(table)
+    assert "dropped or moved 'Founders' Day' since the fit" in caplog.text
+
+
 def test_a_year_without_holidays_is_said_at_the_fit_and_at_the_forecast(caplog):
     table = pd.DataFrame({"sold": np.arange(900.0) % 7}, pd.date_range(end="2024-12-30", periods=900))
     model = ssol.fit(table, 3, holidays="UA", effort=0, quiet=True)

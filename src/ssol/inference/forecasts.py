@@ -23,6 +23,7 @@ from ssol.panel.grid import Grid
 from ssol.panel.items import Item, Panel
 from ssol.prepare.planning import enough_history
 from ssol.prepare.schema import Schema, item_rows
+from ssol.prepare.special_days import warn_if_lost
 from ssol.results.frames import Parts
 from ssol.results.item_paths import ItemPaths
 from ssol.results.result import Result
@@ -266,5 +267,7 @@ def forecast_panel(
     aheads = {item.id: following[ends[item.id]] for item in usable}
     items = _future_paths(schema, network, usable, aheads, futures, samples, seed, bounds)
     schema.encoder.warn_if_strange(futures.values(), [ahead.asked for ahead in following.values()])
+    if (calendar := schema.structure.calendar).place:
+        warn_if_lost(calendar.place, calendar.dated)
     about = panel.skipped | skipped, IdColumns.of(panel), network.items_move_together, quiet, stopped
     return Forecast(items, schema.targets, panel.grid, quantiles, *about).keep_if_small()
