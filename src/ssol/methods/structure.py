@@ -7,6 +7,7 @@ from math import gcd
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ssol.panel.grid import DAY, WEEK
 from ssol.panel.grid import YEAR as YEAR_LENGTH
@@ -26,6 +27,7 @@ from ssol.prepare.structure.days import FAMILIES, Calendar, covered_days, famili
 from ssol.prepare.structure.model import Structure
 from ssol.prepare.structure.regression import Filter, Normal, deviations, filter_for, forward_selection, robust_weights
 from ssol.prepare.structure.terms import COLUMN, TIMED, WAVES, YEAR, Term, day_steps, design, timed_values
+from ssol.training.rows import spread_indices
 
 _MOST_CELLS, _MOST_SERIES, _MOST_SIZED = 60_000, 200, 40_000_000
 _MOST_CHANNELS = 8
@@ -175,7 +177,7 @@ class _Group:
         self.series = [(place, channel) for place in long_enough for channel in channels]
         rows = max((len(items[place].values) for place in long_enough), default=1)
         self.size = min(_MOST_SERIES, max(1, _MOST_CELLS // rows))
-        self.sample = self.series[:: -(-len(self.series) // self.size) or 1]
+        self.sample = [self.series[at] for at in spread_indices(len(self.series), self.size).tolist()]
         self.rows, self.sieve = rows, filter_for(schema.periods, rows)
 
     def _stack(
@@ -240,6 +242,8 @@ class _Group:
         """Each series' sizes are drawn towards the common ones. Of very many, the rest just take those."""
         terms = [term for choice, _, _ in stages for term in choice.terms]
         common = np.concatenate([choice.common for choice, _, _ in stages])
+        is_day = np.array([term.source in FAMILIES and term.form != "until" for term in terms], bool)
+        is_day &= np.array([not (term.rest or term.wave) for term in terms], bool)
         scatters: dict[int, np.ndarray] = {}
         found: dict[Series, tuple[np.ndarray, np.ndarray]] = {}
         others = sorted({*self.series} - {*self.sample})[: _MOST_SIZED // (self.rows * (len(terms) + 4))]
@@ -254,18 +258,16 @@ class _Group:
                 normal = Normal.of(sieve(values[own], weights), sieve(target, weights), weights)
                 sizes[:, own] += normal.departures(scatters.setdefault(number, normal.scatter(choice.common)))
                 if not number:
-                    is_day = np.array(
-                        [
-                            term.source in FAMILIES and term.form != "until" and not term.rest and not term.wave
-                            for term in terms
-                        ],
-                        bool,
-                    )
                     off, scale = np.hstack((stack.stops(values) & is_day, stops)), unit
             sizes = np.pad(sizes * scale, ((0, 0), (0, len(switches))))
             found |= dict(zip(series, zip(sizes, off, strict=True), strict=True))
         usually_off = np.mean([off for _, off in found.values()], 0) > 0.5
-        return found | {(-1, channel): (np.pad(common, (0, len(switches))), usually_off) for _, channel in self.series}
+        common, adds = np.pad(common, (0, len(switches))), not stages[0].choice.offset
+        for item, channel in {*self.series} - {*found}:
+            values = self.items[item].values[:, channel]
+            unit = np.nan_to_num(pd.Series(values).std()) if adds else 1
+            found[item, channel] = common * unit, usually_off
+        return found | {(-1, channel): (common, usually_off) for _, channel in self.series}
 
 
 def find_structures(schema: Schema, items: Sequence[Item]) -> list[Structure]:
