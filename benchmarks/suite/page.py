@@ -32,7 +32,7 @@ _COLUMNS = {
 }
 # Each row's models before and after the change.
 _PARTS = {
-    "Structure, and the known columns": ("ssol-0", "ssol-0-no-structure"),
+    "Structure": ("ssol-0", "ssol-0-no-structure"),
     "Logarithms": ("ssol-0", "ssol-0-no-logs"),
     "Leading channels": ("ssol-0", "ssol-0-no-leaders"),
     "Trees, with calibration": ("ssol", "ssol-0"),

@@ -158,7 +158,7 @@ def test_what_parts_earn_and_walks_cost_in_closed_form(tmp_path):
     page.write_page(tmp_path, {"wider": tasks}, tmp_path / "p.md")
     text = (tmp_path / "p.md").read_text(encoding="utf-8")
     for row in (
-        "Structure, and the known columns | 3 | +100.0% / -50.0% | 2 | +182.8% / -64.6% | +300.0% / -75.0%, bakery_1d",
+        "Structure | 3 | +100.0% / -50.0% | 2 | +182.8% / -64.6% | +300.0% / -75.0%, bakery_1d",
         "Logarithms | 0 | not run",
         "Leading channels | 3 | +10.0% / -9.1% | 1 | +33.1% / -24.9% | +33.1% / -24.9%, ms_ingress_1t",
         "Trees, with calibration | 3 | +100.0% / -50.0% | 2 | +182.8% / -64.6% | +300.0% / -75.0%, buildings_1h",

@@ -13,6 +13,9 @@ from ssol.nets.windows import Windows
 
 MOST_NEIGHBOURS = 8
 """A table with more channels shows the trees none but the one that is forecast."""
+# Stored trees know their inputs by place, so experts that are added later stay out.
+_SHOWN = {"levels": slice(0, 26, 3), "slopes": slice(0, 9, 2), "terms": slice(18), "wholes": slice(13)}
+_SHOWN["widths"] = slice(0, 19, 2)
 
 
 def recent_rows(layout: PriorLayout) -> int:
@@ -47,22 +50,21 @@ def features_of(
     (count, width, rows), periods = windows.values.shape, [int(period) for period in layout.periods]
     origin, short = rows - layout.horizon, periods[0] if periods else 4
     found = Advice(*(part.cpu().numpy() for part in advice))  # type: ignore[arg-type]
+    levels, slopes, terms, wholes, widths = (getattr(found, kind)[shown] for kind, shown in _SHOWN.items())
     quantiles, median, spread = knots.cpu().numpy(), *(part.cpu().numpy() for part in middle_and_spread(knots))
-    history = (
-        windows.values.cpu().numpy()[..., max(0, origin - 8 * short) : origin].reshape(count * width, -1) - found.centre
-    ) / found.unit
+    history = advice.in_units(windows.values[..., max(0, origin - 8 * short) : origin].flatten(0, 1)).cpu().numpy()
     past = [
         *_means(history, (1, 2, 4, short, 8 * short)),
         *(np.nan_to_num(pick.reduce(history[:, -short:], 1, keepdims=True)) for pick in (np.fmin, np.fmax)),
     ]
-    steady = found.terms[0] + found.effect
+    steady = terms[0] + found.effect
     level = median - steady
     by_series = [
-        *((one - median) / spread for one in (*found.wholes, *past)),
-        *((one - level) / spread for one in found.levels[::3]),
-        *(one * found.ahead / spread for one in found.slopes[::2]),
-        *(found.terms / spread),
-        *(found.widths[::2] / spread),
+        *((one - median) / spread for one in (*wholes, *past)),
+        *((one - level) / spread for one in levels),
+        *(one * found.ahead / spread for one in slopes),
+        *(terms / spread),
+        *(widths / spread),
         (quantiles[-4] + quantiles[3] - 2 * median) / spread,
         spread,
         spread * found.nearness,
@@ -72,9 +74,8 @@ def features_of(
         channels.expand(count, width).reshape(-1, 1).cpu().numpy(),
     ]
     for part in (windows.gain, windows.shift):
-        by_series += _changes(
-            np.zeros((1, rows), np.float32) if part is None else part.cpu().numpy().reshape(-1, rows), origin, leads, ()
-        )[:3]
+        effect = np.zeros((1, rows), np.float32) if part is None else part.cpu().numpy().reshape(-1, rows)
+        by_series += _changes(effect, origin, leads, ())[:3]
     clock = windows.clock.cpu().numpy()
     by_window = [(clock[:, origin + leads] % period).astype(np.float32) for period in layout.periods if layout.anchored]
     if periods and layout.anchored:
