@@ -8,7 +8,7 @@ stages:
   split:
     matrix: {data: "${enabled.tables}"}
     cmd: python -m pipeline.stages.split ${item.data}
-    deps: [pipeline/download.py, pipeline/stages/split.py, src/ssol/panel, src/ssol/tables]
+    deps: [pipeline/download.py, pipeline/panels.py, pipeline/stages/split.py, src/ssol/panel, src/ssol/tables]
     params: ["datasets.${item.data}"]
     outs: ["data/parts/${item.data}", {"data/${item.data}.json": {cache: false}}]
 

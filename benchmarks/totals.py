@@ -15,7 +15,8 @@ import pandas as pd
 
 import ssol
 from benchmarks.figures import parser_of, publish
-from ssol.inference.cases import rolling_items
+from pipeline.panels import panel_of_array
+from ssol.inference.cases import rolling_forecasts
 from ssol.panel.items import Panel
 from ssol.scoring.scorer import band_quantiles, sorted_last
 from ssol.tables import ReadOptions, read_panel
@@ -27,7 +28,7 @@ Row = tuple[object, ...]
 
 def as_items(values: np.ndarray, freq: str) -> Panel:
     """From [row, item]."""
-    whole = Panel.from_array(values[:, :1], ["y"], "2015-01-01", freq)
+    whole = panel_of_array(values[:, :1], ["y"], "2015-01-01", freq)
     items = (replace(whole.items[0], id=str(n), values=one[:, None].astype(float)) for n, one in enumerate(values.T))
     return replace(whole, items=tuple(items), has_ids=True)
 
@@ -44,8 +45,9 @@ def rolling_total(name: str, values: np.ndarray, freq: str, horizon: int, effort
     model, panel = ssol.fit(as_items(values[:first], freq), horizon, effort=effort, quiet=True), as_items(values, freq)
     origins = first + spread_indices(len(values) - horizon - first + 1, _ORIGINS).numpy()
     totals = np.zeros((len(origins), 200, horizon))
-    for _, batch in rolling_items(model.schema, model.network, [(item, origins) for item in panel.items], 200):
-        totals[np.searchsorted(origins, batch.rows)] += batch.paths[..., 0]
+    for item in panel.items:
+        for batch in rolling_forecasts(model.schema, model.network, item, origins, 200):
+            totals[np.searchsorted(origins, batch.rows)] += batch.paths[..., 0]
     truth, band = (
         values.sum(1)[origins[:, None] + np.arange(horizon)],
         band_quantiles(sorted_last(totals, 1), (0.05, 0.95)),

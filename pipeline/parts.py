@@ -7,6 +7,7 @@ from itertools import accumulate
 import numpy as np
 import pandas as pd
 
+from pipeline.panels import panel_of_array
 from pipeline.stage import PARTS
 from ssol.errors import DataError
 from ssol.panel.items import Item, Panel
@@ -31,7 +32,7 @@ class Parts:
             raise DataError(f"{name} has not been split; add it to `enabled.tables` in params.yaml and run dvc repro.")
         frames = [pd.read_parquet(path) for path in paths]
         first, values = frames[0], np.concatenate([frame.to_numpy() for frame in frames])
-        panel = Panel.from_array(values, first.columns, first.index[0], first.attrs["step"])
+        panel = panel_of_array(values, first.columns, first.index[0], first.attrs["step"])
         return cls(name, panel, tuple(accumulate(map(len, frames))), first.attrs["sha256"])
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from pipeline.cost import Meter
+from pipeline.fills import isolated_fills
 from pipeline.flow import training_stage
 from pipeline.parts import Parts
 from pipeline.publishing import publish
@@ -16,7 +17,6 @@ from pipeline.scorer import ProtocolScorer
 from pipeline.stage import budgeted, model_folder, param, run_stage
 from pipeline.stages.train import fit_run
 from ssol.errors import DataError
-from ssol.inference.cases import isolated_fills
 from ssol.model.model import Model
 from ssol.nets.layers import bridge
 from ssol.scoring.scorer import band_quantiles, sorted_last

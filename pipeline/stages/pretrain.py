@@ -7,10 +7,9 @@ import torch
 from ruamel.yaml import YAML
 
 from pipeline.cost import hardware
-from pipeline.pretraining.training import Budget, pretrain
+from pipeline.pretraining.training import Budget, pretrain, save_prior
 from pipeline.stage import run_stage
 from ssol.files import write_json
-from ssol.methods.forecaster.prior import save_prior
 from ssol.training.loop import Run
 
 WEIGHTS, METRICS = Path("src/ssol/data/prior.npz"), Path("metrics/pretraining.json")

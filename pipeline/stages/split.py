@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from pipeline.download import download
+from pipeline.panels import panel_of_array
 from pipeline.parts import NAMES
 from pipeline.stage import DATA, PARTS, param, run_stage, sha256_of
 from ssol.config import check_choice
@@ -35,7 +36,7 @@ def read_source(path: Path, how: Mapping[str, Any]) -> Panel:
         start = frame.index[0] if kind == "dated" else how["start"]
         # Zero-padded, since a model takes its channels in the order of their names.
         names = frame.columns if kind == "dated" else [f"c{number:04}" for number in frame.columns]
-        return Panel.from_array(frame.to_numpy(float), names, start, how["step"])
+        return panel_of_array(frame.to_numpy(float), names, start, how["step"])
     except KeyError as error:
         raise SettingError(f"The format {kind} needs {error}; add it to the data set's split.") from error
     except (ValueError, IndexError, OSError, EOFError) as error:

@@ -33,9 +33,8 @@ def _conformed(name: str, value: Any, kind: Any) -> Any:
 
 
 def whole_number(name: str, value: Any, minimum: int = 1) -> int:
-    return _conformed(
-        name, value, Annotated[int, Meta(ge=minimum, description=f"a whole number of at least {minimum}")]
-    )
+    kind = Annotated[int, Meta(ge=minimum, description=f"a whole number of at least {minimum}")]
+    return _conformed(name, value, kind)
 
 
 def check_effort(effort: Any) -> float:
@@ -260,7 +259,6 @@ def preset(recipe: str = "default", task: str = "forecast") -> Settings:
 
 def with_changes(defaults: Settings, changes: Settings | Mapping[str, Any] | None) -> Settings:
     """Whole settings replace the defaults."""
-    check_type(
-        "settings", changes, Settings | Mapping | None, "a dict of changes, such as {'denoiser': {'steps': 500}}"
-    )
+    wanted = "a dict of changes, such as {'denoiser': {'steps': 500}}"
+    check_type("settings", changes, Settings | Mapping | None, wanted)
     return changes if isinstance(changes, Settings) else defaults.changed(changes or {})

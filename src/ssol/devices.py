@@ -1,6 +1,5 @@
 """Choosing the device, and using its threads."""
 
-import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -10,6 +9,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ssol.errors import SettingError
+from ssol.messages import log
 
 _Job = TypeVar("_Job")
 _Done = TypeVar("_Done")
@@ -52,7 +52,7 @@ def _fault_of(device: torch.device) -> str | None:
 
 @cache
 def _warn_once(message: str) -> None:
-    logging.getLogger("ssol").warning("%s", message)
+    log.warning("%s", message)
 
 
 def in_threads(work: Callable[[_Job], _Done], jobs: Sequence[_Job]) -> list[_Done]:
@@ -61,10 +61,8 @@ def in_threads(work: Callable[[_Job], _Done], jobs: Sequence[_Job]) -> list[_Don
     if min(threads, len(jobs)) < 2:
         return [work(job) for job in jobs]
     try:
-        with (
-            threadpool_limits(1, "blas"),
-            ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool,
-        ):
+        pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+        with threadpool_limits(1, "blas"), pool:
             return list(pool.map(work, jobs))
     finally:
         torch.set_num_threads(threads)

@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 
 import ssol
+from pipeline.panels import panel_of_array
 from ssol.backtesting.origins import earlier_rows
 from ssol.backtesting.scoring import choose_season
 from ssol.messages import log, silence
-from ssol.panel.items import Panel
 
 QUICK = {"effort": 0, "quiet": True, "lookback": 24}
 METRICS = {"mae", "rmse", "mase", "wape", "bias", "crps", "scaled_crps", "energy_score", "coverage"}
@@ -161,7 +161,7 @@ def test_a_random_walk_without_times_shows_no_skill():
 
 @pytest.mark.parametrize(("rows", "horizon", "kept"), [(10_000, 24, 2000), (300, 7, 106), (144, 12, 48), (52, 12, 13)])
 def test_enough_rows_are_kept_back_for_a_hundred_origins_where_the_data_allows(rows, horizon, kept):
-    panel = Panel.from_array(np.ones((rows, 1)), ["a"])
+    panel = panel_of_array(np.ones((rows, 1)), ["a"])
     assert rows - len(earlier_rows(panel, horizon, None, 39).items[0].values) == kept
 
 

@@ -1,7 +1,14 @@
 import pytest
 import torch
 
-from ssol.methods.forecaster.correlations import DOUBTS, RESPONSES, ChannelTies, ItemTies, colour, correlations
+from ssol.methods.forecaster.correlations import (
+    DOUBTS,
+    RESPONSES,
+    ChannelCorrelations,
+    ItemCorrelations,
+    colour,
+    correlations,
+)
 
 ROWS = 30
 
@@ -27,14 +34,14 @@ def test_the_scores_drawn_have_the_correlations_that_training_assumed(samples):
 
 
 def test_channels_take_the_correlations_that_they_follow():
-    wanted, ties = torch.tensor([[1, 0.7, -0.3], [0.7, 1, 0.1], [-0.3, 0.1, 1]]), ChannelTies(3)
+    wanted, ties = torch.tensor([[1, 0.7, -0.3], [0.7, 1, 0.1], [-0.3, 0.1, 1]]), ChannelCorrelations(3)
     ties.follow(*reversed(torch.linalg.eigh(wanted)))
     answers = ties(torch.eye(3).view(1, 3, 3, 1)).view(3, 3)
     torch.testing.assert_close(answers.T @ answers, wanted)
 
 
 def test_items_keep_unit_noise_and_correlate_by_their_loadings(monkeypatch):
-    ties = ItemTies(2)
+    ties = ItemCorrelations(2)
     ties.loadings[:2, :2] = torch.tensor([[0.8, 0.0], [0.5, 0.6]])
     shocks = torch.eye(5)
     monkeypatch.setattr("ssol.methods.forecaster.correlations._shared_noise", lambda seed, shape: shocks[2:])

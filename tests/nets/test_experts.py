@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
+from pipeline.panels import panel_of_array
 from pipeline.pretraining.simulator import simulate
 from ssol.methods.forecaster.experts.advice import Advice, Histories
 from ssol.methods.forecaster.experts.arithmetic import MovingMean
@@ -10,7 +11,6 @@ from ssol.methods.forecaster.experts.cycles import Cycle, place_in_cycle
 from ssol.methods.forecaster.experts.drivers import effects
 from ssol.methods.stored.tuned import thinned
 from ssol.nets.quantiles import knot_scores
-from ssol.panel.items import Panel
 
 TIME = np.arange(240, dtype=np.float32)[None]
 SEEN, FIRST = np.ones_like(TIME), np.zeros((1, 1), int)
@@ -29,7 +29,7 @@ def test_a_cycle_is_taken_off_a_trend_whether_it_adds_or_multiplies(proportional
 
 
 def test_a_date_keeps_its_place_in_the_year_through_leap_years():
-    grid = Panel.from_array(np.ones((5, 1)), "a", "2020-01-01", "D").grid
+    grid = panel_of_array(np.ones((5, 1)), "a", "2020-01-01", "D").grid
     christmases = pd.to_datetime([f"{year}-12-25" for year in range(1995, 2030)])
     assert len(set(place_in_cycle(grid.clock(christmases), 365.25) % 365)) == 1
 

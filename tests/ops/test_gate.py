@@ -1,5 +1,6 @@
 """What the gate says of a table, with no MLflow. `load` is about 50, and the champion has seen four weeks of it."""
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,7 +29,7 @@ class Replay:
         verdict = examine(feed, self.snapshot, self.champion, self.last, self.hold, accept)
         self.hold, self.said = verdict.hold, " ".join(verdict.reasons + verdict.warnings)
         if not verdict.reasons:
-            self.snapshot, self.last = verdict.snapshot, Outline.from_json(from_tag(to_tag(verdict.outline)))
+            self.snapshot, self.last = verdict.snapshot, msgspec.convert(from_tag(to_tag(verdict.outline)), Outline)
         return verdict.word
 
 

@@ -6,11 +6,13 @@ import re
 import shutil
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 
 import ssol
+from pipeline.panels import panel_of_array
 from ssol.backtesting.origins import first_unseen
 from ssol.cli.main import main
 from ssol.ops.processes import LOOPBACK, free_port
@@ -20,7 +22,6 @@ from ssol.ops.retraining.registry import Registry, from_tag, load_registered
 from ssol.ops.retraining.snapshot import take_snapshot
 from ssol.ops.retraining.steps import feed_run, retrain, roll_back
 from ssol.ops.tracking import Store
-from ssol.panel.items import Panel
 from tests.ops.support import (
     BROKEN_TABLES,
     FIRST,
@@ -300,12 +301,12 @@ def test_names_stay_text_on_the_page():
 
 def test_the_first_stored_formats_still_read():
     tags = json.loads((FIXTURES / "tags-1.json").read_text())
-    assert Entry.from_tag(json.dumps(tags["ssol.entry"])).extent.rows == 672
+    assert msgspec.convert(from_tag(json.dumps(tags["ssol.entry"])), Entry).extent.rows == 672
     assert Lineage(**from_tag(json.dumps(tags["ssol.lineage"]))).cold_rows == 672
     with pytest.raises(ssol.ModelError, match="upgrade"):
         from_tag('{"format_version": 99}')
     # The quantile at level q is 20 q, then 100 more. The values 10 and 0 have a deviation of 5; the third is absent.
-    panel = Panel.from_array([[10.0], [0.0], [np.nan]], ["load"], "2024-01-01", "h")
+    panel = panel_of_array([[10.0], [0.0], [np.nan]], ["load"], "2024-01-01", "h")
     scores = score_issued(pd.read_parquet(FIXTURES / "quantiles-1.parquet"), standard_values(panel))
     assert (scores["cells"], scores["coverage"], scores["mae"]) == (2, 0.5, (0 + 110) / 2 / 5)
 

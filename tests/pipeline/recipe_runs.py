@@ -17,8 +17,10 @@ import pandas as pd
 import torch
 
 import ssol
+from pipeline.fills import isolated_fills
+from pipeline.panels import panel_of_array
 from pipeline.parts import Parts
-from pipeline.pretraining.training import Budget, pretrain, simulated_lessons
+from pipeline.pretraining.training import Budget, pretrain, simulated_batches
 from pipeline.protocol import PlainWindows, origins_of_test, scored, standardised_forecasts, summary
 from pipeline.references import comparison
 from pipeline.references.dlinear import DLinear
@@ -26,10 +28,9 @@ from pipeline.stage import param
 from pipeline.stages.checks import composition, network_windows, power_spectrum
 from pipeline.stages.imputation import min_max, straight_lines
 from pipeline.stages.train import forecasting
-from ssol.inference.cases import isolated_fills, rolling_forecasts
+from ssol.inference.cases import rolling_forecasts
 from ssol.nets.network import Sampler
 from ssol.nets.windows import Layout
-from ssol.panel.items import Panel
 from ssol.scoring.baselines import naive_paths
 from ssol.training.loop import Run
 from ssol.training.rows import ForecastWindows, Rows, markov_mask
@@ -47,7 +48,7 @@ def values():
 
 
 def panel(rows):
-    return Panel.from_array(values()[:rows], ["a", "b", "c"], pd.Timestamp("2024-01-01"), "h")
+    return panel_of_array(values()[:rows], ["a", "b", "c"], pd.Timestamp("2024-01-01"), "h")
 
 
 def fitted(**options):
@@ -124,7 +125,7 @@ def prior():
     run = Run(0)
     combiner = pretrain(Budget(series=960, steps=20, memory_steps=4, width=16), run)["combiner"]
     with torch.no_grad():
-        quantiles = combiner(simulated_lessons(1, 0)[0].advice)[:4]
+        quantiles = combiner(simulated_batches(1, 0)[0].advice)[:4]
     return flat(quantiles.asinh(), [curve[-1].validation_loss for curve in run.curves.values()])
 
 

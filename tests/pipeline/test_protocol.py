@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 import torch
 
+from pipeline.panels import panel_of_array
 from pipeline.parts import Parts
 from pipeline.protocol import PlainWindows, origins_of_test, scored, window_facts
 from pipeline.stage import param
 from pipeline.stages.imputation import min_max, straight_lines
 from pipeline.workspace import ROOT
 from ssol.inference.cases import Batch
-from ssol.panel.items import Panel
 
 
 def parts_of(values, ends):
     values = np.asarray(values, float).reshape(len(values), -1)
-    return Parts("toy", Panel.from_array(values, range(values.shape[1])), tuple(ends), "")
+    return Parts("toy", panel_of_array(values, range(values.shape[1])), tuple(ends), "")
 
 
 @pytest.mark.parametrize(

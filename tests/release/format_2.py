@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import ssol
-from pipeline.pretraining.training import Budget, pretrain
+from pipeline.pretraining.training import Budget, pretrain, save_prior
 from ssol.methods.forecaster import prior as shipped
 from ssol.training.loop import Run
 from tests.release.cases import FUTURE, LONG, SHOPS, SMALL, TABLE, paths_of
@@ -38,7 +38,7 @@ def record():
     FOLDER.mkdir()
     options = {"settings": SMALL | {"prior": {"width": 16, "steps": 60, "series": 1000}}, "quiet": True}
     with tempfile.TemporaryDirectory() as scratch, mock.patch.object(shipped, "PATH", Path(scratch, "prior.npz")):
-        shipped.save_prior(pretrain(Budget(2000, 100, 20, 16), Run()), shipped.PATH)
+        save_prior(pretrain(Budget(2000, 100, 20, 16), Run()), shipped.PATH)
         ssol.fit(TABLE, 6, effort=0, **options).save(FOLDER / "untrained")
         ssol.fit(shops(), 4, id="shop", known="offer", holidays="DE", **options).save(FOLDER / "shops")
         blend = ssol.fit(LONG, 6, **options)

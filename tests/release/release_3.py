@@ -49,14 +49,14 @@ def write_tables():
 
 def write_models():
     """With a narrow prior of their own, to keep them small."""
-    from pipeline.pretraining.training import Budget, pretrain
+    from pipeline.pretraining.training import Budget, pretrain, save_prior
     from ssol.methods.forecaster import prior as shipped
     from ssol.training.loop import Run
 
     options = {"settings": SMALL | {"prior": {"width": 16, "steps": 60, "series": 1000}}, "quiet": True}
     known = {"id": "store", "known": "price,display", "holidays": "US"}
     with tempfile.TemporaryDirectory() as scratch, mock.patch.object(shipped, "PATH", Path(scratch, "prior.npz")):
-        shipped.save_prior(pretrain(Budget(2000, 100, 20, 16), Run()), shipped.PATH)
+        save_prior(pretrain(Budget(2000, 100, 20, 16), Run()), shipped.PATH)
         whole = ssol.fit(STORES, 7, **known, **options)
         assert whole.network.parts == ("prior", "table", "block") and whole.network.conditioner.share.any()
         whole.save(FOLDER / "whole")

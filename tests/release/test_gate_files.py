@@ -1,5 +1,6 @@
 """The gate goes on from the files that release 0.3.0 left."""
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -14,7 +15,7 @@ from tests.release.release_3 import FOLDER
 def test_a_stored_hold_goes_on_and_stored_glitches_stay_out(tmp_path):
     outline, hold = (from_tag((FOLDER / "gate" / f"{name}.json").read_text()) for name in ("outline", "hold"))
     gate, held = Replay(tmp_path, FIRST), pd.read_csv(FOLDER / "gate" / "held.csv", parse_dates=["time"])
-    gate.last, gate.hold = Outline.from_json(outline), Hold(**hold)
+    gate.last, gate.hold = msgspec.convert(outline, Outline), Hold(**hold)
     longer = pd.concat((held, held[-24:].assign(time=held.time[-24:] + pd.Timedelta(days=1))), ignore_index=True)
     assert gate(longer) == "held" and "'CO(GT)'" in gate.said
     assert gate.hold.since == {"values CO(GT)": held.time.iloc[-1].value // 1000}

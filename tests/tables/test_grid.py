@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.panels import panel_of_array
 from ssol.errors import DataError, SettingError
 from ssol.panel.grid import Grid
-from ssol.panel.items import Panel
 
 
 @pytest.mark.parametrize(
@@ -65,6 +65,6 @@ def test_the_calendar_ends():
 
 
 def test_from_array_takes_rows_as_they_stand():
-    panel = Panel.from_array([[-9999], [np.nan]], ["a"], "2012-01-01", "10min")
+    panel = panel_of_array([[-9999], [np.nan]], ["a"], "2012-01-01", "10min")
     assert panel.items[0].timestamps[1] == pd.Timestamp("2012-01-01 00:10") and panel.targets == ("a",)
     np.testing.assert_array_equal(panel.items[0].values, [[-9999], [np.nan]])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -159,12 +160,9 @@ class Backtest:
         if by is None:
             return pd.DataFrame.from_dict(self.models, orient="index", dtype=float).rename_axis("model").reset_index()
         check_choice("by", by, ("channel", "item", "lead"))
-        parts = {
-            model: pd.DataFrame(scores, index=range(1, self.horizon + 1), dtype=float)
-            if by == "lead"
-            else pd.DataFrame.from_dict(scores, orient="index", dtype=float)
-            for model, scores in getattr(self, f"by_{by}").items()
-        }
+        index = range(1, self.horizon + 1)
+        frame = partial(pd.DataFrame, index=index) if by == "lead" else partial(pd.DataFrame.from_dict, orient="index")
+        parts = {model: frame(scores, dtype=float) for model, scores in getattr(self, f"by_{by}").items()}
         return pd.concat(parts, names=["model", "item_id" if by == "item" else by]).reset_index()
 
     @classmethod
@@ -227,27 +225,20 @@ class Backtest:
         names = list(scores) if len(scores) <= _PRINTED_ROWS else sorted(scores, key=lambda name: skills[name] or 0)
         title = f"By {by}" if len(names) <= _PRINTED_ROWS else f"The weakest of {len(names):,} {by}s"
         gains = ["Gain on baseline", *(["On rival"] if self.rival else [])]
-        rows = [
-            [
-                name[:40],
-                *(format_score(metric, scores[name][metric]) for metric in metrics),
-                *map(format_gain, [skills[name], self.gain_on_rival(by, name)][: len(gains)]),
-            ]
-            for name in names[:_PRINTED_ROWS]
-        ]
-        return [[title, *map(short_title, metrics), *gains], *rows]
+        rows = [[title, *map(short_title, metrics), *gains]]
+        for name in names[:_PRINTED_ROWS]:
+            gained = map(format_gain, [skills[name], self.gain_on_rival(by, name)][: len(gains)])
+            rows.append([name[:40], *(format_score(metric, scores[name][metric]) for metric in metrics), *gained])
+        return rows
 
     def _table_by_lead(self) -> list[list[str]]:
         leads = sorted({1, *(max(1, self.horizon * quarter // 4) for quarter in (1, 2, 3, 4))})
         metric, title = ("mase", "MASE") if self.rival else ("scaled_crps", "Scaled CRPS")
-        rows = [
-            [
-                f"{counted(lead, 'step')} ahead",
-                *(format_score(metric, of[metric][lead - 1]) for of in self.by_lead.values()),
-            ]
-            for lead in leads
-        ]
-        return [[f"{title} by lead", *map(title_of, self.by_lead)], *rows]
+        rows = [[f"{title} by lead", *map(title_of, self.by_lead)]]
+        for lead in leads:
+            scores = (format_score(metric, of[metric][lead - 1]) for of in self.by_lead.values())
+            rows.append([f"{counted(lead, 'step')} ahead", *scores])
+        return rows
 
     def __str__(self) -> str:
         tables = [self._overall_table(), *([self._table_by_lead()] if self.horizon > 1 else [])]

@@ -208,15 +208,9 @@ def backtest_panel(
         metric = "mase" if name in pointwise else "scaled_crps"
         comparisons[name] = compare(ours.losses[metric], found[name].losses[metric], ours.losses["cells"])
     ids = [name for name in trials.ids if name is not None]
+    against, weak = {name: comparisons[name] for name in baselines}, _weak_channels(found, baselines, schema.targets)
     result = Backtest(
-        verdict=judge(
-            {name: comparisons[name] for name in baselines},
-            scores,
-            stamps.nunique(),
-            model.horizon,
-            _weak_channels(found, baselines, schema.targets),
-            len(ids) if blocks.pooled else 0,
-        ),
+        verdict=judge(against, scores, stamps.nunique(), model.horizon, weak, len(ids) if blocks.pooled else 0),
         models=scores,
         comparisons=comparisons,
         source=source_name(request.data),

@@ -186,8 +186,7 @@ def _on_bands(scores: Mapping[str, Any], enough_origins: bool) -> Iterator[str]:
     elif scores["coverage"] < _SOUND_COVERAGE[0]:
         yield f"{covered}: they are too narrow, so allow for more than they show."
     else:
-        yield covered + (
-            ": they err on the safe side." if scores["coverage"] > _SOUND_COVERAGE[1] else ", about right."
-        )
+        is_wide = scores["coverage"] > _SOUND_COVERAGE[1]
+        yield covered + (": they err on the safe side." if is_wide else ", about right.")
         if totals < _SOUND_FOR_TOTALS:
             yield f"Those for totals over the horizon covered only {totals:.0%}, so allow for more than they show."

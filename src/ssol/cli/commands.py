@@ -1,7 +1,6 @@
 """What each command on a table does, with every refusal ahead of the training. Torch loads only with a model."""
 
 import json
-import logging
 import shutil
 import sys
 import tempfile
@@ -22,7 +21,7 @@ from ssol.cli.flags import SPREADS, reading_keywords
 from ssol.config import whole_number
 from ssol.errors import DataError, OutputError, SettingError
 from ssol.limits import check_path_cells
-from ssol.messages import counted, listed, printable, quoted, silence
+from ssol.messages import counted, listed, log, printable, quoted, silence
 from ssol.panel.items import Panel, log_notes
 from ssol.report.panels import choose_panels
 from ssol.report.plots import PICTURE_SUFFIXES, PLOT_SUFFIXES, plot
@@ -38,8 +37,6 @@ if TYPE_CHECKING:
     from ssol.model.fitting import Fitting
 
 _CHANNELS_NAMED = 8
-
-log = logging.getLogger("ssol")
 
 
 def demo(arguments: Namespace) -> None:

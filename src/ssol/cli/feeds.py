@@ -1,11 +1,11 @@
 """What the commands on feeds do. Each imports MLflow and Prefect only once its flags have been checked."""
 
-import logging
 from argparse import Namespace
 from pathlib import Path
 
 from ssol.cli.checks import bounds_keyword, values_of
 from ssol.errors import SettingError
+from ssol.messages import log
 from ssol.ops.retraining.feeds import KEYS, PATHS, Feed, read_feeds
 from ssol.ops.running import Running, feed_deployments, repro_deployment, run_once, serve
 
@@ -42,10 +42,10 @@ def schedule(arguments: Namespace) -> None:
     try:
         serve(deployments, running, arguments.port)
     except KeyboardInterrupt:  # the way a schedule is meant to end
-        logging.getLogger("ssol").info("Stopped.")
+        log.info("Stopped.")
 
 
 def rollback(arguments: Namespace) -> None:
     from ssol.ops.retraining.steps import roll_back
 
-    logging.getLogger("ssol").info("%s", roll_back(arguments.name, arguments.to))
+    log.info("%s", roll_back(arguments.name, arguments.to))

@@ -4,7 +4,6 @@ Surprise is a normal score: a value at the model's 97.5% quantile has 1.96, and 
 The gate of retraining asks for it too.
 """
 
-import logging
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import NamedTuple
@@ -15,7 +14,7 @@ import torch
 
 from ssol.errors import DataError
 from ssol.inference.cases import rolling_quantiles
-from ssol.messages import counted, listed
+from ssol.messages import counted, listed, log
 from ssol.nets.network import Network
 from ssol.nets.quantiles import KNOT_SPACING
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Item, Panel
@@ -200,7 +199,7 @@ def find_anomalies(schema: Schema, network: Network, panel: Panel, rate: float) 
         whose = "No item has" if panel.has_ids else "The table does not have"
         raise DataError(f"{whose} more than {first} rows, which the model reads before it judges one; give more.")
     if short := [item.id for item in panel.items if len(item.values) <= first]:
-        logging.getLogger("ssol").warning("Too short to check, with %d rows or fewer: %s.", first, listed(short))
+        log.warning("Too short to check, with %d rows or fewer: %s.", first, listed(short))
     walks = [_walk(schema, network, item) for item in items]
     # A band of no width, as at night, tells nothing of how far sound values stray.
     rarity = Rarity.fit(np.concatenate([np.where(w.knots[-1] > w.knots[0], w.scores, np.nan) for w in walks]))
@@ -218,13 +217,7 @@ def find_anomalies(schema: Schema, network: Network, panel: Panel, rate: float) 
     found = Anomalies(pd.concat(tables, ignore_index=True))
     found.checked, found.channels, found.grid, found.rate = checked, schema.targets, panel.grid, rate
     found.judged = sum(int((~np.isnan(walk.scores)).sum()) for walk in walks)
-    logging.getLogger("ssol").info(
-        "%s of %s %s odd; chance alone would flag about %s. The first %d rows%s are not judged.",
-        f"{len(found):,}",
-        counted(found.judged, "value"),
-        "is" if len(found) == 1 else "are",
-        f"{found.judged * rate:,.1f}",
-        first,
-        " of each item" * panel.has_ids,
-    )
+    flagged = f"{len(found):,} of {counted(found.judged, 'value')} {'is' if len(found) == 1 else 'are'} odd"
+    by_chance = f"chance alone would flag about {found.judged * rate:,.1f}"
+    log.info("%s; %s. The first %d rows%s are not judged.", flagged, by_chance, first, " of each item" * panel.has_ids)
     return found

@@ -1,8 +1,9 @@
 """Forecasts to be made, of any items from any origins, and the way from batches of them to paths."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby, islice, repeat
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,11 +137,6 @@ class Batch(NamedTuple):
     """[window, time, target]; NaN where there is nothing to score."""
 
 
-def _batches(rows: np.ndarray, network: Network, samples: int) -> Iterator[slice]:
-    step = batch_size(network, samples, network.layout.lookback)
-    return (slice(first, first + step) for first in range(0, len(rows), step))
-
-
 def _cases(schema: Schema, item: Item, origins: np.ndarray, seed: int) -> list[Case]:
     """A case sees only earlier rows, and its horizon's known columns."""
     layout = schema.layout
@@ -157,40 +153,15 @@ def _cases(schema: Schema, item: Item, origins: np.ndarray, seed: int) -> list[C
 
 
 def _rolling(
-    schema: Schema,
-    network: Network,
-    items: Iterable[tuple[Item, Sequence[int] | np.ndarray]],
-    size: int,
-    seed: int,
-    answer: Callable[[Stacked], np.ndarray],
-) -> Iterator[tuple[Item, Batch]]:
-    """`answer` gives `size` paths for each case. Short items share a batch, and a long one is spread over several."""
-
-    def every_case() -> Iterator[tuple[Item, int, Case]]:
-        for item, its in items:
-            if len(origins := np.asarray(its, dtype=np.int64)):
-                yield from zip(repeat(item), origins.tolist(), _cases(schema, item, origins, seed))
-
-    waiting, leads = every_case(), np.arange(schema.layout.horizon)
-    while batch := list(islice(waiting, batch_size(network, size, schema.layout.lookback))):
-        paths, first = answer(stack(schema, [case for _, _, case in batch])), 0
-        for item, its in groupby(batch, lambda one: one[0]):
-            origins = np.array([origin for _, origin, _ in its])
-            truth = item.values[origins[:, None] + leads][..., schema.chosen]
-            yield item, Batch(origins, paths[first : first + len(origins)], truth)
-            first += len(origins)
-
-
-def rolling_items(
-    schema: Schema,
-    network: Network,
-    items: Iterable[tuple[Item, Sequence[int] | np.ndarray]],
-    samples: int = 100,
-    seed: int = 0,
-    sampler: Sampler = ONE_CALL,
-) -> Iterator[tuple[Item, Batch]]:
-    """Forecasts of each item from its origins, in their order. Items forecast from the same time move together."""
-    return _rolling(schema, network, items, samples, seed, lambda batch: batch.draw(network, samples, samples, sampler))
+    schema: Schema, network: Network, item: Item, origins: Any, size: int, seed: int, answer: Callable[[Stacked], Any]
+) -> Iterator[Batch]:
+    """`answer` gives `size` paths for each case. Items that are forecast from the same time move together."""
+    origins, leads = np.asarray(origins, dtype=np.int64), np.arange(schema.layout.horizon)
+    cases = _cases(schema, item, origins, seed) if len(origins) else []
+    step = batch_size(network, size, schema.layout.lookback)
+    for part in (slice(first, first + step) for first in range(0, len(origins), step)):
+        truth = item.values[origins[part, None] + leads][..., schema.chosen]
+        yield Batch(origins[part], answer(stack(schema, cases[part])), truth)
 
 
 def rolling_forecasts(
@@ -203,39 +174,10 @@ def rolling_forecasts(
     sampler: Sampler = ONE_CALL,
 ) -> Iterator[Batch]:
     """Forecasts whose first rows are `origins`."""
-    return (batch for _, batch in rolling_items(schema, network, [(item, origins)], samples, seed, sampler))
+    draw = partial(Stacked.draw, network=network, samples=samples, run=samples, sampler=sampler)
+    return _rolling(schema, network, item, origins, samples, seed, draw)
 
 
-def rolling_quantiles(
-    schema: Schema, network: Network, item: Item, origins: Sequence[int] | np.ndarray
-) -> Iterator[Batch]:
+def rolling_quantiles(schema: Schema, network: Network, item: Item, origins: np.ndarray) -> Iterator[Batch]:
     """As `rolling_forecasts`, but each cell's quantiles at `knot_scores()` stand in place of the samples."""
-    batches = _rolling(schema, network, [(item, origins)], KNOTS, 0, lambda batch: batch.quantiles(network))
-    return (batch for _, batch in batches)
-
-
-def isolated_fills(
-    schema: Schema,
-    network: Network,
-    item: Item,
-    starts: Sequence[int] | np.ndarray,
-    hidden: np.ndarray,
-    samples: int = 100,
-    seed: int = 0,
-    sampler: Sampler = ONE_CALL,
-) -> Iterator[Batch]:
-    """Fill the `hidden` cells [window, time, channel] of windows that each stand alone, as published scores do."""
-    length, starts = schema.layout.window, np.asarray(starts, dtype=np.int64)
-    units = schema.units(item.values)
-    rows = schema.rows(item, units).to(network.device)
-    for part in _batches(starts, network, samples):
-        windows = rows.cut(torch.tensor(starts[part], device=network.device), length)
-        mask = torch.tensor(hidden[part][..., schema.order], device=network.device).transpose(1, 2)
-        windows = replace(windows, values=windows.values.masked_fill(mask, torch.nan))
-        seeds = [derive_seed(seed, item.id, int(start)) for start in starts[part]]
-        noise = torch.cat([network.noise(1, samples, torch.Generator().manual_seed(one)) for one in seeds])
-        paths = schema.restore(network.sample(windows, [noise], samples, sampler), units)
-        values = item.values[starts[part, None] + np.arange(length)][..., schema.chosen]
-        scored = hidden[part][..., schema.chosen]
-        np.copyto(paths, values[:, None], where=(~scored & ~np.isnan(values))[:, None])
-        yield Batch(starts[part], paths, np.where(scored, values, np.nan))
+    return _rolling(schema, network, item, origins, KNOTS, 0, lambda batch: batch.quantiles(network))

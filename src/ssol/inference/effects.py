@@ -94,14 +94,12 @@ def _shares(stacked: Stacked) -> Iterator[tuple[str, np.ndarray]]:
     schema, structure, horizon = stacked.schema, stacked.schema.structure, stacked.schema.layout.horizon
     values = structure.values(stacked.features, stacked.windows.clock.numpy(), schema.grid)[..., -horizon:, None]
     places = schema.places([case.item_id for case in stacked.cases])
-    sizes, stops = (
-        values * part[places][:, schema.chosen].mT[:, :, None] for part in (structure.sizes, structure.stops)
-    )
+    stored = structure.sizes, structure.stops
+    sizes, stops = (values * part[places][:, schema.chosen].mT[:, :, None] for part in stored)
     parts = np.where(stops.any(1, keepdims=True), stops, sizes)
     total = parts.sum(1, keepdims=True)
     labels = structure.labels(schema.encoder.feature_names, schema.grid)
-    for label, share in zip(
-        labels, np.divide(parts, total, where=total != 0, out=np.zeros_like(parts)).swapaxes(0, 1), strict=True
-    ):
+    shares = np.divide(parts, total, where=total != 0, out=np.zeros_like(parts)).swapaxes(0, 1)
+    for label, share in zip(labels, shares, strict=True):
         if share.any():
             yield label, share

@@ -1,6 +1,5 @@
 """Filling a table of any length from overlapping windows."""
 
-import logging
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from torch import Tensor
 from ssol.errors import DataError
 from ssol.files import PathLike
 from ssol.inference.cases import still_values
-from ssol.messages import listed, quoted
+from ssol.messages import listed, log, quoted
 from ssol.nets.layers import bridge
 from ssol.nets.network import Network
 from ssol.panel.items import Item, Panel
@@ -89,9 +88,8 @@ class _FilledPaths(ItemPaths):
             echoes = echoes_of(self.rows, self.starts[batch], network.layout, 0, len(self.rows.clock) - 1)
             windows = replace(self.rows.cut(self.starts[batch], window), outside=self.outside[batch], echoes=echoes)
             places = [slice(start - low, start - low + window) for start in self.starts[batch].tolist()]
-            drawn = network.sample(
-                windows.to(network.device), [torch.stack([noise[..., at] for at in places])], samples
-            )
+            own_noise = torch.stack([noise[..., at] for at in places])
+            drawn = network.sample(windows.to(network.device), [own_noise], samples)
             for place, paths in zip(places, drawn, strict=True):
                 total[..., place].addcmul_(paths, fade)
                 weight[place] += fade
@@ -143,7 +141,7 @@ def impute_panel(
         if paths.empty.any():
             whose = "" if item_id is None else f" of item {quoted(item_id)}"
             names = listed(np.array(schema.targets, dtype=object)[paths.empty])
-            logging.getLogger("ssol").warning("Left empty, with no value to go on: %s%s.", names, whose)
+            log.warning("Left empty, with no value to go on: %s%s.", names, whose)
     result = Imputation(items, schema.targets, panel.grid, quantiles, panel.skipped, IdColumns.of(panel))
     result._panel = panel
     return result.keep_if_small()
@@ -166,8 +164,7 @@ def unfilled(panel: Panel, samples: int, quantiles: Any) -> Imputation:
     items = {item.id: _RepeatedPaths(item.timestamps, item.values[:, chosen], samples) for item in panel.items}
     if all(np.isnan(paths.observed).all() for paths in items.values()):
         raise DataError("The table holds no value in the channels to fill; give one with some observed values.")
-    result = Imputation(
-        items, panel.targets, panel.grid, check_quantiles(quantiles), panel.skipped, IdColumns.of(panel)
-    )
+    levels = check_quantiles(quantiles)
+    result = Imputation(items, panel.targets, panel.grid, levels, panel.skipped, IdColumns.of(panel))
     result._panel = panel
     return result

@@ -1,6 +1,5 @@
 """Drawing the future of each item of a panel."""
 
-import logging
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +16,7 @@ from ssol.errors import DataError, SettingError
 from ssol.inference.cases import Case, Stacked, batch_size, noise_run, stack
 from ssol.inference.effects import effects_of
 from ssol.limits import check_path_cells
-from ssol.messages import counted, listed, quoted
+from ssol.messages import counted, listed, log, quoted
 from ssol.nets.network import Network
 from ssol.panel.grid import Grid
 from ssol.panel.items import Item, Panel
@@ -200,29 +199,26 @@ def _obstacle(schema: Schema, item: Item) -> str | None:
 
 def _warn_of_skipped(skipped: Mapping[str, str]) -> None:
     for item_id, reason in list(skipped.items())[:_NAMED]:
-        logging.getLogger("ssol").warning("Item %s is not forecast: %s.", quoted(item_id), reason)
+        log.warning("Item %s is not forecast: %s.", quoted(item_id), reason)
     by_reason: dict[str, list[str]] = {}
     for item_id, reason in list(skipped.items())[_NAMED:]:
         by_reason.setdefault(reason, []).append(item_id)
     for reason, ids in by_reason.items():
-        logging.getLogger("ssol").warning("Nor %s %s: %s.", "is" if len(ids) == 1 else "are", listed(ids), reason)
+        log.warning("Nor %s %s: %s.", "is" if len(ids) == 1 else "are", listed(ids), reason)
 
 
 def _warn_of_short(schema: Schema, items: Sequence[Item], horizon: int) -> None:
-    layout, warn, rows = schema.layout, logging.getLogger("ssol").warning, min(len(item.values) for item in items)
+    layout, rows = schema.layout, min(len(item.values) for item in items)
     if rows < schema.least_history:
         message = (
             "A history has %d rows and the model reads %d, so its cycles were repeated; give more for better bands."
         )
-        warn(message, rows, layout.lookback)
+        log.warning(message, rows, layout.lookback)
     if rows < (enough := schema.ample_history(horizon)):
         short = [item.id for item in items if len(item.values) < enough]
-        whose = (
-            f"The history is short, with {rows} rows"
-            if short == [None]
-            else f"The history is short, under {enough} rows, for {listed(short)}"
-        )
-        warn("%s, so the forecast leans on what series usually do, and its bands are wide.", whose)
+        how = f"with {rows} rows" if short == [None] else f"under {enough} rows, for {listed(short)}"
+        message = "The history is short, %s, so the forecast leans on what series usually do, and its bands are wide."
+        log.warning(message, how)
 
 
 def forecast_panel(
@@ -263,7 +259,7 @@ def forecast_panel(
     _warn_of_short(schema, usable, len(following[latest].asked))
     if behind := [item.id for item in usable if ends[item.id] < latest]:
         message = "Some items end before the others, so their forecasts begin at times already past: %s."
-        logging.getLogger("ssol").warning(message, listed(behind))
+        log.warning(message, listed(behind))
     aheads = {item.id: following[ends[item.id]] for item in usable}
     items = _future_paths(schema, network, usable, aheads, futures, samples, seed, bounds)
     schema.encoder.warn_if_strange(futures.values(), [ahead.asked for ahead in following.values()])

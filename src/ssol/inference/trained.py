@@ -45,11 +45,8 @@ class HeldOut:
             " " * 22 + "".join(f"{title:>{len(title) + 4}}" for title in _COLUMNS.values()),
         ]
         for model, scores in self.models.items():
-            texts = [
-                f"{scores[name]:.0%}" if name == "coverage" else f"{scores[name]:.3f}"
-                for name in _COLUMNS
-                if name in scores
-            ]
+            shown = (name for name in _COLUMNS if name in scores)
+            texts = [f"{scores[name]:.0%}" if name == "coverage" else f"{scores[name]:.3f}" for name in shown]
             cells = (f"{text:>{len(title) + 4}}" for text, title in zip(texts, _COLUMNS.values(), strict=False))
             lines.append(f"  {model.replace('_', ' '):<20}" + "".join(cells))
         return "\n".join(lines)
@@ -179,28 +176,17 @@ def score_windows(
     """`widenings` are the calibrations of the two halves. None if no window has a cell to score."""
     ours, baseline = Scorer(), Scorer()
     generator, rng = torch.Generator().manual_seed(0), np.random.default_rng(0)
-    waiting, size = (
-        zip(source.spread_starts(count), source.spread(count, 1), strict=True),
-        batch_size(network, SAMPLES, schema.layout.lookback),
-    )
+    waiting = zip(source.spread_starts(count), source.spread(count, 1), strict=True)
+    size = batch_size(network, SAMPLES, schema.layout.lookback)
     for half, windows in enumerate((count // 2, None)):
         if widenings is not None:
             network.widening.copy_(widenings[half])
         some = islice(waiting, windows)
         while batch := list(islice(some, size)):
-            together, noise = (
-                Windows.joined([one.windows for _, one in batch]),
-                [network.noise(1, SAMPLES, generator) for _ in batch],
-            )
-            drawn = network.sample(together, [torch.cat(noise)], SAMPLES).clamp(
-                together.floor[:, None], together.ceiling[:, None]
-            )
-            plain = np.stack(
-                [
-                    _naive(source, int(start), schema, rng) if schema.layout.horizon else _straight_lines(one)
-                    for start, one in batch
-                ]
-            )
+            together = Windows.joined([one.windows for _, one in batch])
+            noise = torch.cat([network.noise(1, SAMPLES, generator) for _ in batch])
+            drawn = network.sample(together, [noise], SAMPLES).clamp(together.floor[:, None], together.ceiling[:, None])
+            plain = np.stack([_baseline_paths(source, int(start), one, schema, rng) for start, one in batch])
             truth = torch.cat([one.truth for _, one in batch]).mT.cpu().numpy()
             truth = np.where(np.isnan(plain[:, 0]), np.nan, truth)[..., schema.drawn]
             ours.update(drawn.mT.cpu().numpy()[..., schema.drawn], truth)
@@ -214,7 +200,9 @@ def score_windows(
     return HeldOut(ours.windows, {"ssol": ours.scores(), name: plain_scores})
 
 
-def _naive(source: WindowSource, start: int, schema: Schema, rng: np.random.Generator) -> np.ndarray:
+def _baseline_paths(source: WindowSource, start: int, example: Examples, schema: Schema, rng: Any) -> np.ndarray:
+    if not schema.layout.horizon:
+        return _straight_lines(example)
     rows, origin = source.rows, start + schema.layout.lookback
     recent = slice(max(0, origin - _NAIVE_HISTORY - schema.layout.horizon), origin)
     history = rows.values[:, recent][:, rows.item[recent] == rows.item[start]].T.cpu().numpy()

@@ -252,10 +252,8 @@ class RelatedLocation(GapLocation):
         else:
             shapes = torch.stack([self._shape(clock + shift) for shift in (-self.period, self.period)], 1)
             before, after = bridge(windows.echoes - shapes).line.unbind(1)
-        return (
-            torch.cat((before[..., :beyond], rest[..., :inside]), -1),
-            torch.cat((rest[..., beyond:], after[..., inside:]), -1),
-        )
+        before = torch.cat((before[..., :beyond], rest[..., :inside]), -1)
+        return before, torch.cat((rest[..., beyond:], after[..., inside:]), -1)
 
     def forward(self, values: Tensor, windows: Windows, generator: torch.Generator | None) -> Filling:
         first, clock = super().forward(values, windows, generator), windows.clock[:, None].expand_as(values)
@@ -313,6 +311,5 @@ class Imputer(Method):
     trainer_kind = MarginalsTrainer
 
     def _started(self, plan: Plan, network: Network, warm: bool) -> Start:
-        return super()._started(
-            plan if warm else replace(plan, schema=self._structured(plan, network.settings)[0]), network, warm
-        )
+        plan = plan if warm else replace(plan, schema=self._structured(plan, network.settings)[0])
+        return super()._started(plan, network, warm)

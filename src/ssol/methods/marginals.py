@@ -103,9 +103,8 @@ def _shift(examples: Examples, rows: Tensor | slice = slice(None)) -> Tensor | f
 
 def _fenced(conditioner: LocatedConditioner, truth: Tensor, shift: Tensor | float) -> tuple[Tensor, Tensor]:
     """The truth with outliers pulled in and gaps zeroed, and where it counts."""
-    return truth.clamp(conditioner.fence[0] + shift, conditioner.fence[1] + shift).nan_to_num(0.0), (
-        ~truth.isnan()
-    ).float()
+    low, high = conditioner.fence
+    return truth.clamp(low + shift, high + shift).nan_to_num(0.0), (~truth.isnan()).float()
 
 
 def _location_loss(
@@ -149,10 +148,8 @@ def train_location(
 def _measure_typical_error(conditioner: LocatedConditioner, source: WindowSource, batch_size: int) -> None:
     errors, units = torch.zeros(2, *conditioner.typical_error.shape, device=conditioner.typical_error.device)
     for examples in source.spread(8 * batch_size, batch_size):
-        located, (truth, counted) = (
-            conditioner.locate(examples.windows),
-            _fenced(conditioner, examples.truth, _shift(examples)),
-        )
+        located = conditioner.locate(examples.windows)
+        truth, counted = _fenced(conditioner, examples.truth, _shift(examples))
         errors += ((located.location - truth).abs() * counted).sum((0, 2))[:, None]
         units += (located.unit * counted).sum((0, 2))[:, None]
     conditioner.typical_error.copy_(torch.where(units > 0, errors / units, 1.0).clamp_min(1e-4))

@@ -6,7 +6,6 @@ table and the user's arguments alone, so the same call finds it whatever the def
 
 import hashlib
 import json
-import logging
 import os
 import shutil
 import sys
@@ -28,6 +27,7 @@ from ssol.devices import choose_device
 from ssol.errors import ModelError, SettingError, TrainingError
 from ssol.files import PathLike, write_json
 from ssol.inference.trained import TrainingRecord, held_out_scores
+from ssol.messages import log
 from ssol.methods.choice import method_for, method_of
 from ssol.methods.method import Method, Start
 from ssol.methods.stored.first import convert_checkpoints, released_name, released_starts
@@ -101,18 +101,15 @@ class Fitting:
             self._checkpoints = folder = Path(checkpoints) / folder_name(method, earlier.network if earlier else None)
             start = kept_start(folder, method, earlier is not None) or keep_start(folder, method, begin(), warm_effort)
         plan, network, self._trainer = start
-        self.model = Model(
-            plan.schema,
-            network,
-            TrainingRecord.of(self.panel, plan.ends, seed, on_device, earlier.record if earlier else None),
-        )
+        record = TrainingRecord.of(self.panel, plan.ends, seed, on_device, earlier.record if earlier else None)
+        self.model = Model(plan.schema, network, record)
         self._settings, self._effort, self._shrinking = network.settings, warm_effort or 1.0, 1
         self.steps = () if self._trainer is None else self._trainer.steps
         """Those of STEPS that this model has on this table."""
         if earlier is None:
-            logging.getLogger("ssol").info("%s", plan)
+            log.info("%s", plan)
         if found := plan.schema.findings() + network.findings([plan.schema.channels[at] for at in plan.schema.order]):
-            logging.getLogger("ssol").info("Found %s.", "; ".join(found))
+            log.info("Found %s.", "; ".join(found))
 
     def run(self, step: str) -> Model:
         check_choice("step", step, STEPS)
@@ -155,7 +152,7 @@ class Fitting:
             self._shrinking *= 2
             network.zero_grad()
             torch.cuda.empty_cache()
-            logging.getLogger("ssol").warning("The GPU ran out of memory; going on with half the batch.")
+            log.warning("The GPU ran out of memory; going on with half the batch.")
 
     def discard_checkpoints(self) -> None:
         if self._checkpoints is not None:
@@ -173,7 +170,7 @@ def _progress_bars(quiet: bool) -> Iterator[Any]:
         bars[name].update(done - bars[name].n)
         if done == total:
             bars[name].close()
-            logging.getLogger("ssol").info("Trained the %s.", name)
+            log.info("Trained the %s.", name)
 
     try:
         yield None if quiet else watch

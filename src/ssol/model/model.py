@@ -42,6 +42,7 @@ _CHECK_WINDOWS = 128
 FORMAT_VERSION = 4
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 _ANY_WIDTH, _ANY_DEPTH = 1024, 64
+_SIGNS_OF_DAMAGE = (OSError, ValueError, ArithmeticError, LookupError, TypeError, AttributeError, RuntimeError)
 
 
 class Model(Trained):
@@ -239,17 +240,7 @@ def load_model(path: PathLike) -> tuple[Schema, Network, TrainingRecord]:
         return _assemble(content, (folder / WEIGHTS).read_bytes())
     except ModelError:
         raise
-    except (
-        OSError,
-        ValueError,
-        ArithmeticError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RuntimeError,
-        SafetensorError,
-        SsolError,
-    ) as error:
+    except (*_SIGNS_OF_DAMAGE, SafetensorError, SsolError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0].rstrip(".:")
         raise ModelError(f"The model at {path} is damaged ({cause}); restore it from a copy, or fit again.") from error
 

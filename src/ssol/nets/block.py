@@ -155,10 +155,8 @@ class FoldedOperator:
         c = coefficients(block.leave.weight.new_tensor([SIGMA_MAX]))
         level = block.embed_level(c.noise)
         scale = SIGMA_MAX * c.input * (1 if block.alpha is None else 1 + block.alpha(level))
-        self.embed = (
-            block.embed_context.weight.T,
-            block.embed_context.bias + block.embed_both(level) + block.embed_channel,
-        )
+        context = block.embed_context
+        self.embed = context.weight.T, context.bias + block.embed_both(level) + block.embed_channel
         self.enter = (block.enter.weight * scale).T.contiguous()
         hidden_gather = block.hidden_mixing_gain(level)[:, None] * block.hidden_mixing.gather
         self.hidden_mixing = hidden_gather, block.hidden_mixing.scatter

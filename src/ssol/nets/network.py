@@ -112,11 +112,8 @@ class Network(nn.Module, ABC):
 
     def noise_shape(self, samples: int, rows: int | None = None) -> tuple[int, int, int]:
         """One draw for each antithetic pair, or for each sample."""
-        return (
-            (samples + 1) // 2 if self.settings.antithetic else samples,
-            self.layout.channels,
-            rows or self.noise_rows,
-        )
+        draws = (samples + 1) // 2 if self.settings.antithetic else samples
+        return draws, self.layout.channels, rows or self.noise_rows
 
     def scores(self, conditioning: Conditioning, noise: Tensor, samples: int, sampler: Sampler = ONE_CALL) -> Tensor:
         """The blocks' draws for the target rows: [window, sample, channel, row]."""
@@ -200,10 +197,8 @@ def _scores_of_counts(knots: Tensor, windows: Windows, truth: Tensor, share: Ten
     """A count could have had any of the scores whose draws round to it; this is the one at `share` of their chance."""
     assert windows.grain is not None
     low, high = (to_scores(knots, truth + side * windows.grain) for side in (-0.5, 0.5))
-    low, high = (
-        low.masked_fill(truth <= windows.floor, -torch.inf),
-        high.masked_fill(truth >= windows.ceiling, torch.inf),
-    )
+    low = low.masked_fill(truth <= windows.floor, -torch.inf)
+    high = high.masked_fill(truth >= windows.ceiling, torch.inf)
     chance = torch.special.ndtr(low).lerp(torch.special.ndtr(high), share)
     return torch.special.ndtri(chance).clamp(low, high).clamp(-_SCORE_LIMIT, _SCORE_LIMIT)
 

@@ -13,7 +13,7 @@ import socket
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
@@ -77,14 +77,11 @@ def _without_prefect_chatter() -> Iterator[None]:
     def wanted(record: logging.LogRecord) -> bool:
         return not record.name.startswith(chatter)
 
-    handlers = list(logging.getLogger().handlers)
-    for handler in handlers:
-        handler.addFilter(wanted)
-    try:
+    with ExitStack() as stack:
+        for handler in logging.getLogger().handlers:
+            handler.addFilter(wanted)
+            stack.callback(handler.removeFilter, wanted)
         yield
-    finally:
-        for handler in handlers:
-            handler.removeFilter(wanted)
 
 
 def run_once(feeds: Sequence[Feed], running: Running, *, replace: bool = False, accept: bool = False) -> list[Report]:

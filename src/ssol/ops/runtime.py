@@ -90,9 +90,8 @@ def _start(stack: ExitStack, home: Path, ui: bool, port: int) -> str:
     home.mkdir(parents=True, exist_ok=True)
     # Two servers that create or migrate one database at once would break it.
     with FileLock(home / "start.lock"):
-        process = stack.enter_context(
-            guarded(command, stdout=log, stderr=subprocess.STDOUT, env=os.environ | {"PREFECT_API_URL": url})
-        )
+        environment = os.environ | {"PREFECT_API_URL": url}
+        process = stack.enter_context(guarded(command, stdout=log, stderr=subprocess.STDOUT, env=environment))
         if wait_until_serving(f"{url}/health", process):
             return url
     log.seek(0)

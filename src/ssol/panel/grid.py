@@ -150,12 +150,8 @@ class Grid:
         if self.open_steps:
             steps, step = self.open_steps, self.step
             in_order = all(isinstance(at, int) for at in steps) and list(steps) == sorted(set(steps))
-            if (
-                step.kind not in ("time", "day")
-                or DAY % step.size
-                or not in_order
-                or not 0 <= steps[0] <= steps[-1] < WEEK // step.size
-            ):
+            divides_day = step.kind in ("time", "day") and not DAY % step.size
+            if not (divides_day and in_order and 0 <= steps[0] <= steps[-1] < WEEK // step.size):
                 raise SettingError(f"The open steps {quoted(steps)} are no steps of a week at {quoted(self.freq)}.")
 
     @property
@@ -335,9 +331,8 @@ class Grid:
         if self.open_steps:
             days = self._open_days()
             first, last = min(steps[0] for steps in days.values()), max(steps[-1] for steps in days.values())
-            opens, closes = (
-                f"{at * step.size // HOUR:02}:{at * step.size % HOUR // MINUTE:02}" for at in (first, last + 1)
-            )
+            edges = first * step.size, (last + 1) * step.size
+            opens, closes = (f"{at // HOUR:02}:{at % HOUR // MINUTE:02}" for at in edges)
             text += f" between {opens} and {closes}" * (last - first + 1 < DAY // step.size)
             names = [_WEEKDAYS[day] for day in days]
             in_a_row = max(days) - min(days) + 1 == len(days) > 2
@@ -347,9 +342,8 @@ class Grid:
     def _open_days(self) -> dict[int, list[int]]:
         """The open steps of each open weekday, from its midnight."""
         per_day = DAY // self.step.size
-        return {
-            day: [at % per_day for at in steps] for day, steps in groupby(self.open_steps, lambda at: at // per_day)
-        }
+        days = groupby(self.open_steps, lambda at: at // per_day)
+        return {day: [at % per_day for at in steps] for day, steps in days}
 
     def to_json(self) -> dict[str, Any]:
         content = {"freq": self.freq, "timezone": self.timezone, "wall_clock": self.wall_clock}
@@ -358,12 +352,9 @@ class Grid:
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Grid":
         zone = msgspec.convert(content["timezone"], str | None)
-        return cls(
-            msgspec.convert(content["freq"], str | None),
-            zone and zone_name(zone),
-            bool(content.get("wall_clock")),
-            msgspec.convert(content.get("open_steps", ()), tuple[int, ...]),
-        )
+        freq = msgspec.convert(content["freq"], str | None)
+        open_steps = msgspec.convert(content.get("open_steps", ()), tuple[int, ...])
+        return cls(freq, zone and zone_name(zone), bool(content.get("wall_clock")), open_steps)
 
 
 def _bare_m(span: Any) -> bool:

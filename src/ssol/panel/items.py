@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ssol.errors import DataError
-from ssol.panel.grid import Grid, zone_name
+from ssol.messages import log
+from ssol.panel.grid import Grid
 
 ID_COLUMN, TIME_COLUMN = "item_id", "timestamp"
 TEXT = pd.StringDtype("pyarrow", np.nan)  # what pandas 3 calls "str"
@@ -65,18 +65,6 @@ class Panel:
         """Where the cells came from, for the functions of `tables` that give the table back."""
         return self._origin().origin if callable(self._origin) else self._origin
 
-    @classmethod
-    def from_array(cls, values: Any, channels: Any, start: Any = None, freq: str | None = None) -> "Panel":
-        """Rows as they stand, one step apart from `start`, with no repairs."""
-        values, names = np.asarray(values, dtype=np.float64), tuple(map(str, channels))
-        if values.ndim != 2 or values.shape[1] != len(names):
-            raise DataError(f"Values of shape {values.shape} do not fit {len(names)} channels; give [time, channel].")
-        if start is None or freq is None:
-            return cls((Item(None, pd.RangeIndex(len(values)), values),), names)
-        start = pd.Timestamp(start)
-        grid = Grid(freq, start.tz and zone_name(start.tz))
-        return cls((Item(None, grid.shifted(start, np.arange(len(values))), values),), names, grid=grid)
-
     def to_frame(self) -> pd.DataFrame:
         """The cleaned table: id, time, the targets, the known and static columns, with the rows that lie ahead."""
         chosen = pd.Index(self.channels).get_indexer(self.targets)
@@ -126,4 +114,4 @@ def id_labels(
 def log_notes(panel: Panel) -> None:
     """Send the notes to the logger "ssol": warnings as such, the rest as information."""
     for note in panel.notes:
-        logging.getLogger("ssol").log(logging.WARNING if note in panel.warnings else logging.INFO, "%s", note)
+        log.log(logging.WARNING if note in panel.warnings else logging.INFO, "%s", note)

@@ -68,9 +68,8 @@ def find_cycles(items: list[Series], calendar: tuple[int, ...], snap_to: Sequenc
     if best > _SEARCHED_GAIN:
         period = min(period for period, gain in gains.items() if gain > 0.9 * best)
         near = next((int(one) for one in snap_to if abs(period / one - 1) < _NEAR_MISS), period)
-        missed = (
-            near != period and gains[period] > 2 * _try_period(series, near)[0] + _SEARCHED_GAIN and near not in found
-        )
+        is_another = near != period and near not in found
+        missed = is_another and gains[period] > 2 * _try_period(series, near)[0] + _SEARCHED_GAIN
         found.append(period if missed else near)
     return tuple(sorted(set(found)))
 
@@ -110,9 +109,8 @@ def _spectral_candidates(series: list[Series]) -> list[int]:
     for values, _ in series:
         filled = pd.Series(values).interpolate(limit_direction="both").to_numpy()
         filled = filled - np.linspace(filled[0], filled[-1], len(filled))
-        power += (
-            np.abs(np.fft.rfft((filled - filled.mean()) * np.hanning(len(filled)) / (filled.std() or 1), size)) ** 2
-        )
+        tapered = (filled - filled.mean()) * np.hanning(len(filled)) / (filled.std() or 1)
+        power += np.abs(np.fft.rfft(tapered, size)) ** 2
     background = pd.Series(power[::8]).rolling(25, center=True, min_periods=1).median().to_numpy().repeat(8)
     frequency = np.arange(len(power))
     sharp = (power > _PEAK_HEIGHT * background[: len(power)]) & (frequency >= 8 * 5)

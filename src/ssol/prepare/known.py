@@ -3,7 +3,6 @@
 The calendar's features are for the rhythms that are no whole number of steps: the year, and the turn of the month.
 """
 
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date
@@ -17,7 +16,7 @@ import pandas as pd
 
 from ssol.config import check_type
 from ssol.errors import DataError, SettingError
-from ssol.messages import listed, quoted
+from ssol.messages import listed, log, quoted
 from ssol.panel.items import TEXT
 from ssol.prepare.special_days import Dated, Holiday, dates_of, day_flags, kinds_among, warn_if_empty, warn_if_lost
 
@@ -59,7 +58,7 @@ class _Column:
         reach = high - low or abs(high) / 2
         strange = (values > high + reach) | (values < low - reach) | ((low > reach / 10) & (values < low / 5))
         if strange.any():
-            logging.getLogger("ssol").warning(
+            log.warning(
                 "The known column %s has %.6g ahead, far outside the %.6g to %.6g that training saw; check its units.",
                 *(quoted(self.name), values[strange][0], low, high),
             )
@@ -74,7 +73,7 @@ class _Column:
                 codes = np.where(codes < 0, alike.to_numpy(np.float64, na_value=-1), codes)
             unseen = labels[codes < 0].dropna().unique()
             if len(unseen) and not self.has_rare:
-                logging.getLogger("ssol").warning(
+                log.warning(
                     "Training never saw %s in the known column %s; it counts as none of its categories.",
                     *(listed(unseen), quoted(self.name)),
                 )

@@ -167,9 +167,8 @@ class Schema:
         """From the timelines [case, row, ...] of these items: `Windows.known`, and the structure's gain and shift."""
         parts = {"known": features[..., : self.layout.known].clip(-_KNOWN_LIMIT, _KNOWN_LIMIT)}
         if self.structure.terms:
-            effect = self.structure.effect(
-                self.structure.values(features, clock, self.grid), self.places(ids), units.scaling.scale
-            )
+            terms = self.structure.values(features, clock, self.grid)
+            effect = self.structure.effect(terms, self.places(ids), units.scaling.scale)
             parts |= {name: part[:, self.order] for name, part in zip(BY_CELL, effect, strict=True)}
         if self.attributes:
             parts["attributes"] = np.array([self.attributes[place] for place in self.places(ids)], np.float32)
@@ -190,19 +189,16 @@ class Schema:
         given = self.given([item.id], clock[None], known[None, inside], units)
         parts = {name: part if name == "attributes" else part[0] for name, part in given.items()}
         parts |= {name: part[None] for name, part in units.standard(self.order, bool(self.structure.terms)).items()}
-        return Rows(
-            torch.from_numpy(padded), torch.from_numpy(clock), item=torch.zeros(len(clock), dtype=torch.long), **parts
-        )
+        owner = torch.zeros(len(clock), dtype=torch.long)
+        return Rows(torch.from_numpy(padded), torch.from_numpy(clock), item=owner, **parts)
 
     def restore(self, paths: torch.Tensor, units: Units) -> np.ndarray:
         """The network's paths [window, sample, channel, row] as the targets' [..., row, channel] in data units."""
         standard = paths.cpu().numpy()
         restored = np.empty((len(self.targets), *standard.shape[:-2], standard.shape[-1]))
         whole = np.zeros(len(self.channels), bool) if units.whole is None else units.whole
-        scale, centre, low, high, whole = (
-            part.T[self.chosen][..., None, None]
-            for part in (units.scaling.scale, units.scaling.centre, *units.limits, whole)
-        )
+        by_channel = units.scaling.scale, units.scaling.centre, *units.limits, whole
+        scale, centre, low, high, whole = (part.T[self.chosen][..., None, None] for part in by_channel)
         # Channel by channel, each stays in the cache for all its steps.
         for target, (values, drawn) in enumerate(zip(restored, self.drawn.tolist(), strict=True)):
             np.multiply(standard[..., drawn, :], scale[target], out=values)

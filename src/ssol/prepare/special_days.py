@@ -3,7 +3,6 @@
 The calendar's library renames holidays from one version to the next, so a model knows each by dates on which it fell.
 """
 
-import logging
 import re
 from collections.abc import Collection
 from datetime import MAXYEAR, MINYEAR, date
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ssol.errors import ModelError, SettingError
-from ssol.messages import ignoring_warnings, listed, quoted
+from ssol.messages import ignoring_warnings, listed, log, quoted
 from ssol.panel.grid import DAY, wall_micros
 
 HOLIDAY = "holiday"
@@ -73,9 +72,8 @@ def special_days(place: str, first_year: int, last_year: int) -> dict[str, np.nd
     start, stop = np.datetime64(f"{first_year:04}-01-01") - 31, np.datetime64(f"{last_year:04}-12-31") + 32
     dates = np.arange(max(start, np.datetime64(date.min)), min(stop, np.datetime64(date.max) + 1)).tolist()
     days, by_date = np.array(dates, "M8[D]").astype(np.int64), np.array([100 * day.month + day.day for day in dates])
-    holiday, weekend, working = np.array(
-        [(day in found, found.is_weekend(day), found.is_working_day(day)) for day in dates]
-    ).T
+    by_day = [(day in found, found.is_weekend(day), found.is_working_day(day)) for day in dates]
+    holiday, weekend, working = np.array(by_day).T
     christmas = working & holiday[by_date == 1225].any()
     kinds = {
         HOLIDAY: holiday,
@@ -185,7 +183,7 @@ def holiday_starts(place: str, dated: Dated, years: range) -> list[np.ndarray]:
 def warn_if_lost(place: str, dated: Dated) -> None:
     kept = set(_kinds_by_date(place, dated).values())
     if lost := [kind.removeprefix(_NAMED) for kind, _ in dated if kind not in kept]:
-        logging.getLogger("ssol").warning(
+        log.warning(
             "The calendar of %s has dropped or moved %s since the fit, and the forecast follows the calendar; "
             "fit again to learn its holidays as they are now.",
             *(quoted(place), listed(lost)),
@@ -197,7 +195,7 @@ def warn_if_empty(place: str, spans: Collection[Any]) -> None:
     first, last = min(span[0].year for span in spans), max(span[-1].year for span in spans)
     holidays = special_days(place, first, last)[HOLIDAY].astype("M8[D]").astype("M8[Y]").astype(np.int64) + 1970
     if len(empty := np.setdiff1d(np.arange(first, last + 1), holidays)):
-        logging.getLogger("ssol").warning(
+        log.warning(
             "The calendar of %s has no holidays in %s, so all days there count as usual ones; if some are not, mark "
             "them in a column and name it with --known.",
             *(quoted(place), listed(empty).replace("'", "")),

@@ -1,6 +1,5 @@
 """The demonstration: forecast and backtest the embedded table, and end with the report."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from ssol.errors import OutputError
 from ssol.files import PathLike, check_output
 from ssol.inference.forecasts import Forecast
 from ssol.limits import check_samples
+from ssol.messages import log
 from ssol.model.fitting import Fitting
 from ssol.model.model import Model, check_model_output
 from ssol.report.html.page import write_report
@@ -57,7 +57,7 @@ def demo(
     """Fit on most of a year of weather, backtest on the rest, forecast two days, and write it all into `out`."""
     check_samples(samples)
     table, folder = read_panel(demo_path()).to_frame(), Path(out)
-    logging.getLogger("ssol").info("Fitting on the weather at Greensboro, but for the last %d days.", _TEST_ROWS // 24)
+    log.info("Fitting on the weather at Greensboro, but for the last %d days.", _TEST_ROWS // 24)
     earlier = read_panel(table[:-_TEST_ROWS])
     fitting = Fitting(earlier, horizon=HORIZON, bounds=_BOUNDS, effort=effort, seed=seed, device=device, quiet=quiet)
     _prepare(folder)

@@ -1,7 +1,6 @@
 """The pictures, in matplotlib: the fan chart, filled gaps, odd values, and a forecast's parts."""
 
 import io
-import logging
 import warnings
 from dataclasses import dataclass
 from itertools import cycle, islice, product
@@ -17,8 +16,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ssol.files import PathLike, atomic_path
-from ssol.messages import counted, printable
-from ssol.report.panels import USUAL_PANELS, View, check_panels, describe_choice, gaps_of
+from ssol.messages import counted, log, printable
+from ssol.report.panels import USUAL_PANELS, ItemView, check_panels, describe_choice, gaps_of
 from ssol.results.frames import LEVEL, REST, Anomalies, Checked, Explanation
 from ssol.results.result import Result
 from ssol.results.selection import choose_names, choose_rows
@@ -68,15 +67,14 @@ def blank_figure(count: int) -> tuple[Figure, list[Axes]]:
 def caption(figure: Figure, heading: str) -> None:
     """The heading above all panels, and one legend below them."""
     figure.suptitle(printable(heading), x=0.008, ha="left", fontsize=12, color=INK, **_TEXT)
-    legend = {
-        text: handle for axes in figure.axes for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
+    entries = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
+    legend = {text: handle for its in entries for handle, text in its}
     style: dict[str, Any] = {"loc": "outside lower center", "ncols": min(len(legend), 7), "frameon": False}
     for text in figure.legend(legend.values(), [_shortened(one) for one in legend], fontsize=9, **style).get_texts():
         text.update(_TEXT)
 
 
-def draw_figure(result: Result, views: list[View], title: str | None) -> Figure:
+def draw_figure(result: Result, views: list[ItemView], title: str | None) -> Figure:
     figure, free = blank_figure(sum(len(view.channels) for view in views))
     filling = gaps_of(views[0].result) is not None
     for view in views:
@@ -96,10 +94,10 @@ def save_figure(figure: Figure, path: PathLike) -> None:
         warnings.simplefilter("always")
         figure.savefig(temporary, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None)
     if kind == "png" and any("missing from font" in str(warning.message) for warning in caught):
-        logging.getLogger("ssol").warning("The picture's font lacks some letters of the names; .svg shows them all.")
+        log.warning("The picture's font lacks some letters of the names; .svg shows them all.")
 
 
-def _heading(result: Result, views: list[View], filling: bool) -> str:
+def _heading(result: Result, views: list[ItemView], filling: bool) -> str:
     steps = len(views[0].result.timestamps)
     what = "Filled gaps" if filling else f"Forecast of {counted(steps, 'step')}"
     if filling and len(views) == 1:
@@ -108,7 +106,7 @@ def _heading(result: Result, views: list[View], filling: bool) -> str:
     return "  ·  ".join(filter(None, (what, result.totals, result.grid.describe(), describe_choice(result, views))))
 
 
-def _fans(view: View) -> list[_Curves]:
+def _fans(view: ItemView) -> list[_Curves]:
     """Only the rows in view are drawn, so a picture of a huge result is cheap."""
     result = view.result
     low, high = min(result.quantile_levels), max(result.quantile_levels)
@@ -120,12 +118,8 @@ def _fans(view: View) -> list[_Curves]:
         quantiles.append(band_quantiles(sorted_last(part, 0), [0.5, *np.ravel(pairs)]))
         paths.append(part[: 2 * _PATHS_SHOWN : 2].copy())  # a path's neighbour is its mirror image
     labels = [f"{100 * (b - a):.4g}% band" if np.isclose(a + b, 1) else f"{100 * a:g}–{100 * b:g}%" for a, b in pairs]
-    return [
-        _Curves(levels[0], list(zip(labels, levels[1::2], levels[2::2], strict=True)), drawn)
-        for levels, drawn in zip(
-            np.concatenate(quantiles).transpose(1, 2, 0), np.concatenate(paths, 1).transpose(2, 0, 1), strict=True
-        )
-    ]
+    channels = zip(np.concatenate(quantiles).transpose(1, 2, 0), np.hstack(paths).transpose(2, 0, 1), strict=True)
+    return [_Curves(its[0], list(zip(labels, its[1::2], its[2::2], strict=True)), drawn) for its, drawn in channels]
 
 
 def positions(stamps: pd.Index) -> np.ndarray:
@@ -147,7 +141,7 @@ def _draw_fan(axes: Axes, x: np.ndarray, fan: _Curves, shown: np.ndarray) -> Non
     axes.plot(x, np.where(shown, fan.paths, np.nan).T, color=ORANGE, lw=0.6, alpha=0.6, label="single paths")
 
 
-def _draw_forecast(axes: Axes, view: View, name: str, fan: _Curves) -> None:
+def _draw_forecast(axes: Axes, view: ItemView, name: str, fan: _Curves) -> None:
     stamps = view.result.timestamps[view.rows]
     x = positions(stamps)
     if view.rows.start == 0:
@@ -162,7 +156,7 @@ def _draw_forecast(axes: Axes, view: View, name: str, fan: _Curves) -> None:
     _draw_fan(axes, x, fan, np.ones(len(x), bool))
 
 
-def _draw_gaps(axes: Axes, view: View, name: str, fan: _Curves) -> None:
+def _draw_gaps(axes: Axes, view: ItemView, name: str, fan: _Curves) -> None:
     observed = view.result.history[name].iloc[view.rows]
     x, gaps = positions(observed.index), np.pad(observed.isna().to_numpy(), 1)
     draw_observed(axes, x, observed.to_numpy())

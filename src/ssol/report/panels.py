@@ -15,7 +15,7 @@ _GAP_ROWS, _MOST_ROWS = 240, 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class ItemView:
     """One item's share of a picture: a panel for each of `channels`, over `rows`."""
 
     item_id: str | None
@@ -36,7 +36,7 @@ def check_panels(count: int, other_cure: str = "") -> None:
 
 def choose_panels(
     result: Result, channels: Any = None, items: Any = None, start: Any = None, end: Any = None
-) -> list[View]:
+) -> list[ItemView]:
     """Whatever is named is shown. Otherwise the first few are, or those with the most gaps."""
     names = choose_names(channels, result.channels, "channel")
     ids: list[Any] = choose_names(items, result.item_ids, "item") or [None]
@@ -57,7 +57,7 @@ def choose_panels(
             if channels is None and (counts := gaps[rows].sum(0)).any():
                 merit = np.minimum(counts, rows.stop - rows.start - counts + 0.5)
                 shown = [names[at] for at in sorted(np.argsort(-merit, kind="stable")[:room]) if counts[at]]
-        views.append(View(item_id, one, shown[:room], rows))
+        views.append(ItemView(item_id, one, shown[:room], rows))
     return views
 
 
@@ -79,7 +79,7 @@ def _busiest_rows(gaps: np.ndarray) -> slice:
     return slice(first, first + length)
 
 
-def describe_choice(result: Result, views: list[View]) -> str:
+def describe_choice(result: Result, views: list[ItemView]) -> str:
     """Empty if everything is shown."""
     channels = len({name for view in views for name in view.channels})
     shares = ((channels, len(result.channels), "channel"), (len(views), len(result.item_ids), "item"))

@@ -1,6 +1,5 @@
 """Questions that only whole paths can answer: totals, peaks, the chance of passing a threshold, a band for a path."""
 
-import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,7 +13,7 @@ import pandas as pd
 
 from ssol.config import check_choice
 from ssol.errors import SettingError
-from ssol.messages import listed, quoted
+from ssol.messages import listed, log, quoted
 from ssol.panel.grid import Grid
 from ssol.results.item_paths import ItemPaths, batches, column_names, mean_and_quantiles, side_by_side
 from ssol.results.selection import OutsideError, Period, choose_names, choose_period, choose_rows
@@ -92,12 +91,8 @@ def envelope(
 
     with np.errstate(invalid="ignore"):  # a tight shape may need an infinite k, which rules it out
         factors = band_quantiles(sorted_last(needed.max(2, keepdims=True) if jointly else needed, 1), [level])[..., 0]
-        reaches = np.stack(
-            [
-                factor * (spread + shape.floor * usual) * (spread > 0 if shape.tight else ~fixed)
-                for shape, factor in zip(_SHAPES, factors, strict=True)
-            ]
-        )
+        sides = [(spread + shape.floor * usual, spread > 0 if shape.tight else ~fixed) for shape in _SHAPES]
+        reaches = np.stack([factor * size * free for (size, free), factor in zip(sides, factors, strict=True)])
     widths = reaches.mean((1, 2)) / np.where(usual > 0, usual, 1) * [[shape.handicap] for shape in _SHAPES]
     widths = np.where(np.isnan(widths), np.inf, widths)
     best = (widths.sum(1, keepdims=True) if jointly else widths).argmin(0)
@@ -268,7 +263,7 @@ class Questions(ABC):
             times = {"start": stamps[starts], "end": stamps[stops - 1], "steps": steps}
             frames.append(subject.frame(self.id_columns, times, dict(zip(columns, values, strict=True))))
         if days > 1:
-            logging.getLogger("ssol").info(_SHARED)
+            log.info(_SHARED)
         return _in_order(frames)
 
     def _subjects(
@@ -305,4 +300,4 @@ class Questions(ABC):
         if len(outside) == done:
             raise next(iter(outside.values()))
         if outside:
-            logging.getLogger("ssol").warning("Left out, as their paths do not cover the period: %s.", listed(outside))
+            log.warning("Left out, as their paths do not cover the period: %s.", listed(outside))

@@ -1,6 +1,5 @@
 """Sampled paths, and the tables made from them a block of rows at a time."""
 
-import logging
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
@@ -12,7 +11,7 @@ import pandas as pd
 
 from ssol.errors import DataError, SettingError
 from ssol.files import PathLike
-from ssol.messages import counted, listed, quoted
+from ssol.messages import counted, listed, log, quoted
 from ssol.panel.grid import Grid
 from ssol.results.frames import Explanation, Parts, aligned, completed
 from ssol.results.item_paths import ItemPaths, batches, column_names, end_to_end
@@ -30,10 +29,8 @@ _FRAME_ROWS = 1_000_000
 
 def check_quantiles(levels: Any) -> tuple[float, ...]:
     try:
-        listed_levels = (
-            levels.split(",") if isinstance(levels, str) else [levels] if isinstance(levels, Real) else levels
-        )
-        checked = tuple(dict.fromkeys(float(level) for level in listed_levels))
+        parts = levels.split(",") if isinstance(levels, str) else [levels] if isinstance(levels, Real) else levels
+        checked = tuple(dict.fromkeys(float(level) for level in parts))
     except (TypeError, ValueError):
         checked = ()
     if not checked or not all(0 < level < 1 for level in checked):
@@ -72,10 +69,8 @@ class Result(Questions):
     def __getitem__(self, item_id: Any) -> Self:
         key = str(item_id)
         if key not in self._items:
-            cause = self.skipped.get(key) or (
-                f"the items are {listed(self.item_ids)}" if self.item_ids else "it has no ids"
-            )
-            raise KeyError(f"The result has no item {quoted(key)}: {cause}.")
+            others = f"the items are {listed(self.item_ids)}" if self.item_ids else "it has no ids"
+            raise KeyError(f"The result has no item {quoted(key)}: {self.skipped.get(key) or others}.")
         return self._but(_items={key: self._items[key]}, skipped={}, _stopped=set())
 
     def head(self, items: int) -> Self:
@@ -120,7 +115,7 @@ class Result(Questions):
         items = sum_items(going, stopped, groups, shared_times(going, partial), self.quiet)
         for message, ids in (("Having stopped, these add nothing", self._stopped), ("The totals lack", lacking)):
             if ids:
-                logging.getLogger("ssol").warning("%s: %s.", message, listed(sorted(map(str, ids)), 5))
+                log.warning("%s: %s.", message, listed(sorted(map(str, ids)), 5))
         about = {"items_move_together": independent or self.items_move_together, "_stopped": set()}
         several = len(next(iter(groups.values()))) > 1
         return self._but(_items=items, id_columns=id_columns, totals=totals, _has_levels=several, **about)
@@ -138,10 +133,8 @@ class Result(Questions):
             joined = end_to_end(items)
             steps = np.array([item.shape[1] for item in items])
             medians = np.split(joined.summaries((0.5,))[1], steps.cumsum()[:-1])
-            every = [
-                completed(effects, median)
-                for effects, median in zip(aligned([item.effects() for item in items]), medians, strict=True)
-            ]
+            effects = aligned([item.effects() for item in items])
+            every = [completed(its, median) for its, median in zip(effects, medians, strict=True)]
             series |= {one: (item.timestamps, parts) for one, item, parts in zip(ids, items, every, strict=True)}
             values = np.concatenate([np.stack(list(parts.values()), -1) for parts in every])
             columns = {"part": np.broadcast_to(np.array(list(every[0]), object), values.shape), "value": values}

@@ -72,10 +72,8 @@ def count_below(bands: np.ndarray, truth: np.ndarray) -> np.ndarray:
     # A value that equals several quantiles is spread evenly over their levels. Otherwise a forecast of exactly zero
     # at night would look miscalibrated.
     places, counted = len(LEVELS) + 1, ~np.isnan(truth)
-    under, up_to = (
-        np.einsum("...l->...", side.view(np.uint8))[counted].astype(int)
-        for side in (bands < truth[..., None], bands <= truth[..., None])
-    )
+    sides = bands < truth[..., None], bands <= truth[..., None]
+    under, up_to = (np.einsum("...l->...", side.view(np.uint8))[counted].astype(int) for side in sides)
     cells = np.bincount(under * places + up_to, minlength=places**2)
     under, up_to = np.divmod(np.arange(places**2)[:, None], places)
     return cells @ ((np.arange(1, places) - under) / np.maximum(up_to + 1 - under, 1)).clip(0, 1)

@@ -3,7 +3,6 @@
 The values of known columns over the horizon are read by the same steps.
 """
 
-import logging
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -13,7 +12,7 @@ import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
 from ssol.errors import DataError, SettingError
-from ssol.messages import Notes, quoted
+from ssol.messages import Notes, log, quoted
 from ssol.panel.grid import DAY, zone_name
 from ssol.panel.items import Expected, Item, Panel, log_notes
 from ssol.tables.cells.numbers import sentinel_values
@@ -95,10 +94,8 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None, whol
 
 def _attributes(table: RawTable, readings: Readings, static: dict[str, str], options: ReadOptions) -> list[dict]:
     """Each item's values in the `static` columns."""
-    cells, ids = (
-        table.take(readings.rows),
-        replace(readings.ids, codes=readings.ids.codes[:: len(readings.across) or 1]),
-    )
+    cells = table.take(readings.rows)
+    ids = replace(readings.ids, codes=readings.ids.codes[:: len(readings.across) or 1])
     decimal = "," if "," in readings.columns.decimals.values() else None
     columns = [read_static(table, cells[column], ids, options, decimal) for column in static.values()]
     return [dict(zip(static, values, strict=True)) for values in zip(*columns, strict=True)]
@@ -108,9 +105,8 @@ def _placed(readings: Readings, options: ReadOptions, expect: Expected | None, n
     ids, stamps, values = split_ids(readings.ids, options.id), readings.stamps, readings.columns.values
     filled = ~np.isnan(values).all(axis=1) | (not values.shape[1])
     if stamps is not None and (width := len(stamps.wall)) < len(values):  # every row of the table has these times
-        placing = place_rows(
-            stamps, np.zeros(width, int), ~filled.reshape(-1, width).any(axis=0), options, expect, notes
-        )
+        empty = ~filled.reshape(-1, width).any(axis=0)
+        placing = place_rows(stamps, np.zeros(width, int), empty, options, expect, notes)
         entries = placing.entries_of(np.arange(width)).astype(np.int16)
         placing = replace(placing, entries=np.tile(entries, len(values) // width))
     else:
@@ -252,7 +248,7 @@ def _read_future(panel: Panel, future: Any, options: ReadOptions) -> dict[str | 
         )
     table = read_panel(future, options, expect=Expected((), panel.grid))
     for warning in table.warnings if panel.grid.freq else ():
-        logging.getLogger("ssol").warning("In the future table: %s", warning)
+        log.warning("In the future table: %s", warning)
     if table.has_ids and not panel.has_ids and len(table.items) > 1:
         raise DataError("The future table holds several items but the history has one; keep only its rows.")
     frames = {item.id if panel.has_ids else None: item.known for item in table.items if item.known is not None}

@@ -8,21 +8,9 @@ from typing import Any, Protocol, cast
 import torch
 from torch import Tensor, nn
 
+from ssol import diffusion
 from ssol.config import DenoiserSettings, OperatorSettings
-from ssol.diffusion import (
-    Denoiser,
-    anchored_composition_error,
-    composition_error,
-    denoising_error,
-    grid_size,
-    heun,
-    log_normal_levels,
-    neighbouring_levels,
-    one_call,
-    per_example,
-    variogram_error,
-    whole_range_error,
-)
+from ssol.diffusion import Denoiser, grid_size, heun, log_normal_levels, neighbouring_levels, one_call, per_example
 from ssol.nets.network import TRAINING_LIMIT, Network
 from ssol.nets.windows import Conditioning
 from ssol.training.loop import Loss, Run, train
@@ -119,7 +107,7 @@ def train_denoiser(
         clean, conditioning = supply.draw(batch_size, generator)
         sigma = log_normal_levels(len(clean), settings.log_sigma_mean, settings.log_sigma_std, generator)
         noise = supply.noise(conditioning, generator)
-        errors = denoising_error(block.bind(conditioning), clean, noise, per_example(sigma, clean))
+        errors = diffusion.denoising_error(block.bind(conditioning), clean, noise, per_example(sigma, clean))
         return mean_over_drawn(errors, conditioning)
 
     def validate() -> Tensor:
@@ -157,7 +145,9 @@ def train_printed_operator(
         if isinstance(more, Tensor) and not settings.composition_weight:
             return more
         conditioning, hop = _hops(supply, count, grid_size(progress, settings.levels), generator)
-        errors = composition_error(operator.bind(conditioning), *hop, cast(Bindable, averaged).bind(conditioning))
+        errors = diffusion.composition_error(
+            operator.bind(conditioning), *hop, cast(Bindable, averaged).bind(conditioning)
+        )
         return settings.composition_weight * mean_over_drawn(errors, conditioning) + more
 
     train("operator", module, loss, validate, settings, run, averaged)
@@ -173,7 +163,7 @@ def train_operator(
 
     def loss(generator: torch.Generator, progress: float) -> Tensor:
         conditioning, hop = _hops(bank, max(2, batch_size // 4), grid_size(progress, settings.levels), generator)
-        errors = anchored_composition_error(operator.bind(conditioning), frozen.bind(conditioning), *hop)
+        errors = diffusion.anchored_composition_error(operator.bind(conditioning), frozen.bind(conditioning), *hop)
         return mean_over_drawn(errors, conditioning) + whole_range(generator, progress)
 
     train("operator", cast(nn.Module, operator), loss, validate, settings, run)
@@ -195,7 +185,7 @@ def train_by_score(
         moved = drawn - one_call(before.bind(conditioning), noise)
         # The score is blind to signs, so the mean is held apart: what two independent draws both moved by.
         held = _SCORE_ANCHOR * moved.square().mean() + moved.prod(1).mean()
-        return variogram_error(drawn[:, :1], drawn[:, 1:], clean) + held
+        return diffusion.variogram_error(drawn[:, :1], drawn[:, 1:], clean) + held
 
     def validate() -> Tensor:
         generator = torch.Generator(validation.clean.device).manual_seed(0)
@@ -219,7 +209,7 @@ def _whole_range_term(
 
     def error(index: Tensor | slice) -> Tensor:
         conditioning = bank.conditioning.take(windows[index])
-        errors = whole_range_error(operator.bind(conditioning), noise[index], solutions[index])
+        errors = diffusion.whole_range_error(operator.bind(conditioning), noise[index], solutions[index])
         return mean_over_drawn(errors, conditioning)
 
     def loss(generator: torch.Generator, progress: float) -> Tensor:

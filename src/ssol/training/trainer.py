@@ -146,9 +146,8 @@ def widening(needed: np.ndarray, ages: np.ndarray, stretches: float, widening_pr
         if counted.sum() < 10:
             return None
         weights = np.broadcast_to(recency, cells.shape)[counted]
-        return float(
-            np.log(np.quantile(cells[counted], _COVERAGE, method="inverted_cdf", weights=weights).clip(*_LIMITS))
-        )
+        factor = np.quantile(cells[counted], _COVERAGE, method="inverted_cdf", weights=weights)
+        return float(np.log(factor.clip(*_LIMITS)))
 
     common = log_factor(needed) or 0.0
     own = np.array([log_factor(needed[:, [channel]]) or common for channel in range(needed.shape[1])])

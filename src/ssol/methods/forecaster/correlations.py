@@ -97,7 +97,7 @@ class Memory(nn.Module):
         return (logits - pad(logits.new_full((RESPONSES - 1,), 3), (1, 0))).softmax(-1)
 
 
-class ChannelTies(nn.Module):
+class ChannelCorrelations(nn.Module):
     """Gives unit noise the channels' correlations, through their leading factors. It starts with none."""
 
     factors: Tensor
@@ -125,11 +125,11 @@ class ChannelTies(nn.Module):
         if len(self.own) == 1:
             return noise
         flat = noise.transpose(1, 2).flatten(2)
-        tied = torch.baddbmm(flat * self.own, self.gains.expand(len(flat), -1, -1), self.factors @ flat)
-        return tied.unflatten(2, (noise.shape[1], -1)).transpose(1, 2)
+        correlated = torch.baddbmm(flat * self.own, self.gains.expand(len(flat), -1, -1), self.factors @ flat)
+        return correlated.unflatten(2, (noise.shape[1], -1)).transpose(1, 2)
 
 
-class ItemTies(nn.Module):
+class ItemCorrelations(nn.Module):
     loadings: Tensor
     """[item, factor]. The last row serves an item that training did not see."""
 
@@ -157,9 +157,11 @@ def _shared_noise(seed: int, shape: tuple[int, ...]) -> Tensor:
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
-def tie(channel_ties: ChannelTies, item_ties: ItemTies | None, schema: Schema, panel: Panel, ends: list[int]) -> None:
+def correlate(
+    of_channels: ChannelCorrelations, of_items: ItemCorrelations | None, schema: Schema, panel: Panel, ends: list[int]
+) -> None:
     """From the rows before `ends`."""
-    if len(panel.items) == 1 == len(panel.channels) and item_ties is None:
+    if len(panel.items) == 1 == len(panel.channels) and of_items is None:
         return
     values, clock = _aligned(schema, panel, ends)
     series, step = values.reshape(-1, values.shape[-1]), max(1, _BATCH_CELLS // values.shape[-1])
@@ -167,17 +169,15 @@ def tie(channel_ties: ChannelTies, item_ties: ItemTies | None, schema: Schema, p
     errors = torch.from_numpy(np.concatenate(parts)).view(*values.shape[:2], -1)
     if len(panel.channels) > 1:
         by_channel = errors.transpose(0, 1).flatten(1)
-        vectors, variances = _components(by_channel, len(channel_ties.factors))
-        channel_ties.follow(vectors, 1 + (variances - 1) * _belief(by_channel).mean())
-    if item_ties is not None:
-        by_item, loadings = errors.flatten(1), item_ties.loadings
+        vectors, variances = _components(by_channel, len(of_channels.factors))
+        of_channels.follow(vectors, 1 + (variances - 1) * _belief(by_channel).mean())
+    if of_items is not None:
+        by_item, loadings = errors.flatten(1), of_items.loadings
         vectors, variances = _components(by_item, loadings.shape[1] - 1)
         own, belief = vectors * variances.sqrt(), _belief(by_item)
         usual = (own * belief).sum(0) / belief.sum().clamp_min(1e-6) * belief.max()
         own = torch.cat((usual.lerp(own, belief), usual[None]))
-        loadings.copy_(
-            torch.nn.functional.pad(own * (1 - _SHARED_SURPRISE) ** 0.5, (0, 1), value=_SHARED_SURPRISE**0.5)
-        )
+        loadings.copy_(pad(own * (1 - _SHARED_SURPRISE) ** 0.5, (0, 1), value=_SHARED_SURPRISE**0.5))
 
 
 def _aligned(schema: Schema, panel: Panel, ends: list[int]) -> tuple[np.ndarray, int]:
@@ -232,4 +232,4 @@ def _components(errors: Tensor, count: int) -> tuple[Tensor, Tensor]:
     values, vectors = values[-count:].float().clamp_min(0), vectors[:, -count:].float()
     vectors = torch.nn.functional.normalize(unit @ vectors, dim=0) * (values > 1e-4) if tall else vectors
     missing = count - len(values)
-    return torch.nn.functional.pad(vectors, (missing, 0)), torch.nn.functional.pad(values, (missing, 0))
+    return pad(vectors, (missing, 0)), pad(values, (missing, 0))

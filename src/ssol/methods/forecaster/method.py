@@ -12,7 +12,7 @@ import torch
 from ssol.config import Settings
 from ssol.errors import DataError
 from ssol.messages import counted
-from ssol.methods.forecaster.correlations import tie
+from ssol.methods.forecaster.correlations import correlate
 from ssol.methods.forecaster.network import ForecasterNetwork
 from ssol.methods.forecaster.prior import load_prior
 from ssol.methods.forecaster.schema import LEAST_HISTORY, PriorLayout, PriorSchema
@@ -124,7 +124,7 @@ class Forecaster(Method):
     def _started(self, plan: Plan, network: Any, warm: bool) -> Start:
         if self.request.effort or not warm:
             plan = self._learnt(plan, network.to(self.device))
-        tie(network.channel_ties, network.item_ties, plan.schema, self.panel, plan.described)
+        correlate(network.channel_ties, network.item_ties, plan.schema, self.panel, plan.described)
         return super()._started(plan, network, warm)
 
     def _learnt(self, plan: Plan, network: Any) -> Plan:

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from ssol.config import Settings
 from ssol.methods.forecaster.corrected import CorrectedPrior
-from ssol.methods.forecaster.correlations import DOUBTS, RESPONSES, ChannelTies, ItemTies, colour
-from ssol.methods.forecaster.lessons import censored_pinball, spread_counts
+from ssol.methods.forecaster.correlations import DOUBTS, RESPONSES, ChannelCorrelations, ItemCorrelations, colour
+from ssol.methods.forecaster.examples import censored_pinball, spread_counts
 from ssol.methods.forecaster.prior import Prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.table import ForecastConditioner
@@ -50,11 +50,8 @@ class Blend(nn.Module):
         rows, (knots, conditioning) = self.table.layout.window, self.prior(windows)
         values = rest_of(windows)
         cut = {name: getattr(windows, name)[:, -rows:] for name in ("clock", "known")}
-        own = with_structure(
-            self.table(replace(windows, values=values[..., -rows:], **cut))[0],
-            windows,
-            slice(-self.layout.horizon, None),
-        )
+        own = self.table(replace(windows, values=values[..., -rows:], **cut))[0]
+        own = with_structure(own, windows, slice(-self.layout.horizon, None))
         least = windows.floor[:, None] - _DEPTH
         return knots.maximum(least), own.maximum(least), conditioning
 
@@ -123,16 +120,17 @@ class ForecasterNetwork(ConditionedNetwork):
         self.has_blocks, self.noise_rows = has_blocks, self.length + DOUBTS
         if has_blocks:
             self._add_score_blocks(self.conditioner.context, seed)
-        self.channel_ties = ChannelTies(layout.channels)
+        # This name and `item_ties` are keys of stored weights.
+        self.channel_ties = ChannelCorrelations(layout.channels)
         self.serve(layout)
 
     def _marginals(self, layout: PriorLayout, settings: Settings) -> Blend:
         return Blend(layout, settings, CorrectedPrior(layout, settings.prior.width))
 
     def serve(self, layout: PriorLayout) -> None:
-        """The items' ties are then to be measured."""
+        """The items' correlations are then to be measured."""
         self.layout, self.items_move_together = layout, bool(layout.items)
-        self.item_ties = ItemTies(layout.items) if layout.items else None
+        self.item_ties = ItemCorrelations(layout.items) if layout.items else None
 
     def findings(self, channels: Sequence[str]) -> list[str]:
         return self.conditioner.prior.findings(channels)

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
 from ssol.errors import SettingError
-from ssol.files import atomic_path
 from ssol.methods.forecaster.correlations import RESPONSES, Memory
 from ssol.methods.forecaster.experts.advice import KINDS, Advice, Histories, group_widths
 from ssol.methods.forecaster.schema import PriorLayout
@@ -68,10 +67,8 @@ class Combiner(nn.Module):
         modulation = applied(self.modulate, silu(series).T / 2)[..., None]
         shift, stretch, second_shift, third_shift, own = modulation.split([self.cell_width] * 4 + [len(self.kinds)])
         shape = (-1, *advice.lead_features.shape[1:])
-        hidden = applied(self.first, advice.lead_features.flatten(1)).view(shape) + (
-            shift if hint is None else shift + hint
-        )
-        hidden = hidden.relu_()
+        shift = shift if hint is None else shift + hint
+        hidden = (applied(self.first, advice.lead_features.flatten(1)).view(shape) + shift).relu_()
         second = torch.addcmul(second_shift, applied(self.second, hidden.flatten(1)).view(shape), 1 + stretch)
         hidden = hidden + second.relu_()
         hidden = hidden + (applied(self.third, hidden.flatten(1)).view(shape) + third_shift).relu_()
@@ -137,9 +134,8 @@ class Prior(nn.Module):
         values, zero, grain = (part.reshape(count * width, -1).cpu().numpy() for part in parts)
         known = windows.known.cpu().numpy()[..., drivers].mT.repeat(width, 0) if drivers else None
         clock = windows.clock[:, origin].cpu().numpy().repeat(width)
-        return Advice.of(Histories(values, zero, grain, clock, self.layout.periods, known), leads).to(
-            windows.values.device
-        )
+        histories = Histories(values, zero, grain, clock, self.layout.periods, known)
+        return Advice.of(histories, leads).to(windows.values.device)
 
     def quantiles(self, advice: Advice, hint: Callable[[slice], Tensor | None] = lambda series: None) -> Tensor:
         """[knot, series, lead] in the advice's units."""
@@ -156,11 +152,6 @@ class Prior(nn.Module):
         shape = windows.values.shape[:2]
         timing = phase_features(windows.clock[:, -self.layout.horizon, None], self.cycles).expand(*shape, -1)
         return Conditioning(torch.cat((self.memory(advice.summary).unflatten(0, shape), timing), -1))
-
-
-def save_prior(module: nn.Module, path: Path = PATH) -> None:
-    with atomic_path(path) as temporary:
-        np.savez(temporary, **{name: weight.half().numpy() for name, weight in module.state_dict().items()})
 
 
 @cache

@@ -24,7 +24,7 @@ class PriorLayout(Layout):
     table_lookback: int = 0
     """The rows that the table's own network reads beside the prior; 0 if there is no such network."""
     items: int = 0
-    """The items whose ties to one another are known."""
+    """The items whose correlations with one another are known."""
 
     @property
     def of_table(self) -> Layout:

@@ -55,10 +55,8 @@ class KnownEffect(nn.Module):
 
 def _local_means(known: Tensor, reach: int) -> Tensor:
     """Of the rows within `reach` of each. Running sums cost the same at any reach, which pooling does not."""
-    sums, rows = (
-        pad(known.cumsum(1, dtype=torch.float64), (0, 0, 1, 0)),
-        torch.arange(known.shape[1], device=known.device),
-    )
+    sums = pad(known.cumsum(1, dtype=torch.float64), (0, 0, 1, 0))
+    rows = torch.arange(known.shape[1], device=known.device)
     first, stop = (rows - reach).clamp_min(0), (rows + reach + 1).clamp_max(len(rows))
     return (sums.index_select(1, stop) - sums.index_select(1, first)).float() / (stop - first)[:, None]
 
@@ -224,18 +222,10 @@ class ForecastSpread(nn.Module):
         timing = phase_features(clock, layout.clock_cycles).permute(2, 0, 1)
         if layout.known:
             timing = torch.cat((timing, at_rows(windows.known[:, layout.lookback :].permute(2, 0, 1), rows)))
-        by_cell = (
-            future,
-            forecast.history[..., -1:] - future,
-            lead.log1p() / 2 - 1,
-            lead / layout.horizon,
-            (lead / -4).exp(),
-        )
-        features = (
-            same_phase.index_select(-1, phases) - future,
-            torch.stack(by_cell),
-            timing.unsqueeze(2).expand(-1, -1, layout.channels, -1),
-        )
+        by_lead = lead.log1p() / 2 - 1, lead / layout.horizon, (lead / -4).exp()
+        by_cell = torch.stack((future, forecast.history[..., -1:] - future, *by_lead))
+        by_row = timing.unsqueeze(2).expand(-1, -1, layout.channels, -1)
+        features = same_phase.index_select(-1, phases) - future, by_cell, by_row
         shared = (self.summarise(summary) + self.channel).permute(2, 0, 1).unsqueeze(-1)
         return self.head(torch.cat(features), shared, self.log_width(clock))
 
@@ -290,9 +280,8 @@ class ForecastConditioner(LocatedConditioner):
         """Cut a few histories short, so that bands widen after a trailing gap even if the training rows had none."""
         values, lookback = examples.windows.values, self.layout.lookback
         chance, length = torch.rand(2, *values.shape[:2], 1, generator=generator, device=values.device)
-        stale = (torch.arange(values.shape[-1], device=values.device) >= lookback * (1 - 1.5 * length**2)) & (
-            chance < _STALE_SHARE
-        )
+        late = torch.arange(values.shape[-1], device=values.device) >= lookback * (1 - 1.5 * length**2)
+        stale = late & (chance < _STALE_SHARE)
         return Examples(replace(examples.windows, values=values.masked_fill(stale, torch.nan)), examples.truth)
 
     @torch.no_grad()

@@ -123,10 +123,8 @@ def released_name(start: Start, request: Request, effort: float) -> str:
         if settings["operator"][name] == usual:
             del settings["operator"][name]
     facts = [schema, settings, effort, request.seed, plan.held, network.device.type]
-    digest, rows = (
-        hashlib.sha256(json.dumps(facts).encode()),
-        {} if trainer is None else vars(replace(trainer.training.rows)),
-    )
+    digest = hashlib.sha256(json.dumps(facts).encode())
+    rows = {} if trainer is None else vars(replace(trainer.training.rows))
     for tensor in (*(part for part in rows.values() if part is not None), *network.state_dict().values()):
         digest.update(np.ascontiguousarray(tensor.cpu().numpy()).tobytes())
     return digest.hexdigest()[:16]

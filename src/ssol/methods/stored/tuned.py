@@ -14,10 +14,9 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding
 
 from ssol.config import PriorSettings, Settings
-from ssol.methods.forecaster.experts.cycles import place_in_cycle
-from ssol.methods.forecaster.lessons import (
+from ssol.methods.forecaster.examples import (
     LEADS,
-    Lesson,
+    PriorExamples,
     band_width,
     censored_pinball,
     copula_loss,
@@ -25,6 +24,7 @@ from ssol.methods.forecaster.lessons import (
     normal_scores,
     spread_counts,
 )
+from ssol.methods.forecaster.experts.cycles import place_in_cycle
 from ssol.methods.forecaster.method import Forecaster
 from ssol.methods.forecaster.network import Blend, ForecasterNetwork
 from ssol.methods.forecaster.prior import Prior
@@ -40,7 +40,7 @@ from ssol.prepare.schema import Schema
 from ssol.training.loop import Run, best_step, train
 from ssol.training.rows import ForecastWindows
 
-_READ_TOGETHER, _LESSON = 128, 32
+_READ_TOGETHER, _SERIES_A_BATCH = 128, 32
 _HELD_OUT_SHARE = 0.25
 _MOST_PASSES = 5
 _TAILS = (1.0, 0.8, 0.6, 0.4, 0.2, 0.0)
@@ -125,19 +125,19 @@ class Tuning:
         self._untuned = [weight.detach().clone() for weight in self.weighing.parameters()]
 
     @cached_property
-    def _training(self) -> list[Lesson]:
-        return self._lessons(self.sources[0], self.settings.series, "training")
+    def _training(self) -> list[PriorExamples]:
+        return self._batches(self.sources[0], self.settings.series, "training")
 
     @cached_property
-    def _held_out(self) -> list[Lesson]:
-        return self._lessons(self.sources[1], int(_HELD_OUT_SHARE * self.settings.series), "held out")
+    def _held_out(self) -> list[PriorExamples]:
+        return self._batches(self.sources[1], int(_HELD_OUT_SHARE * self.settings.series), "held out")
 
     @torch.no_grad()
-    def _lessons(self, source: ForecastWindows, count: int, name: str) -> list[Lesson]:
+    def _batches(self, source: ForecastWindows, count: int, name: str) -> list[PriorExamples]:
         """Single channels of windows; the later in their item, the likelier."""
         layout, device = self.prior.layout, source.starts.device
-        generator, lessons = self.run.generator(device, "lessons", name), []
-        count = max(_LESSON, min(count, len(source) * layout.channels * math.ceil(layout.horizon / LEADS)))
+        generator, batches = self.run.generator(device, "lessons", name), []  # The word seeds the draws, and so stays.
+        count = max(_SERIES_A_BATCH, min(count, len(source) * layout.channels * math.ceil(layout.horizon / LEADS)))
         chances = torch.exp(-2 * source.ages(source.starts).double()).cumsum(0)
         evenly = (torch.randperm(count, generator=generator, device=device) + 0.5) * (chances[-1] / count)
         for starts in source.starts[torch.searchsorted(chances, evenly)].split(_READ_TOGETHER):
@@ -150,36 +150,36 @@ class Tuning:
             truth = truth.masked_fill(windows.values.isnan().all(-1, keepdim=True), torch.nan)
             truth, floor = (advice.in_units(part[:, 0]) for part in (truth, windows.floor))
             truth = truth.clamp(-_FARTHEST, _FARTHEST)
-            whole = Lesson(advice, truth, floor, leads, layout.periods, extras)
-            lessons += [whole.take(part) for part in torch.arange(len(starts), device=device).split(_LESSON)]
-        return lessons
+            whole = PriorExamples(advice, truth, floor, leads, layout.periods, extras)
+            batches += [whole.take(part) for part in torch.arange(len(starts), device=device).split(_SERIES_A_BATCH)]
+        return batches
 
-    def _picked(self, lessons: list[Lesson], generator: torch.Generator) -> list[Lesson]:
-        count = max(1, self.settings.batch_size // _LESSON)
-        chosen = torch.randint(len(lessons), (count,), generator=generator, device=generator.device)
-        return [lessons[number] for number in chosen.tolist()]
+    def _picked(self, batches: list[PriorExamples], generator: torch.Generator) -> list[PriorExamples]:
+        count = max(1, self.settings.batch_size // _SERIES_A_BATCH)
+        chosen = torch.randint(len(batches), (count,), generator=generator, device=generator.device)
+        return [batches[number] for number in chosen.tolist()]
 
-    def _knots(self, lesson: Lesson) -> Tensor:
-        assert lesson.extras is not None
-        return self.prior.combiner(lesson.advice, self.prior.hints(lesson.extras))
+    def _knots(self, examples: PriorExamples) -> Tensor:
+        assert examples.extras is not None
+        return self.prior.combiner(examples.advice, self.prior.hints(examples.extras))
 
-    def _yardstick(self, knots: Tensor, lesson: Lesson) -> Tensor:
+    def _yardstick(self, knots: Tensor, examples: PriorExamples) -> Tensor:
         """Halfway between the band and the table's own scale: a stormy week matters more than a calm one."""
-        return (band_width(knots) * (band_width(knots) + self._usual_width / lesson.advice.unit) / 2).sqrt()
+        return (band_width(knots) * (band_width(knots) + self._usual_width / examples.advice.unit) / 2).sqrt()
 
     @cached_property
     def _usual_width(self) -> Tensor:
         some = joined(self._training[:16])
         return some.advice.unit.median()
 
-    def _loss(self, lessons: list[Lesson], generator: torch.Generator) -> Tensor:
-        batch = joined(self._picked(lessons, generator))
+    def _loss(self, batches: list[PriorExamples], generator: torch.Generator) -> Tensor:
+        batch = joined(self._picked(batches, generator))
         knots = self._knots(batch)
         return (censored_pinball(knots, batch.truth, batch.floor) / self._yardstick(knots, batch)).mean()
 
     def tune(self) -> None:
         """The combiner, and then the memory. Each stays as it came unless the held-out rows prefer the change."""
-        series = sum(len(lesson.truth) for lesson in self._training)
+        series = sum(len(examples.truth) for examples in self._training)
         steps = min(self.settings.steps, math.ceil(_MOST_PASSES * series / self.settings.batch_size))
         held_out = [joined(self._held_out[first : first + 8]) for first in range(0, len(self._held_out), 8)]
         with torch.no_grad():
@@ -197,44 +197,37 @@ class Tuning:
     @torch.no_grad()
     def _choose_tails(self) -> None:
         """The prior allows for any accident. A gradient would take too long to tell it that this table has none."""
-        lessons, losses = self._training[:120] + self._held_out, self.prior.tails.new_zeros(2, len(_TAILS))
-        for batch in (joined(lessons[first : first + 8]) for first in range(0, len(lessons), 8)):
+        batches, losses = self._training[:120] + self._held_out, self.prior.tails.new_zeros(2, len(_TAILS))
+        for batch in (joined(batches[first : first + 8]) for first in range(0, len(batches), 8)):
             knots = self._knots(batch)
             yardstick = self._yardstick(knots, batch)
             for place, tail in enumerate(_TAILS):
                 for side, tails in enumerate(losses.new_tensor([(tail, 1), (1, tail)])):
-                    losses[side, place] += (
-                        censored_pinball(thinned(knots, tails), batch.truth, batch.floor) / yardstick
-                    ).sum()
+                    loss = censored_pinball(thinned(knots, tails), batch.truth, batch.floor)
+                    losses[side, place] += (loss / yardstick).sum()
         self.prior.tails.copy_(losses.new_tensor(_TAILS)[losses.argmin(1)])
 
     def _tune_memory(self, settings: PriorSettings) -> None:
-        def scored(lessons: list[Lesson]) -> list[Lesson]:
+        def scored(batches: list[PriorExamples]) -> list[PriorExamples]:
             with torch.no_grad():
-                return [lesson._replace(truth=normal_scores(self._knots(lesson), lesson)) for lesson in lessons]
+                return [examples._replace(truth=normal_scores(self._knots(examples), examples)) for examples in batches]
 
-        def of(lessons: list[Lesson]) -> Tensor:
-            losses = [copula_loss(self.prior.memory(one.advice.summary), one.truth, one) for one in lessons]
+        def of(batches: list[PriorExamples]) -> Tensor:
+            losses = [copula_loss(self.prior.memory(one.advice.summary), one.truth, one) for one in batches]
             return torch.stack(losses).mean()
 
         training, held_out = scored(self._training[:160]), scored(self._held_out[::4])
-        train(
-            "memory",
-            self.prior.memory,
-            lambda g, _: of(self._picked(training, g)),
-            lambda: of(held_out),
-            settings,
-            self.run,
-        )
+        memory = self.prior.memory
+        train("memory", memory, lambda g, _: of(self._picked(training, g)), lambda: of(held_out), settings, self.run)
 
     def refit(self, best_step: int) -> None:
         """Go on for a part of the steps that helped, with the held-out rows among the others, and then step back.
 
         However many items there are, a short stretch of time shows only its own boom or slump, which will not last.
         """
-        lessons = self._training + self._held_out
+        batches = self._training + self._held_out
         settings = replace(self.settings, steps=math.ceil(_REFIT_SHARE * best_step))
-        train("prior's refit", self.weighing, lambda g, _: self._loss(lessons, g), None, settings, self.run)
+        train("prior's refit", self.weighing, lambda g, _: self._loss(batches, g), None, settings, self.run)
         held_out = self.sources[1]
         horizons = len(held_out) / len(held_out.rows.item[held_out.starts].unique()) / held_out.layout.horizon
         with torch.no_grad():

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from ssol.messages import counted, listed, quoted
@@ -163,7 +164,7 @@ def keep_outline(run: TrackedRun, outline: Outline) -> None:
 
 def last_outline(run: TrackedRun, entry: Entry) -> Outline:
     if content := _stored(run.client, entry.run_id, _OUTLINE):
-        return Outline.from_json(content)
+        return msgspec.convert(content, Outline)
     issued = issued_by(run, entry)
     return Outline.of_ids(entry.extent, issued["item_id"].unique() if "item_id" in issued else ())
 

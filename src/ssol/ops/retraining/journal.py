@@ -14,6 +14,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
@@ -144,11 +145,6 @@ class Entry:
     version: int
     forecast_sha256: str
 
-    @classmethod
-    def from_tag(cls, text: str) -> "Entry":
-        content = from_tag(text)
-        return cls(extent=Extent(**content.pop("extent")), **content)
-
 
 class Journal:
     def __init__(self, store: Store, name: str) -> None:
@@ -205,7 +201,7 @@ class Journal:
         """The latest runs that issued a forecast, newest first."""
         wanted = f"attributes.status = 'FINISHED' and tags.`{_ISSUED}` = 'true'"
         runs = self.client.search_runs([self.experiment], wanted, max_results=count, order_by=["start_time DESC"])
-        return [Entry.from_tag(run.data.tags[_ENTRY]) for run in runs]
+        return [msgspec.convert(from_tag(run.data.tags[_ENTRY]), Entry) for run in runs]
 
     def enter(self, entry: Entry) -> None:
         self.client.set_tag(entry.run_id, _ENTRY, to_tag(entry))

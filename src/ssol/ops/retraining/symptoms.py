@@ -4,9 +4,9 @@ Real feeds surprise any model every day, so surprise alone would hold them all. 
 outside what its series has shown.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -86,12 +86,6 @@ class Outline:
         """All that is known of a run by a release that kept no outline."""
         return cls(extent, {item_id: {} for item_id in ids})
 
-    @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> "Outline":
-        series = {item: {name: tuple(one) for name, one in found.items()} for item, found in content["series"].items()}
-        glitches = [Glitch(*one) for one in content.get("glitches", ())]
-        return cls(Extent(**content["extent"]), series, content["latest_step"], glitches)
-
     def recall(self, item_id: str | None, channel: str) -> tuple[int, float]:
         return self.series.get(item_id or "", {}).get(channel, (self.extent.end, 0.0))
 
@@ -140,7 +134,7 @@ class _Series:
         return _present(self.values[: self.first])[-_MOST_ROWS:]
 
 
-class _Found(NamedTuple):
+class _Oddity(NamedTuple):
     text: str
     grave: bool
     glitch: Glitch | None = None
@@ -231,7 +225,7 @@ def _distances(values: np.ndarray, low: float, high: float, asked: bool) -> np.n
     return distances
 
 
-def _wild(series: _Series, asking: _Asking | None) -> _Found | None:
+def _wild(series: _Series, asking: _Asking | None) -> _Oddity | None:
     """Grave if the series is still far out, if it was absurdly far, or if the champion's forecast follows it there."""
     values, past = series.values, series.past
     rows = series.first + np.flatnonzero(~np.isnan(values[series.first :]))
@@ -264,12 +258,9 @@ def _wild(series: _Series, asking: _Asking | None) -> _Found | None:
     grave = matters and bool(distances.max() >= _GRAVE)
     if grave and asking and _is_back(series, rows[far][-1]):
         wrong = rows[far]
-        return _Found(
-            text,
-            True,
-            Glitch(asking.item.id, asking.channel, ticks(series.stamps[wrong]).tolist(), values[wrong].tolist()),
-        )
-    return _Found(text, grave)
+        glitch = Glitch(asking.item.id, asking.channel, ticks(series.stamps[wrong]).tolist(), values[wrong].tolist())
+        return _Oddity(text, True, glitch)
+    return _Oddity(text, grave)
 
 
 def _is_back(series: _Series, last_far: int) -> bool:
@@ -278,7 +269,7 @@ def _is_back(series: _Series, last_far: int) -> bool:
     return len(since) >= max(series.day, 2) and bool(np.ptp(since))
 
 
-def _other_pace(series: _Series) -> _Found | None:
+def _other_pace(series: _Series) -> _Oddity | None:
     """Smaller units do not take a series that comes near zero out of its range, but it then hardly moves."""
     block = max(series.day // 2, 2 * _LEAST_CHANGES)
     past, new = _changes(series.past), _changes(_present(series.values[series.first :]))[-block:]
@@ -288,15 +279,15 @@ def _other_pace(series: _Series) -> _Found | None:
     slowest, pace = min(np.quantile(paces, 0.005, method="nearest"), paces[-1]), np.median(new)
     if pace * _PACE_FACTOR >= slowest:
         return None
-    return _Found(f"has lately moved by about {pace:.3g} a row, where {np.median(paces):.3g} is usual", True)
+    return _Oddity(f"has lately moved by about {pace:.3g} a row, where {np.median(paces):.3g} is usual", True)
 
 
-def _rewritten(series: _Series, size_then: float) -> _Found | None:
+def _rewritten(series: _Series, size_then: float) -> _Oddity | None:
     size = usual_size(series.values[: series.first], series.day)
     if not size or not size_then or 1 / _REWRITTEN_FACTOR < size / size_then < _REWRITTEN_FACTOR:
         return None
     text = f"has been rewritten: values of about {size_then:.6g} at the last good run are now about {size:.6g}"
-    return _Found(text, True)
+    return _Oddity(text, True)
 
 
 def _dead(series: _Series) -> str | None:

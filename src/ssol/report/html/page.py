@@ -179,9 +179,8 @@ def write_report(backtest: Backtest, path: PathLike) -> None:
         _breakdown(backtest, "channel", backtest.channels[: fans[0].actual.shape[1] if fans else 0]),
         _breakdown(backtest, "item", (fan.item_id for fan in fans)),
     ]
-    _write(
-        path, "Backtest", backtest, fans, backtest.explanation, title=title, backtest=backtest, breakdowns=breakdowns
-    )
+    facts = {"title": title, "backtest": backtest, "breakdowns": breakdowns}
+    _write(path, "Backtest", backtest, fans, backtest.explanation, **facts)
 
 
 def write_result_page(result: Result, path: PathLike) -> None:

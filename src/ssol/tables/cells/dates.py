@@ -235,10 +235,8 @@ def time_labels(names: Sequence[str]) -> TimeLabels | None:
     spans = [(int(found[2]) - int(found[1])) % 100 for found in seasons if found]
     if len(spans) >= _FEWEST and set(spans) == {1}:  # 2019/20
         return time_labels([found[1] if found else "" for found in seasons])
-    read = [
-        ("clock", "", DAY) if form[0] == "clock" and _END_OF_DAY.fullmatch(name) else _read_label(name)
-        for name in names
-    ]
+    is_clock = form[0] == "clock"
+    read = [("clock", "", DAY) if is_clock and _END_OF_DAY.fullmatch(name) else _read_label(name) for name in names]
     found = {at: label[2] for at, label in enumerate(read) if label and label[:2] == form}
     labels = TimeLabels(*form, list(found), list(found.values()))
     return labels if len(found) >= _FEWEST and _is_run(labels) else None

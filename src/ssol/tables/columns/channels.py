@@ -57,9 +57,8 @@ def read_columns(
     insisted = {*roles.targets, *(roles.expected or ())}
     wanted = roles.free if roles.expected is None else roles.expected
     categorical = [name for name in roles.known if is_categorical(table, cells[name])]
-    parsed = {
-        name: read_numbers(cells[name], options.missing, name not in roles.known) for name in wanted + roles.known
-    }
+    to_read = wanted + roles.known
+    parsed = {name: read_numbers(cells[name], options.missing, name not in roles.known) for name in to_read}
     numeric = {name: numbers for name, numbers in parsed.items() if _is_numeric(cells[name], numbers)}
     decimals = _settle(table, numeric, lambda name, row: table.cite(cells[name], row), options, notes)
 
@@ -91,12 +90,8 @@ def read_columns(
         )
 
     values = np.stack([numeric[name].values for name in channels]).T if channels else np.empty((len(cells), 0))
-    known = {
-        name: numeric[name].values
-        if name in numeric and name not in categorical
-        else read_categories(cells[name], options)
-        for name in roles.known
-    }
+    plain = {name: numbers.values for name, numbers in numeric.items() if name not in categorical}
+    known = {name: plain[name] if name in plain else read_categories(cells[name], options) for name in roles.known}
     set_aside = [name for name in numeric if name in excluded and name not in left_out["empty"]]
     return Columns(channels, values, pd.DataFrame(known), empty, decimals, set_aside)
 
@@ -252,18 +247,11 @@ class Bookkeeping:
         if numbers.is_truth:
             return "true or false"
         values, stamps = numbers.values, self.stamps
-        if (
-            stamps is not None
-            and not stamps.is_number
-            and len(values) > 2
-            and _restates_time(name, values, stamps.wall)
-        ):
+        if stamps and not stamps.is_number and len(values) > 2 and _restates_time(name, values, stamps.wall):
             return "another time"
         if self._counts_rows(name, values):
             return ROW_COUNTER
-        return (
-            SERIAL if stamps is not None and self._names_things(name, values[:100_000], stamps.wall[:100_000]) else None
-        )
+        return SERIAL if stamps and self._names_things(name, values[:100_000], stamps.wall[:100_000]) else None
 
     def _counts_rows(self, name: str, values: np.ndarray) -> bool:
         table, stamps = self.table, self.stamps
@@ -284,10 +272,8 @@ class Bookkeeping:
         """An order number rises with time, but so does a meter: it takes a name, or several numbers at one time."""
         parts = words(name)
         is_id = bool(parts) and (parts[-1] in ("id", "uid") or parts[0] in ("zip", "postal", "postcode", "plz"))
-        document = [word for word in parts if word.startswith(tuple(DOCUMENT))]
-        numbered = bool(document) and any(
-            word in _NUMBER_WORDS or word.endswith(("nummer", "nr", "id")) for word in parts
-        )
+        says_number = any(word in _NUMBER_WORDS or word.endswith(("nummer", "nr", "id")) for word in parts)
+        numbered = says_number and any(word.startswith(tuple(DOCUMENT)) for word in parts)
         bare = len(parts) == 1 and parts[0] in DOCUMENT
         if not (is_id or numbered or bare or self.repeats):
             return False
@@ -301,9 +287,8 @@ class Bookkeeping:
             is_log = self.repeats or is_uneven(np.diff(np.unique(wall)))
             return bool(onward or (is_log and (is_id or (numbered and values.min() >= 1000))))
         crowds = np.unique(wall, return_counts=True)[1]
-        return bool(
-            onward and len(crowds) > 10 and crowds.std() > 0.2 * crowds.mean() and (steps[same_time] > 0).mean() > 0.3
-        )
+        is_ragged = len(crowds) > 10 and crowds.std() > 0.2 * crowds.mean()
+        return bool(onward and is_ragged and (steps[same_time] > 0).mean() > 0.3)
 
 
 def _restates_time(name: str, values: np.ndarray, wall: np.ndarray) -> bool:
@@ -316,11 +301,8 @@ def _restates_time(name: str, values: np.ndarray, wall: np.ndarray) -> bool:
     if 1500 < low < high < 2200 and (values % 1).any():  # 1958.2027
         lead = (values - 1970) * YEAR - wall
         gaps = np.diff(np.unique(wall))
-        if (
-            len(gaps)
-            and np.abs(lead).max() < min(YEAR, max(2 * DAY, gaps.min() + DAY))
-            and np.ptp(lead) < np.ptp(wall) / 4
-        ):
+        is_near = len(gaps) and np.abs(lead).max() < min(YEAR, max(2 * DAY, gaps.min() + DAY))
+        if is_near and np.ptp(lead) < np.ptp(wall) / 4:
             return True
     if part is not None:
         index = from_instants(wall, None)
@@ -344,9 +326,8 @@ def _restates_time(name: str, values: np.ndarray, wall: np.ndarray) -> bool:
 
 def _keeps_pace(name: str, values: np.ndarray, wall: np.ndarray) -> bool:
     """Whether a column that is named for nothing but a span of time counts the time in some unit."""
-    if not all(
-        word in SPAN | TIME | PERIOD | {"s", "ms", "h", "in", "start"} or part_named(word) for word in words(name)
-    ):
+    of_time = SPAN | TIME | PERIOD | {"s", "ms", "h", "in", "start"}
+    if not all(word in of_time or part_named(word) for word in words(name)):
         return False
     units = (1000, SECOND, 60 * SECOND, 3600 * SECOND, DAY, 7 * DAY)
     return any(np.ptp(values - wall / unit) < np.ptp(wall) / unit / 1000 for unit in units)

@@ -230,11 +230,8 @@ def _merged(
         result = groups.last() if how == "last" else groups.mean().where(differ, lowest)
     # A reading that is sent again now and then is a slip. Many rows at one time are events, whose mean means nothing.
     times = int(differ.any(axis=1).sum())
-    if (
-        how is None
-        and times
-        and (options.absent == "zero" or (not placing.binned and times > max(1, len(result) / 10)))
-    ):
+    are_events = options.absent == "zero" or (not placing.binned and times > max(1, len(result) / 10))
+    if how is None and times and are_events:
         raise DataError(f"Rows with different values share {counted(times, 'time')} of {len(result):,}; {_CHOICES}.")
     if placing.binned:
         done = (
@@ -255,9 +252,8 @@ def _merged(
 
 
 def _merged_known(known: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
-    return known.groupby(places).agg(
-        {name: "mean" if cells.dtype.kind == "f" else "last" for name, cells in known.items()}
-    )
+    rules = {name: "mean" if cells.dtype.kind == "f" else "last" for name, cells in known.items()}
+    return known.groupby(places).agg(rules)
 
 
 def _thin_sums(counts: np.ndarray, rows: np.ndarray, options: ReadOptions, notes: Notes) -> np.ndarray:

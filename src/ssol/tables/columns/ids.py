@@ -203,9 +203,8 @@ def _separate_logs(
         cells, wall = cells.iloc[:_TELLING_ROWS], wall[:_TELLING_ROWS]
     gaps, summed = np.diff(np.unique(wall)), options.aggregate == "sum"
     uneven, in_bursts = is_uneven(gaps), is_uneven(gaps, 0.3)
-    if (
-        not len(gaps) or (ids and not in_bursts) or (summed and options.absent == "zero")
-    ):  # the latter totals a log of sales
+    totals_sales = summed and options.absent == "zero"
+    if not len(gaps) or (ids and not in_bursts) or totals_sales:
         return []
     free = [name for at, name in enumerate(free) if name not in ids and (at < _LONG_COLUMNS or _names_sources(name))]
     if in_order and not in_bursts and not any(_goes_round(cells[name]) for name in free):
@@ -279,10 +278,8 @@ def _takes_turns(own: np.ndarray, gaps: np.ndarray) -> bool:
 
 def _sets_apart(columns: Iterable[np.ndarray], wall: np.ndarray, groups: np.ndarray, finer: np.ndarray) -> bool:
     """Whether some measurement jumps about from row to row, and hardly does within each of the finer groups."""
-    return any(
-        2 * np.nansum(_moves(values, wall, finer)) < np.nansum(_moves(values, wall, groups)) < np.inf
-        for values in columns
-    )
+    moves = ([np.nansum(_moves(values, wall, its)) for its in (finer, groups)] for values in columns)
+    return any(2 * within < overall < np.inf for within, overall in moves)
 
 
 def static_columns(table: RawTable, options: ReadOptions, expect: Expected | None) -> dict[str, str]:

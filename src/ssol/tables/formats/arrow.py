@@ -23,9 +23,8 @@ def to_pandas(table: pa.Table) -> pd.DataFrame:
 def from_arrow(source: Any) -> pd.DataFrame:
     """Anything that offers Arrow's stream interface: a table, or one column."""
     name = getattr(source, "name", "") or "value"
-    source = (
-        source.to_arrow() if hasattr(source, "to_arrow") else source
-    )  # polars streams views, which pyarrow 17 lacks
+    if hasattr(source, "to_arrow"):  # polars streams views, which pyarrow 17 lacks
+        source = source.to_arrow()
     stream = pa.chunked_array([source] if isinstance(source, pa.Array) else source)
     if not pa.types.is_struct(stream.type):
         return to_pandas(pa.table({name: stream}))

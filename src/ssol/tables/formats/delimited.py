@@ -65,9 +65,8 @@ def _records(lines: list[str], separator: str) -> list[list[str]]:
         places = [at for _, at in group]
         if width <= MAX_CHANNELS:
             table, _ = _parse("\n".join(odd[at].text for at in places).encode(), separator, [pa.string()] * width)
-            rows |= {
-                at: [cell or "" for cell in row.values()] for at, row in zip(places, table.to_pylist(), strict=True)
-            }
+            for at, row in zip(places, table.to_pylist(), strict=True):
+                rows[at] = [cell or "" for cell in row.values()]
     others = ([] if cell is None else [cell] for cell in single[0].to_pylist())
     return [rows.get(at) or next(others) for at in range(len(single) + len(odd))]
 
@@ -201,9 +200,8 @@ def _split(body: memoryview, separator: str, width: int, above: int, notes: Note
         cells.index = pd.RangeIndex(len(cells) + len(rows)).difference(list(rows))
         extra = pd.DataFrame(evened, list(rows), names, TEXT)
         for name in (names[at] for at in packed):
-            cells[name] = cells[name].cat.set_categories(
-                cells[name].cat.categories.union(extra[name].dropna().unique())
-            )
+            categories = cells[name].cat.categories.union(extra[name].dropna().unique())
+            cells[name] = cells[name].cat.set_categories(categories)
         cells = pd.concat([cells, extra.astype(cells.dtypes)]).sort_index()
     even = len(cells) == count
     cells.index = pd.RangeIndex(count) + above + 1 if even else _first_lines(body, cells, separator, above)

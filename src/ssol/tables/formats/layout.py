@@ -287,18 +287,13 @@ def _tables(rows: Rows) -> list[_Table]:
 def _heads(above: str, below: str) -> bool:
     """Whether rows of these kinds are a header and its data."""
     over_data = [kind for kind, under in zip(above, below, strict=False) if under in (NUMBER, DATE)]
-    return (
-        WORDS in over_data
-        and NUMBER not in above
-        and DATE not in above
-        and len(above.strip()) + above.startswith(EMPTY) > 1
-    )
+    only_words = NUMBER not in above and DATE not in above
+    return WORDS in over_data and only_words and len(above.strip()) + above.startswith(EMPTY) > 1
 
 
 def _differs(table: _Table, last: _Table, titled: bool) -> bool:
     if table.names != last.names or 0 < _precision(table.first) != _precision(last.first) > 0:
         return True
-    labels = [
-        [row[0], *(cell for cell in row if cell_kind(cell) in (WORDS, DATE))] for row in (table.first, last.first)
-    ]
+    firsts = table.first, last.first
+    labels = [[row[0], *(cell for cell in row if cell_kind(cell) in (WORDS, DATE))] for row in firsts]
     return titled and table.timed and labels[0] == labels[1]

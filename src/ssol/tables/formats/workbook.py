@@ -33,14 +33,13 @@ def read_workbook(data: bytes, name: str, options: ReadOptions, notes: Notes) ->
             _restore_early_dates(rows, data, sheet)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError) as error:
         raise DataError(f"{name} is damaged or locked ({quoted(error)}); save the workbook again.") from None
-    check_channels(len(rows[0]) if rows else 0)
-    if rows and len(rows[0]) == 1:  # a CSV file that was opened with another separator has each line in one cell
+    width = len(rows[0]) if rows else 0
+    check_channels(width)
+    if width == 1:  # a CSV file that was opened with another separator has each line in one cell
         lines = ['"{}"\n'.format(cell.replace('"', '""')) for (cell,) in _as_text(rows)]
         if is_quoted_by_line(lines[:_SAMPLE_ROWS]):
             return read_delimited(Text("".join(lines).encode(), "", "utf_8", b"", False), options, notes)
-    start, end = choose_table(
-        _as_text(rows[: _STACKED_CELLS // max(1, len(rows[0]) if rows else 0)]), options.header, notes
-    )
+    start, end = choose_table(_as_text(rows[: _STACKED_CELLS // max(1, width)]), options.header, notes)
     head = _as_text(rows[:end][start : max(start, options.header or 0) + _SAMPLE_ROWS])
     labels, first = find_layout([*[[]] * start, *head], options.header, notes)
     body = rows[first:end]

@@ -70,10 +70,8 @@ class TimeFinder:
             return bool(self.samples[name])
         form = self.options.time_format
         if form and self.samples[name]:
-            fits = (
-                parsing.read_written(name, pd.Series(self.samples[name]), self.options, Notes(), None).wall != NO_TIME
-            )
-            if fits.mean() > 0.5:
+            read = parsing.read_written(name, pd.Series(self.samples[name]), self.options, Notes(), None)
+            if (read.wall != NO_TIME).mean() > 0.5:
                 return True
         if (self.named or suggests(name, TIME | PERIOD | PARTS["month"])) and self._mostly(name, _is_dotted_month):
             return True
@@ -96,9 +94,8 @@ class TimeFinder:
     def _numbers(self, name: str) -> np.ndarray:
         column = self.table.cells[name]
         if not self._is_numeric(name):  # Jan, Q1, W05
-            text = (
-                as_text(column).str.lower().str.rstrip(".").str.replace(r"^(?:[ke]?w|[qtm]) ?(\d)", r"\1", regex=True)
-            )
+            text = as_text(column).str.lower().str.rstrip(".")
+            text = text.str.replace(r"^(?:[ke]?w|[qtm]) ?(\d)", r"\1", regex=True)
             return text.map(dates.MONTHS).fillna(pd.to_numeric(text, errors="coerce")).to_numpy(np.float64)
         numbers = read_numbers(column)
         return numbers.values if numbers.mark != "," or numbers.if_comma is None else numbers.if_comma
@@ -124,11 +121,8 @@ class TimeFinder:
 
         name = min(candidates, key=rank)
         column = self.table.cells[name]
-        stamps = counted.get(name) or (
-            parsing.read_typed(name, column)
-            if parsing.is_typed(column)
-            else parsing.read_written(name, column, self.options, notes, self.step, clock)
-        )
+        stamps = counted.get(name) or (parsing.read_typed(name, column) if parsing.is_typed(column) else None)
+        stamps = stamps or parsing.read_written(name, column, self.options, notes, self.step, clock)
         if clock is None or ((wall := stamps.wall[stamps.wall != NO_TIME]) % DAY).any():
             return stamps
         # Daily rows may carry a time that is only a reading, such as that of sunrise.
@@ -194,9 +188,8 @@ class TimeFinder:
             return None
         if "week" in values:
             wall, calendar = parsing.read_weeks(year, values["week"], self.options)
-            return Stamps(
-                wall, {self.parts[part]: partial(_part_of_week, calendar, at) for at, part in enumerate(used)}
-            )
+            by_week = {self.parts[part]: partial(_part_of_week, calendar, at) for at, part in enumerate(used)}
+            return Stamps(wall, dict(by_week))
         wall = add(wall, micros(values["dayofyear"] - 1, DAY)) if "dayofyear" in values else wall
         writers = {self.parts[part]: partial(_part_of, role) for part, role in zip(used, values, strict=True)}
         stamps = Stamps(wall, dict(writers))

@@ -1,6 +1,5 @@
 """Giving a table back in its own shape, with its gaps filled. From text to text, only the gaps change."""
 
-import logging
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ import pandas as pd
 
 from ssol.errors import DataError
 from ssol.files import PathLike, atomic_path, check_output
-from ssol.messages import counted
+from ssol.messages import counted, log
 from ssol.panel.grid import SECOND, from_instants, offset_name
 from ssol.panel.items import TEXT, Item, Panel
 from ssol.tables.formats.delimited import LINE_END, lines_of
@@ -118,7 +117,7 @@ def _changes_across(items: dict[str | None, Item], origin: Origin, filled: Fille
             homeless += int((np.isnan(item.values[:, 0]) & ~np.isnan(complete[:-1])).sum())
     if homeless:
         message = "The table has no cell for %s; --filled-cells lists all that were filled."
-        logging.getLogger("ssol").warning(message, counted(homeless, "filled value"))
+        log.warning(message, counted(homeless, "filled value"))
     return Changes(origin, cells, np.zeros(0, np.int64), {}, cells[:0])
 
 
@@ -222,10 +221,8 @@ def _extended(column: pd.Series, labels: list[Any] | None, added: int) -> pd.Ser
 def _typed(column: pd.Series) -> pd.Series:
     """A column of a text file as numbers, if nothing of its text is lost that way."""
     cells = column.dropna()
-    for pattern, kind in (
-        (r"(?:0|-?[1-9][0-9]{0,17})", "Int64"),
-        (r"-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{1,6})?", "float64"),
-    ):
+    whole, short = r"(?:0|-?[1-9][0-9]{0,17})", r"-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{1,6})?"
+    for pattern, kind in ((whole, "Int64"), (short, "float64")):
         if len(cells) and cells.str.fullmatch(pattern).all():
             return column.astype(kind)
     return column
@@ -265,9 +262,8 @@ def _rewritten(text: Text, changes: Changes) -> Iterator[str]:
     labels = {table.names.index(name): cells for name, cells in changes.labels.items()}
     newline = found[0] if (found := LINE_END.search(text.content)) else "\n"
 
-    armed = re.compile(
-        rf'(?:^|[{re.escape(text.separator)}\r\n])[\s"]*(?:[=@]|[+-](?![\d.]*(?:{re.escape(text.separator)}|\s*$)))'
-    )
+    separator = re.escape(text.separator)
+    armed = re.compile(rf'(?:^|[{separator}\r\n])[\s"]*(?:[=@]|[+-](?![\d.]*(?:{separator}|\s*$)))')
 
     def put(cells: list[str], values: np.ndarray, style: list[str]) -> None:
         for column, value, mark in zip(columns, values.tolist(), marks, strict=True):

@@ -58,9 +58,8 @@ def _without_absurd(values: np.ndarray, zero: np.ndarray) -> np.ndarray:
     absurd = np.abs(values - low) > _ABSURD_RANGES * (high - low)
     if not absurd.any():
         return values
-    usual = (values > low).sum(1, keepdims=True) > np.maximum(
-        8, (values == np.maximum(low, zero)).sum(1, keepdims=True)
-    )
+    lowest = (values == np.maximum(low, zero)).sum(1, keepdims=True)
+    usual = (values > low).sum(1, keepdims=True) > np.maximum(8, lowest)
     lasting = np.logical_and.accumulate(absurd[:, ::-1], 1)[:, ::-1] & absurd[:, -2:-1]
     return np.where(absurd & usual & (high > low) & ~lasting, np.float32(np.nan), values)
 
@@ -136,9 +135,7 @@ class Analysis:
         self._describe_levels(values, rest, histories.periods, leads)
 
         centre, unit = self.rest.centre, self.rest.unit
-        described = [
-            cycle.describe(values, rest, presence.resting, centre, unit, leads, self.ahead) for cycle in cycles
-        ]
+        described = [one.describe(values, rest, presence.resting, centre, unit, leads, self.ahead) for one in cycles]
         self.short, self.long = described + [no_cycle(self.ahead) for _ in range(len(cycles), 2)]
         self.effect, self.explained = Effect(*(part / unit for part in driven.future)), driven.explained
         self.steady = self.short.steady + self.long.steady + self.effect.total

@@ -91,6 +91,5 @@ def effects(
     change = ahead - ratio(columns[:, 1:, -span:].sum(2, keepdims=True), seen[..., -span:].sum(2, keepdims=True))
     doubt = np.sqrt(np.minimum(np.minimum(quick_doubt, slow_doubt), 1)[:, None] @ change**2)
     future = (slopes @ ahead, slopes @ change, (slow - quick)[:, None] @ change, doubt)
-    return Effects(
-        (slopes @ columns[:, 1:])[:, 0], Effect(*np.stack(future)[:, :, 0]), np.hstack((quick_share, slow_share))
-    )
+    past, explained = (slopes @ columns[:, 1:])[:, 0], np.hstack((quick_share, slow_share))
+    return Effects(past, Effect(*np.stack(future)[:, :, 0]), explained)

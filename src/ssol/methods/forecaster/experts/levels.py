@@ -203,9 +203,8 @@ class Plain:
         ordered = np.sort(np.where(np.arange(ranked, 0, -1) <= length, values[:, -ranked:], np.inf))
         points = picked(ordered, ((np.minimum(length, ranked) - 1) * np.array([0.5, 0.1, 0.9])).round().astype(int))
         fits = np.sqrt(picked(misfits, lags - 1)).astype(np.float32)
-        usual = np.sqrt(misfits[:, min(period, misfits.shape[1]) - 1, None]).astype(np.float32) * (
-            length >= period + span
-        )
+        at_cycle = np.sqrt(misfits[:, min(period, misfits.shape[1]) - 1, None]).astype(np.float32)
+        usual = at_cycle * (length >= period + span)
         self.forecasts = {
             "last value": last,
             "median of five": np.sort(values[:, -5:])[:, 2:3],

@@ -19,7 +19,7 @@ _LEAST_WIDTH = 0.02
 _SCORE_LIMIT = 3.5
 
 
-class Lesson(NamedTuple):
+class PriorExamples(NamedTuple):
     """Some series with the same cycles and leads. Values are in the advice's units."""
 
     advice: Advice
@@ -32,18 +32,21 @@ class Lesson(NamedTuple):
     extras: Tensor | None = None
     """[feature, series, lead]: what only one table can teach, such as its calendar."""
 
-    def take(self, series: Tensor) -> "Lesson":
+    def take(self, series: Tensor) -> "PriorExamples":
         extras = None if self.extras is None else self.extras.index_select(1, series)
-        return Lesson(self.advice.take(series), self.truth[series], self.floor[series], *self[3:5], extras)
+        return PriorExamples(self.advice.take(series), self.truth[series], self.floor[series], *self[3:5], extras)
 
 
-def joined(lessons: Sequence[Lesson]) -> Lesson:
+def joined(batches: Sequence[PriorExamples]) -> PriorExamples:
     """One batch for the combiner, which needs neither the leads nor the cycles to be the same."""
-    first = lessons[0]
-    advice = Advice(*(torch.cat(parts, -2) for parts in zip(*(lesson.advice for lesson in lessons), strict=True)))
-    truth, floor = torch.cat([lesson.truth for lesson in lessons]), torch.cat([lesson.floor for lesson in lessons])
-    extras = None if first.extras is None else torch.cat([lesson.extras for lesson in lessons], 1)  # type: ignore[misc]
-    return Lesson(advice, truth, floor, first.leads, first.periods, extras)
+    first = batches[0]
+    advice = Advice(*(torch.cat(parts, -2) for parts in zip(*(examples.advice for examples in batches), strict=True)))
+    truth, floor = (
+        torch.cat([examples.truth for examples in batches]),
+        torch.cat([examples.floor for examples in batches]),
+    )
+    extras = None if first.extras is None else torch.cat([examples.extras for examples in batches], 1)  # type: ignore[misc]
+    return PriorExamples(advice, truth, floor, first.leads, first.periods, extras)
 
 
 def spread_counts(truth: Tensor, grain: Tensor | None, generator: torch.Generator) -> Tensor:
@@ -70,27 +73,21 @@ def band_width(knots: Tensor) -> Tensor:
     return (width * width.mean(-1, keepdim=True)).sqrt()
 
 
-def relative_pinball(knots: Tensor, lesson: Lesson) -> Tensor:
-    """Each series counts alike, however hard it is."""
-    return (censored_pinball(knots, lesson.truth, lesson.floor) / band_width(knots)).mean()
-
-
-def normal_scores(knots: Tensor, lesson: Lesson) -> Tensor:
+def normal_scores(knots: Tensor, examples: PriorExamples) -> Tensor:
     """[series, lead] of the truth; NaN where it is absent or on the floor."""
-    scores = to_scores(knots.transpose(0, 1), lesson.truth).clamp(-_SCORE_LIMIT, _SCORE_LIMIT)
-    return scores.masked_fill(lesson.truth <= lesson.floor, torch.nan)
+    scores = to_scores(knots.transpose(0, 1), examples.truth).clamp(-_SCORE_LIMIT, _SCORE_LIMIT)
+    return scores.masked_fill(examples.truth <= examples.floor, torch.nan)
 
 
-def copula_loss(response: Tensor, scores: Tensor, lesson: Lesson) -> Tensor:
+def copula_loss(response: Tensor, scores: Tensor, examples: PriorExamples) -> Tensor:
     """The negative log likelihood, for each lead, of a Student copula's scores under the operator's correlations.
 
     A Gaussian one would be ruled by the few paths that jump, and make all the others rough.
     """
     seen = ~scores.isnan()
     pairs, unit = seen[:, None] & seen[..., None], torch.eye(scores.shape[1], device=scores.device)
-    lower = torch.linalg.cholesky(
-        0.999 * correlations(response, lesson.leads, lesson.periods) * pairs * (1 - unit) + unit
-    )
+    among_seen = 0.999 * correlations(response, examples.leads, examples.periods) * pairs * (1 - unit) + unit
+    lower = torch.linalg.cholesky(among_seen)
     squares = torch.linalg.solve_triangular(lower, scores.nan_to_num()[..., None], upper=False).square().sum((1, 2))
     freedom = 20
     misfit = (freedom + seen.sum(1)) / 2 * (squares / (freedom - 2)).log1p()
