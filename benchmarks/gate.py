@@ -21,9 +21,8 @@ import pandas as pd
 import ssol
 from benchmarks.figures import parser_of, publish
 from pipeline.report.markdown import markdown
-from ssol.ops.retraining.feeds import Feed
+from ssol.ops.retraining.feeds import Feed, Snapshot, day_rows, extent_of, without_strays
 from ssol.ops.retraining.gate import GateResult, Hold, examine
-from ssol.ops.retraining.snapshot import Snapshot, day_rows, extent_of, without_strays
 from ssol.ops.retraining.symptoms import Outline
 from ssol.panel.items import Item, Panel
 from ssol.prepare.schema import item_rows

@@ -18,7 +18,7 @@ from benchmarks.figures import parser_of, publish
 from pipeline.panels import panel_of_array
 from ssol.inference.cases import rolling_forecasts
 from ssol.panel.items import Panel
-from ssol.scoring.scorer import band_quantiles, sorted_last
+from ssol.scoring import band_quantiles, sorted_last
 from ssol.tables import ReadOptions, read_panel
 from ssol.training.rows import spread_indices
 

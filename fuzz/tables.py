@@ -21,9 +21,8 @@ import pandas as pd
 
 from ssol.errors import InputError
 from ssol.panel.grid import Grid
-from ssol.panel.items import Expected
+from ssol.panel.items import Expected, format_summary, summarise
 from ssol.tables import ReadOptions, filled_frame, read_panel, write_filled, write_table
-from ssol.tables.summary import format_summary, summarise
 
 TIMES = [
     *(("t", form) for form in ("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M+01:00", "%m/%d/%y %I:%M %p", "%d %b %Y", "%Y-%m")),

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ssol.scoring.scorer import band_quantiles, energy_scores, sorted_last
+from ssol.scoring import band_quantiles, energy_scores, sorted_last
 
 _BAND = (0.05, 0.95)
 

@@ -14,8 +14,7 @@ from ssol.inference.cases import Batch, rolling_forecasts
 from ssol.model.model import Model
 from ssol.nets.network import ONE_CALL, Sampler
 from ssol.nets.windows import Layout
-from ssol.scoring.baselines import fill_forward
-from ssol.scoring.scorer import LEVELS
+from ssol.scoring import LEVELS, fill_forward
 from ssol.training.rows import ForecastWindows, Rows, spread_indices
 
 _RESTING_SHARE = 0.05

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ssol.scoring.scorer import (
+from ssol.scoring import (
     BAND,
     LEVELS,
     Scorer,

@@ -58,7 +58,7 @@ def panel_of(window: list[Series], exam: Exam) -> Any:
 def _ssol(exam: Exam, effort: float, samples: int = 200, **settings: Any) -> Callable[[], Answer]:
     """Reading is left out of the time, as it is for the peers."""
     import ssol
-    from ssol.scoring.scorer import band_quantiles, sorted_last
+    from ssol.scoring import band_quantiles, sorted_last
 
     panels, fit = {id(window): panel_of(window, exam) for window in exam.windows}, ssol.fit
 

@@ -16,7 +16,7 @@ from pipeline.results import losses
 from pipeline.stage import budgeted, device_name, param, run_stage
 from ssol.devices import choose_device
 from ssol.inference.cases import Batch
-from ssol.scoring.baselines import naive_paths
+from ssol.scoring import naive_paths
 from ssol.training.loop import Run
 
 

@@ -14,7 +14,7 @@ from pipeline.results import HEADLINE, Result, load_trained, plain
 from pipeline.stage import budgeted, model_folder, param, run_stage
 from ssol.files import write_json
 from ssol.model.model import Model
-from ssol.scoring.scorer import band_quantiles, sorted_last
+from ssol.scoring import band_quantiles, sorted_last
 
 _EXAMPLE_CHANNELS = 3
 

@@ -19,7 +19,7 @@ from pipeline.stages.train import fit_run
 from ssol.errors import DataError
 from ssol.model.model import Model
 from ssol.nets.layers import bridge
-from ssol.scoring.scorer import band_quantiles, sorted_last
+from ssol.scoring import band_quantiles, sorted_last
 from ssol.training.loop import derive_seed
 from ssol.training.rows import markov_mask
 

@@ -12,8 +12,7 @@ if TYPE_CHECKING:
     from ssol.backtesting.result import Backtest
     from ssol.inference.fills import Imputation
     from ssol.inference.forecasts import Forecast
-    from ssol.model.backtesting import backtest
-    from ssol.model.fitting import fit
+    from ssol.model.fitting import backtest, fit
     from ssol.model.model import Model, load
     from ssol.report.demo import demo
     from ssol.report.html.page import write_report
@@ -28,7 +27,7 @@ _HOMES = {
     "Forecast": "ssol.inference.forecasts",
     "Imputation": "ssol.inference.fills",
     "Model": "ssol.model.model",
-    "backtest": "ssol.model.backtesting",
+    "backtest": "ssol.model.fitting",
     "demo": "ssol.report.demo",
     "fit": "ssol.model.fitting",
     "load": "ssol.model.model",

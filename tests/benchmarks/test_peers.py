@@ -15,8 +15,8 @@ from benchmarks.peers.job import LEVELS, Job
 from benchmarks.peers.protocol import TABLES, Table, job_for, origins_of, score
 from benchmarks.peers.roster import NHITS_CANDIDATES, ROSTER
 from benchmarks.peers.running import RESULTS, Bench
+from ssol import scoring
 from ssol.errors import DataError
-from ssol.scoring import scorer
 
 TINY = Table("Tiny", "ETTh1", "2020-01-01", "h", 24, (300, 400, 500), windows=3, batch=2, length=24)
 DAYS = np.tile(np.random.default_rng(0).normal(0, [1, 10], (24, 2)), (21, 1)) + np.array([-5, 1000])
@@ -47,7 +47,7 @@ def test_a_job_survives_its_file_and_shows_no_model_the_answer(tmp_path):
 
 
 def test_quantiles_are_scored_in_the_training_rows_units_and_in_any_order():
-    assert pytest.approx(scorer.LEVELS) == LEVELS
+    assert pytest.approx(scoring.LEVELS) == LEVELS
     job, normal = job_for(TINY, DAYS), np.array([NormalDist().inv_cdf(level) for level in LEVELS])
     truth = job.values[job.window_rows(slice(None))]
     answers = truth[:, None] + (0.5 + normal[::-1, None, None]) * DAYS[:300].std(0)

@@ -4,7 +4,7 @@ import pywt
 import torch
 
 from ssol.errors import SettingError
-from ssol.nets.bases import make_basis
+from ssol.nets.block import make_basis
 
 
 def signal(length):

@@ -10,7 +10,7 @@ import ssol
 from ssol.config import DenoiserSettings, preset
 from ssol.diffusion import fair_crps
 from ssol.methods.paper import BandBlock, PaperNetwork
-from ssol.nets.bases import bands_of
+from ssol.nets.block import bands_of
 from ssol.nets.quantiles import to_values
 from ssol.nets.windows import Conditioning, Layout, Windows
 

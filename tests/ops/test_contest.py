@@ -10,7 +10,7 @@ import pytest
 import ssol
 from ssol.model.model import Model
 from ssol.ops.retraining.contest import Champion, judge, plan_contest, rows_before, run_contest, score_together, unpack
-from ssol.ops.retraining.snapshot import take_snapshot
+from ssol.ops.retraining.feeds import take_snapshot
 from ssol.results.item_paths import ticks
 from tests.ops.support import DAY, FIRST, GROWN, WEEK, feed_in, table
 

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import ssol
+from ssol.ops.retraining.feeds import take_snapshot
 from ssol.ops.retraining.gate import Hold, examine
 from ssol.ops.retraining.registry import from_tag, to_tag
-from ssol.ops.retraining.snapshot import take_snapshot
 from ssol.ops.retraining.symptoms import Outline
 from tests.ops.support import DAY, FIRST, changed, feed_in, table
 

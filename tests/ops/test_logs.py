@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ssol
-from ssol.ops.retraining.snapshot import take_snapshot
+from ssol.ops.retraining.feeds import take_snapshot
 from ssol.tables import ReadOptions, read_panel
 from tests.ops.support import feed_in, table
 from tests.ops.test_serving import bundled, own_import_path, post  # noqa: F401

@@ -16,7 +16,7 @@ from ssol.ops.retraining.registry import load_registered
 from ssol.ops.retraining.steps import retrain, roll_back
 from ssol.ops.tracking import Store
 from ssol.results.item_paths import ticks
-from ssol.scoring.scorer import LEVELS
+from ssol.scoring import LEVELS
 from tests.ops.support import champion_of, is_champions_forecast
 from tests.release.cases import SHOPS, STORED, TABLE
 

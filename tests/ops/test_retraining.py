@@ -17,9 +17,9 @@ from ssol.backtesting.origins import first_unseen
 from ssol.cli.main import main
 from ssol.ops.processes import LOOPBACK, free_port
 from ssol.ops.retraining.contest import Lineage, Outcome, run_contest
+from ssol.ops.retraining.feeds import take_snapshot
 from ssol.ops.retraining.journal import Entry, Journal, Report, score_issued, standard_values
 from ssol.ops.retraining.registry import Registry, from_tag, load_registered
-from ssol.ops.retraining.snapshot import take_snapshot
 from ssol.ops.retraining.steps import feed_run, retrain, roll_back
 from ssol.ops.tracking import Store
 from tests.ops.support import (

@@ -11,7 +11,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc.scoring_server import init, invocations
 
 import ssol
-from ssol.ops.retraining.snapshot import take_snapshot
+from ssol.ops.retraining.feeds import take_snapshot
 from ssol.ops.serving import save_mlflow_model
 from tests.ops.support import FIRST, feed_in, table
 

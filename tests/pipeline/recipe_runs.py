@@ -31,7 +31,7 @@ from pipeline.stages.train import forecasting
 from ssol.inference.cases import rolling_forecasts
 from ssol.nets.network import Sampler
 from ssol.nets.windows import Layout
-from ssol.scoring.baselines import naive_paths
+from ssol.scoring import naive_paths
 from ssol.training.loop import Run
 from ssol.training.rows import ForecastWindows, Rows, markov_mask
 

@@ -8,7 +8,7 @@ from matplotlib.image import imread
 
 import ssol
 from ssol.inference.fills import Imputation
-from ssol.scoring.scorer import band_quantiles, sorted_last
+from ssol.scoring import band_quantiles, sorted_last
 from tests.given_paths import GivenPaths, result_of
 
 

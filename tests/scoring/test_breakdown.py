@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.scorer import ProtocolScorer
-from ssol.scoring.scorer import LEVELS, Breakdown
+from ssol.scoring import LEVELS, Breakdown
 
 
 def example(windows=30):

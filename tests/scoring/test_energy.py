@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from ssol.scoring.scorer import energy_scores
+from ssol.scoring import energy_scores
 
 
 def test_a_hand_worked_pair_of_paths():

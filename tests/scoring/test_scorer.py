@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.scorer import ProtocolScorer
-from ssol.scoring.baselines import fill_forward, naive_paths
-from ssol.scoring.scorer import LEVELS, band_quantiles, score_quantiles, sorted_last
+from ssol.scoring import LEVELS, band_quantiles, fill_forward, naive_paths, score_quantiles, sorted_last
 
 
 def scores(paths, truth, **options):

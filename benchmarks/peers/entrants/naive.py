@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.peers.entrants import Entrant
 from benchmarks.peers.job import SAMPLES
-from ssol.scoring.baselines import naive_paths
+from ssol.scoring import naive_paths
 
 
 class Forecaster(Entrant):

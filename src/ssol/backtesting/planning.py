@@ -8,16 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ssol.backtesting.origins import (
-    BacktestCase,
-    Trials,
-    choose_origins,
-    first_unseen,
-    item_case,
-    origins_for_totals,
-    possible_origins,
-    total_cases,
-)
+from ssol.backtesting import origins
+from ssol.backtesting.origins import BacktestCase, Trials, first_unseen, item_case, possible_origins, total_cases
 from ssol.backtesting.result import stamp_text
 from ssol.backtesting.rival import RivalTable, describe_lacking, from_its_origins, named_like, points_of, read_rival
 from ssol.backtesting.verdict import NAIVE_BASELINES, RIVAL
@@ -178,9 +170,9 @@ def _check_totals_whole(left_out: Sequence[Item], trials: Trials, schema: Schema
 def _trials(cases: Sequence[BacktestCase], model: Trained, request: BacktestRequest) -> Trials:
     possible = [case.rows for case in cases]
     if request.sum_by is None:
-        chosen = choose_origins(possible, request.origins, model.horizon * len(model.schema.channels))
+        chosen = origins.choose_origins(possible, request.origins, model.horizon * len(model.schema.channels))
     else:
-        chosen = origins_for_totals(possible, request.origins, sum(len(case.parts) for case in cases))
+        chosen = origins.origins_for_totals(possible, request.origins, sum(len(case.parts) for case in cases))
         check_path_cells(max(map(len, chosen)) * request.samples * model.horizon * len(model.channels))
     return Trials([case.at(rows) for case, rows in zip(cases, chosen, strict=True)], model.horizon)
 
@@ -202,10 +194,10 @@ def _meet_rival(
     scored = ~np.isnan(trials.truth())
     lacking = scored & np.isnan(points)
     if lacking.sum() == scored.sum():
-        stamps, origins = trials.stamps(trials.leads), ", from an origin that is the last time seen" * dated
+        stamps, whence = trials.stamps(trials.leads), ", from an origin that is the last time seen" * dated
         raise DataError(
             f"The rival has no forecast of {listed(model.channels, 3)} for any time that is tested; "
-            f"give some between {stamp_text(stamps.min())} and {stamp_text(stamps.max())}{origins}."
+            f"give some between {stamp_text(stamps.min())} and {stamp_text(stamps.max())}{whence}."
         )
     plan.rival = {
         "source": source_name(request.rival),

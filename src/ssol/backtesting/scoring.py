@@ -27,8 +27,7 @@ from ssol.results.fans import Fan, context_rows, curves_of, make_room
 from ssol.results.frames import Explanation
 from ssol.results.item_paths import column_names, mean_and_quantiles
 from ssol.results.totals import TOO_NARROW
-from ssol.scoring.baselines import fill_forward, naive_paths
-from ssol.scoring.scorer import POINT_METRICS, Breakdown, Means
+from ssol.scoring import POINT_METRICS, Breakdown, Means, fill_forward, naive_paths
 from ssol.tables import write_table
 from ssol.training.loop import derive_seed
 

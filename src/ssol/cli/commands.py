@@ -22,15 +22,14 @@ from ssol.config import whole_number
 from ssol.errors import DataError, OutputError, SettingError
 from ssol.limits import check_path_cells
 from ssol.messages import counted, listed, log, printable, quoted, silence
-from ssol.panel.items import Panel, log_notes
-from ssol.report.panels import choose_panels
+from ssol.panel.items import Panel, format_summary, log_notes, summarise
 from ssol.report.plots import PICTURE_SUFFIXES, PLOT_SUFFIXES, plot
+from ssol.results.fans import choose_panels
 from ssol.results.frames import LONGEST_GLITCH, check_rate
 from ssol.results.result import Result
 from ssol.results.selection import choose_names
 from ssol.tables import TABLE_SUFFIXES as TABLES
 from ssol.tables import ReadOptions, read_panel, write_table
-from ssol.tables.summary import format_summary, summarise
 from ssol.tables.write.files import XLSX_ROWS
 
 if TYPE_CHECKING:

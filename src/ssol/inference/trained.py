@@ -21,8 +21,7 @@ from ssol.panel.grid import DAY, Grid, wall_micros
 from ssol.panel.items import Panel
 from ssol.prepare.schema import Schema
 from ssol.results.item_paths import ticks
-from ssol.scoring.baselines import fill_forward, naive_paths
-from ssol.scoring.scorer import Scorer
+from ssol.scoring import Scorer, fill_forward, naive_paths
 from ssol.training.loop import Check
 from ssol.training.rows import Examples, WindowSource
 from ssol.training.trainer import SAMPLES, SCORED_WINDOWS, Trainer

@@ -18,22 +18,10 @@ from ssol.methods.structure import find_structures
 from ssol.nets.network import Network
 from ssol.nets.windows import Layout
 from ssol.panel.items import Item, Panel
+from ssol.prepare import planning
 from ssol.prepare.cycles import stated_periods
 from ssol.prepare.known import KnownEncoder, calendar_width, choose_calendar
-from ssol.prepare.planning import (
-    LEAST_LOOKBACK,
-    LEAST_WINDOWS,
-    Plan,
-    Request,
-    check_values,
-    choose_lookback,
-    cycles_of,
-    known_frames,
-    steps_of,
-    training_ends,
-    typical_length,
-    window_sources,
-)
+from ssol.prepare.planning import LEAST_LOOKBACK, LEAST_WINDOWS, Plan, Request, choose_lookback, typical_length
 from ssol.prepare.scaling import Bounds, Scaling, learnable
 from ssol.prepare.schema import Schema, item_rows
 from ssol.prepare.structure.model import Structure
@@ -144,7 +132,7 @@ class Method:
         return [item_rows(item, slice(end)) for item, end in zip(self.panel.items, plan.described, strict=True)]
 
     def _steps(self, name: str) -> int | None:
-        return steps_of(self.panel, getattr(self.request, name), name)
+        return planning.steps_of(self.panel, getattr(self.request, name), name)
 
     def _plan(self, settings: Settings) -> Plan:
         panel, request = self.panel, self.request
@@ -158,11 +146,11 @@ class Method:
         check_window(horizon + (lookback or 0), len(panel.channels))
         held = self.held_out_rows(panel, horizon, lookback, self._steps("validation")) * bool(request.effort)
         ends, described = self._ends(held, settings)
-        check_values(panel, described, self.least_values)
+        planning.check_values(panel, described, self.least_values)
 
         stated, longest = stated_periods(panel.grid, request.season), int(np.argmax(described))
         cycles = self._cycles(described) if stated is None else tuple(dict.fromkeys(map(int, stated)))
-        encoder = KnownEncoder.fit(known_frames(panel, described), request.holidays)
+        encoder = KnownEncoder.fit(planning.known_frames(panel, described), request.holidays)
         calendar = choose_calendar(panel.items[longest].timestamps[: described[longest]]) if request.effort else ()
         typical, pooled = typical_length(panel) - held, len(panel.items) > 1 or panel.has_ids
         most_for_gaps = min(_GAP_WINDOW, held, typical - LEAST_WINDOWS)
@@ -188,11 +176,11 @@ class Method:
 
     def _ends(self, held: int, settings: Settings) -> tuple[list[int], list[int]]:
         """`Plan.ends` and `Plan.described`."""
-        ends = training_ends(self.panel, held)
+        ends = planning.training_ends(self.panel, held)
         return ends, ends
 
     def _cycles(self, ends: list[int]) -> tuple[int, ...]:
-        return cycles_of(self.panel, ends)
+        return planning.cycles_of(self.panel, ends)
 
     def _with_items(self, schema: Any) -> Schema:
         """Knowing this panel's items, and of those that it knew before what it had found."""
@@ -211,4 +199,4 @@ class Method:
         return self.network_kind(plan.schema.layout, settings, seed)
 
     def _trainer(self, plan: Plan, network: Network, warm: bool) -> Trainer | None:
-        return self.trainer_kind(network, *window_sources(plan, self.panel, self.device), warm)
+        return self.trainer_kind(network, *planning.window_sources(plan, self.panel, self.device), warm)

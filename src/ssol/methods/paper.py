@@ -13,8 +13,7 @@ from torch.nn.functional import pad
 from ssol.config import DenoiserSettings, LoopSettings, Settings
 from ssol.diffusion import fair_crps, one_call
 from ssol.methods.method import Method
-from ssol.nets.bases import bands_of
-from ssol.nets.block import Block, Residual
+from ssol.nets.block import Block, Residual, bands_of
 from ssol.nets.layers import ChannelMixing, phase_features, zero_linear
 from ssol.nets.network import Network, without_unknowns
 from ssol.nets.quantiles import knot_scores

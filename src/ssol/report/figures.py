@@ -17,11 +17,11 @@ from matplotlib.ticker import MaxNLocator
 
 from ssol.files import PathLike, atomic_path
 from ssol.messages import counted, log, printable
-from ssol.report.panels import USUAL_PANELS, ItemView, check_panels, describe_choice, gaps_of
+from ssol.results.fans import USUAL_PANELS, ItemView, check_panels, describe_choice, gaps_of
 from ssol.results.frames import LEVEL, REST, Anomalies, Checked, Explanation
 from ssol.results.result import Result
 from ssol.results.selection import choose_names, choose_rows
-from ssol.scoring.scorer import band_quantiles, sorted_last
+from ssol.scoring import band_quantiles, sorted_last
 
 INK, FAINT, BLUE, ORANGE = "#22272e", "#6e7781", "#1f63b5", "#d9730d"
 _PATHS_SHOWN, _LEAST_HISTORY, _LONGEST_LABEL = 3, 48, 70

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ssol.errors import SettingError
 from ssol.files import PathLike, check_output
-from ssol.report.panels import choose_panels
+from ssol.results.fans import choose_panels
 from ssol.results.frames import Anomalies, Explanation
 from ssol.results.result import Result
 

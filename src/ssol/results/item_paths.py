@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from ssol.limits import check_path_cells
 from ssol.results.frames import Parts
-from ssol.scoring.scorer import band_quantiles, sorted_last
+from ssol.scoring import band_quantiles, sorted_last
 
 _BATCH_CELLS = 1_000_000
 _PATIENCE_SECONDS = 2

@@ -18,7 +18,7 @@ from ssol.panel.grid import Grid
 from ssol.results.item_paths import ItemPaths, batches, column_names, mean_and_quantiles, side_by_side
 from ssol.results.selection import OutsideError, Period, choose_names, choose_period, choose_rows
 from ssol.results.totals import IdColumns
-from ssol.scoring.scorer import band_quantiles, sorted_last
+from ssol.scoring import band_quantiles, sorted_last
 
 _ACROSS: dict[str, Callable[..., np.ndarray]] = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min}
 _PIECE_CELLS = 1_000_000

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ssol.config import LoopSettings
 from ssol.nets.network import Network, Sampler
-from ssol.scoring.scorer import BAND, band_quantiles, sorted_last
+from ssol.scoring import BAND, band_quantiles, sorted_last
 from ssol.training.loop import Run
 from ssol.training.rows import WindowSource
 from ssol.training.stages import Bank, Supply, build_bank, train_denoiser, train_operator

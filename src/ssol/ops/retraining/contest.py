@@ -25,8 +25,7 @@ from ssol.messages import log
 from ssol.methods.choice import method_of
 from ssol.model.fitting import fit
 from ssol.model.model import Model, load
-from ssol.ops.retraining.feeds import Feed, digest
-from ssol.ops.retraining.snapshot import Snapshot
+from ssol.ops.retraining.feeds import Feed, Snapshot, digest
 from ssol.ops.tracking import read_files
 from ssol.panel.grid import from_instants
 from ssol.panel.items import Panel
@@ -34,7 +33,7 @@ from ssol.prepare.planning import steps_of
 from ssol.prepare.scaling import Scaling
 from ssol.prepare.schema import item_rows
 from ssol.results.item_paths import ticks
-from ssol.scoring.scorer import Scorer
+from ssol.scoring import Scorer
 
 NOMINAL, TOLERANCE = 0.9, 0.1
 ABSURD_CRPS = 2.0

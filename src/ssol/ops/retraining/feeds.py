@@ -1,28 +1,43 @@
-"""A feed: a table that keeps growing, and how it is retrained. Flags and `params.yaml` give the same settings."""
+"""A feed: a table that keeps growing, and how it is retrained. Flags and `params.yaml` give the same settings.
 
+A run works on a snapshot: one steady copy of the table, whole, and read as the champion would read it.
+"""
+
+import csv
 import hashlib
+import io
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from ssol.config import check_effort, preset, whole_number
-from ssol.errors import InputError, OutputError, SettingError
+from ssol.errors import DataError, InputError, OutputError, SettingError
 from ssol.files import PathLike, check_output, same_file
-from ssol.limits import check_samples
+from ssol.limits import MAX_TEXT_BYTES, check_samples
 from ssol.messages import listed, printable, quoted
 from ssol.methods.choice import method_for
 from ssol.methods.method import Method
+from ssol.panel.grid import Grid
+from ssol.panel.items import Panel, log_notes
+from ssol.prepare.schema import Schema, item_rows
+from ssol.results.item_paths import ticks
 from ssol.results.result import DEFAULT_QUANTILES, check_quantiles
-from ssol.tables import TABLE_SUFFIXES, ReadOptions
+from ssol.tables import TABLE_SUFFIXES, ReadOptions, future_known, read_panel
 
 FORECASTS = "forecasts"
 PATHS = ("data", "future", "out")
 _FITTING = ("lookback", "validation", "recipe", "effort", "holidays", "bounds", "season")
 _READING = tuple(option.name for option in fields(ReadOptions))
 _TEXTS = (*PATHS, "device", "cron", "cron_timezone", "holidays")
+_DAY_MICROS, _NUMBERED_DAY, _LASTING_DAYS = 86_400e6, 8, 3
+_LEAP_FACTOR = 10
 
 
 def digest(content: Any) -> str:
@@ -162,3 +177,190 @@ def _check_outputs_apart(feeds: Sequence[Feed]) -> None:
                 f"The feed {quoted(feed.name)} would write over {printable(feed.out)}, which {quoted(other.name)} "
                 "uses; give it another out."
             )
+
+
+def valued_ticks(panel: Panel) -> np.ndarray:
+    """The times, ascending, at which any item has a value."""
+    return np.unique(np.concatenate([ticks(item.timestamps)[~np.isnan(item.values).all(1)] for item in panel.items]))
+
+
+def day_rows(grid: Grid) -> int:
+    """At least one."""
+    return _NUMBERED_DAY if grid.freq is None else max(1, round(_DAY_MICROS / grid.step.length))
+
+
+def lasting_rows(grid: Grid) -> int:
+    """A change that goes on for so many rows is no slip."""
+    return _LASTING_DAYS * day_rows(grid)
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What the next run must know of a table to see that it was cut short."""
+
+    end: int
+    end_shown: str
+    rows: int
+    ends_its_line: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    content: bytes
+    panel: Panel
+    reading: ReadOptions
+    extent: Extent
+    misfit: str | None = None
+    """Why the champion cannot read this table."""
+    left_out: str | None = None
+    """A sentence on the stray rows that `panel` lacks."""
+
+    def digest(self) -> str:
+        """Of what was read, so that the same rows exported afresh are nothing new."""
+        total = hashlib.sha256(repr((self.panel.channels, self.panel.targets)).encode())
+        for item in self.panel.items:
+            total.update(repr(item.id).encode() + ticks(item.timestamps).tobytes() + item.values.tobytes())
+            for frame in (item.known, item.ahead):
+                if frame is not None:
+                    total.update(pd.util.hash_pandas_object(frame).to_numpy().tobytes())
+        return total.hexdigest()
+
+
+@dataclass(frozen=True)
+class Leap:
+    """The table's last `rows` times begin at `stamp`, after `gap` rows with no value."""
+
+    stamp: Any
+    gap: int
+    rows: int
+
+    def describe(self) -> str:
+        return f"The table leaps over {self.gap:,} empty rows to {self.stamp}, and has {self.rows:,} from there on"
+
+
+def find_leap(panel: Panel, last: Extent | None) -> Leap | None:
+    """A new gap that dwarfs both what follows it and the table's usual gaps, as a mistyped date makes."""
+    stamps = [item.timestamps[~np.isnan(item.values).all(1)] for item in panel.items]
+    times = stamps[0].append(stamps[1:]).unique().sort_values()
+    gaps = np.diff(panel.grid.clock(times)) - 1
+    following = np.arange(len(gaps), 0, -1)
+    for at in np.flatnonzero((gaps > _LEAP_FACTOR * following) & (gaps >= day_rows(panel.grid))):
+        usual = np.sort(np.r_[0, 0, gaps[:at]])[-2]
+        if gaps[at] > 2 * usual and (last is None or ticks(times)[at + 1] > last.end):
+            return Leap(times[at + 1], int(gaps[at]), int(following[at]))
+    return None
+
+
+def take_snapshot(
+    feed: Feed, known_to: Schema | None = None, last: Extent | None = None, keep_strays: bool = False
+) -> Snapshot:
+    """`known_to` is the champion's schema, and `last` describes the table at the last good run."""
+    shown, content = printable(feed.data), _steady_bytes(Path(feed.data))
+    if content[:1000].lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype", b"<html", b"<head", b"<?xml")):
+        raise DataError(f"{shown} is an HTML or XML page, not a table; check whatever downloads it.")
+    reading = (known_to.reading if known_to else ReadOptions()).merged(**feed.reading)
+    with TemporaryDirectory(prefix="ssol-") as folder:
+        copy = Path(folder) / Path(feed.data).name
+        copy.write_bytes(content)
+        try:
+            panel = read_panel(copy, reading)
+            _check_last_line(panel, shown, last)
+            if known_to and _reads_otherwise(panel, known_to):
+                panel = read_panel(copy, reading, expect=known_to.expected)
+            misfit = _other_columns(panel, known_to) if known_to else None
+            if known_to and not misfit:
+                panel, misfit = _as_champion_reads(panel, copy, reading, known_to)
+        except DataError as error:
+            raise DataError(str(error).replace(printable(copy), shown)) from None
+    log_notes(panel)
+    panel, left_out = (panel, None) if keep_strays else without_strays(panel, last)
+    return Snapshot(content, _with_future(panel, feed, reading), reading, extent_of(panel), misfit, left_out)
+
+
+def _reads_otherwise(panel: Panel, schema: Schema) -> bool:
+    """Whether the champion has channels that the reader sets aside."""
+    return not set(schema.channels).isdisjoint(panel.origin.set_aside)
+
+
+def _as_champion_reads(panel: Panel, path: Path, reading: ReadOptions, schema: Schema) -> tuple[Panel, str | None]:
+    """In its zone, and with the channels in its order; or else `panel`, and why not."""
+    try:
+        # A code for a gap that the champion does not know is a fault, which the gate must see.
+        return read_panel(path, reading, expect=schema.expected, keep_sentinels=True), None
+    except DataError:
+        if panel.grid.freq == schema.grid.freq:
+            raise
+        return panel, f"The step has changed: rows were {schema.grid.describe()}, and are {panel.grid.describe()}."
+
+
+def without_strays(panel: Panel, last: Extent | None) -> tuple[Panel, str | None]:
+    """A few rows beyond a leap are left out, so that a slip which nobody mends does not stop the feed."""
+    leap = find_leap(panel, last)
+    if leap is None or leap.rows >= lasting_rows(panel.grid):
+        return panel, None
+    items = []
+    for item in panel.items:
+        kept = np.flatnonzero((item.timestamps < leap.stamp) & ~np.isnan(item.values).all(1))
+        if item.timestamps[-1] < leap.stamp:
+            items.append(item)
+        elif len(kept):
+            ahead = None if item.known is None else item.known.iloc[kept[-1] + 1 :]
+            items.append(replace(item_rows(item, slice(kept[-1] + 1)), ahead=ahead))
+    cure = "they are left out; mend their dates or, if they are right, run `ssol retrain` once with --accept"
+    return replace(panel, items=tuple(items)), f"{leap.describe()}, so {cure}."
+
+
+def _steady_bytes(path: Path) -> bytes:
+    shown = printable(path)
+    try:
+        before = path.stat()
+        if not path.is_file():
+            raise DataError(f"{shown} is not an ordinary file; give the path of a table.")
+        if before.st_size > MAX_TEXT_BYTES:
+            raise DataError(f"{shown} is larger than the limit of {MAX_TEXT_BYTES:,} bytes; keep a part of it.")
+        content, after = path.read_bytes(), path.stat()
+    except OSError as error:
+        raise DataError(f"Cannot read {shown}: {error.strerror}; give the path of a table.") from None
+    if (before.st_mtime_ns, len(content)) != (after.st_mtime_ns, after.st_size):
+        raise DataError(f"{shown} is being written; run again when that is done.")
+    return content
+
+
+def extent_of(panel: Panel) -> Extent:
+    ends = panel.items[0].timestamps[-1:].append([item.timestamps[-1:] for item in panel.items[1:]])
+    rows = sum(int((~np.isnan(item.values).all(1)).sum()) for item in panel.items)
+    text = panel.origin and panel.origin.table.text
+    return Extent(int(ticks(ends).max()), str(ends.max()), rows, bool(text and text.content.endswith(("\n", "\r"))))
+
+
+def _check_last_line(panel: Panel, shown: str, last: Extent | None) -> None:
+    """Some writers never end their last line. It is suspect only if this one used to, or if the line lacks cells."""
+    text = panel.origin and panel.origin.table.text
+    if not text or text.content.endswith(("\n", "\r")):
+        return
+    tail = io.StringIO(text.content[-100_000:], newline="").readlines()[-2:]
+    widths = [len(next(csv.reader([line], delimiter=text.separator, skipinitialspace=True), ())) for line in tail]
+    if (last is not None and last.ends_its_line) or widths[-1] < widths[0]:
+        raise DataError(
+            f"{shown} stops within its last line, so it looks half written; "
+            "run again when it is whole and ends with a line break."
+        )
+
+
+def _other_columns(panel: Panel, schema: Schema) -> str | None:
+    now, then = (*panel.channels, *panel.known), (*schema.channels, *schema.reading.known)
+    lost, new = [name for name in then if name not in now], [name for name in now if name not in then]
+    changes = [f"{verb} {listed(names)}" for verb, names in (("lost", lost), ("gained", new)) if names]
+    if not changes and (set(panel.targets), set(panel.known)) != (set(schema.targets), set(schema.reading.known)):
+        changes = ["other columns to forecast, or known in advance"]
+    if panel.has_ids != schema.layout.pooled:
+        changes.append("gained an id column" if panel.has_ids else "lost its id column")
+    return f"The columns have changed: the table has {' and '.join(changes)}." if changes else None
+
+
+def _with_future(panel: Panel, feed: Feed, reading: ReadOptions) -> Panel:
+    """The known columns over the horizon become rows ahead, so that a hole in them shows before any training."""
+    if feed.future is None and not panel.known:
+        return panel
+    ahead, _ = future_known(panel, feed.future, reading, feed.horizon)
+    return replace(panel, items=tuple(replace(item, ahead=ahead.get(item.id)) for item in panel.items))

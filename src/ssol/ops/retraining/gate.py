@@ -9,10 +9,9 @@ import numpy as np
 
 from ssol.messages import counted, listed, quoted
 from ssol.model.model import Model
-from ssol.ops.retraining.feeds import Feed
+from ssol.ops.retraining.feeds import Feed, Snapshot, day_rows, find_leap, lasting_rows, valued_ticks
 from ssol.ops.retraining.journal import Entry, HeldError, Journal, issued_by
 from ssol.ops.retraining.registry import from_tag, to_tag
-from ssol.ops.retraining.snapshot import Snapshot, day_rows, find_leap, lasting_rows, valued_ticks
 from ssol.ops.retraining.symptoms import Glitch, Outline, Symptom, latest_step, value_symptoms, without_glitches
 from ssol.ops.tracking import TrackedRun
 from ssol.panel.items import Panel

@@ -21,14 +21,13 @@ from filelock import FileLock, Timeout
 
 from ssol.errors import DataError, SettingError, SsolError
 from ssol.messages import log, printable
-from ssol.ops.retraining.feeds import digest
+from ssol.ops.retraining.feeds import Extent, digest
 from ssol.ops.retraining.registry import from_tag, to_tag
-from ssol.ops.retraining.snapshot import Extent
 from ssol.ops.tracking import ARTIFACTS, Store, TrackedRun, sqlite_file
 from ssol.panel.items import Panel
 from ssol.prepare.scaling import Scaling
 from ssol.results.result import Result
-from ssol.scoring.scorer import LEVELS, Scorer
+from ssol.scoring import LEVELS, Scorer
 from ssol.tables import write_table
 
 _TITLES = {"crps": "CRPS", "mae": "MAE", "coverage": "90% band covers", "cells": "Values"}

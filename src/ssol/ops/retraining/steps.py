@@ -27,11 +27,10 @@ from ssol.ops.retraining.contest import (
     run_contest,
     unpack,
 )
-from ssol.ops.retraining.feeds import PATHS, Feed, check_name, digest
+from ssol.ops.retraining.feeds import PATHS, Feed, check_name, digest, take_snapshot
 from ssol.ops.retraining.gate import earlier_hold, examine, keep_outline, keep_verdict, last_outline
 from ssol.ops.retraining.journal import RECALLED, Entry, Journal, Report, keep_forecast, recall
 from ssol.ops.retraining.registry import Registry, Version, mlflow_errors, open_store
-from ssol.ops.retraining.snapshot import take_snapshot
 from ssol.ops.tracking import TrackedRun
 from ssol.tables import write_table
 

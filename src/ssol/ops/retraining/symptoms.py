@@ -14,7 +14,7 @@ import pandas as pd
 from ssol.inference.anomalies import SIDE, quantiles_ahead, surprise
 from ssol.messages import counted
 from ssol.model.model import Model
-from ssol.ops.retraining.snapshot import Extent, Snapshot, day_rows
+from ssol.ops.retraining.feeds import Extent, Snapshot, day_rows
 from ssol.panel.items import Item, Panel
 from ssol.results.item_paths import ticks
 

@@ -20,7 +20,7 @@ from ssol.panel.grid import wall_micros
 from ssol.results.fans import MOST_VALUES, Fan, context_rows, curves_of, make_room
 from ssol.results.frames import Explanation
 from ssol.results.result import Result
-from ssol.scoring.scorer import LEVELS
+from ssol.scoring import LEVELS
 
 _STRETCH_ROWS, _LEAST_STRETCH, _MOST_STRETCHES = 1500, 48, 30
 _LONGEST_NAME = 100

@@ -1,1 +1,0 @@
-"""Streaming metrics and naive baselines."""
