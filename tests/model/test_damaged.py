@@ -6,6 +6,7 @@ import shutil
 from functools import reduce
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -100,3 +101,55 @@ def test_damage_to_what_the_prior_reads(tmp_path, place, value, cause):
     damage(tmp_path / "m", place, value)
     with pytest.raises(ssol.ModelError, match=f"is damaged.*{cause}"):
         ssol.load(tmp_path / "m", device="cpu")
+
+
+@pytest.fixture(scope="module")
+def structured(tmp_path_factory):
+    """Two shops that shut on holidays and follow a mailing, and the folder of a model whose trees know their sizes."""
+    rng, days = np.random.default_rng(0), pd.date_range("2022", periods=800)
+    mail, shut = rng.random(800) < 0.1, np.isin(days.strftime("%m-%d"), ["01-01", "05-01", "10-03", "12-25", "12-26"])
+    sold = (100 + 40 * np.roll(mail, 2) + rng.normal(size=(2, 800))) * ~shut
+    shops = [
+        pd.DataFrame({"day": days, "mail": mail * 1.0, "sold": sold[at], "shop": "ab"[at], "size": at}) for at in (0, 1)
+    ]
+    table, folder = pd.concat(shops, ignore_index=True), tmp_path_factory.mktemp("structured") / "m"
+    table.loc[table.day > days[-4], "sold"] = np.nan
+    model = ssol.fit(table, 3, id="shop", known="mail", static="size", holidays="DE", effort=0.05, quiet=True)
+    model.save(folder)
+    assert {"column", "holiday"} <= {term.source for term in model.schema.structure.terms} and model.schema.attributes
+    return model.schema.read(table), folder
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        ("structure.terms.0", {"source": "column", "code": 0, "form": "fading", "number": 1}),
+        ("structure.terms.0", {"source": "column", "code": 0, "form": "later", "number": -2}),
+        ("structure.terms.0", {"source": "column", "code": 0, "form": "log"}),
+        ("structure.terms.0", {"source": "column", "code": 0, "form": "squared"}),
+        ("structure.terms.0", {"source": "column", "code": 1}),
+        ("structure.terms.0", {"source": "named holiday", "code": 99}),
+        ("structure.terms.0", {"source": "date", "code": -1}),
+        ("structure.terms.0", {"source": "peak", "code": 0}),
+        ("structure.terms.0", {"source": "moon", "code": 0}),
+        ("structure.terms.0.wave", 7),
+        ("structure.terms.0.rest", 1e300),
+        ("structure.sizes.0", []),
+        ("structure.stops", [[0, 0, -1]]),
+        ("structure.stops", [[9, 0, 0]]),
+        ("structure.offsets", [-1]),
+        ("structure.holidays", "FR"),
+        ("structure.holidays", None),
+        ("attributes", []),
+        ("attributes.0", []),
+        ("attributes.0.0", None),
+        ("attributes", [[], [], []]),
+        ("attributes", [[1, 2]] * 3),
+    ],
+    ids=str,
+)
+def test_damage_to_the_structure_and_the_attributes(structured, tmp_path, place, value):
+    folder = shutil.copytree(structured[1], tmp_path / "m")
+    damage(folder, place, value)
+    with pytest.raises(ssol.ModelError, match="is damaged"):
+        ssol.load(folder, device="cpu")

@@ -13,6 +13,10 @@ CACHED_CELLS = 150_000
 KNOTS = 19
 KNOT_SPACING = 0.3
 _MIDDLE = KNOTS // 2
+_TAIL = 4
+"""Knots, on each side: those beyond 1.5 deviations."""
+TAILS = (1.0, 0.8, 0.6, 0.4, 0.2, 0.0)
+"""The shares of a tail's excess that a fit may keep."""
 
 
 def knot_scores(device: torch.device | None = None) -> Tensor:
@@ -62,6 +66,18 @@ def to_scores(knots: Tensor, values: Tensor) -> Tensor:
     index = (knots[:, 1:-1] <= values).sum(1, keepdim=True)
     left, right = knots.gather(1, index), knots.gather(1, index + 1)
     return ((index - _MIDDLE + (values - left) / (right - left).clamp_min(1e-12)) * KNOT_SPACING)[:, 0]
+
+
+def thinned(knots: Tensor, tails: Tensor) -> Tensor:
+    """Quantiles [knot, ...] whose lower and upper tail are as they were at `tails` of 1, and Gaussian ones at 0."""
+
+    def tail(outwards: Tensor, kept: Tensor) -> Tensor:
+        gaps = outwards.diff(dim=0)
+        growth = (gaps[1:].abs() + 1e-9) / (gaps[:1].abs() + 1e-9)
+        return outwards[1] + (gaps[:1] * growth.minimum(growth**kept)).cumsum(0)
+
+    lower, upper = tail(knots[: _TAIL + 2].flip(0), tails[0]), tail(knots[-_TAIL - 2 :], tails[1])
+    return torch.cat((lower.flip(0), knots[_TAIL:-_TAIL], upper))
 
 
 def accumulation() -> Tensor:

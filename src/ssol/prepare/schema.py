@@ -238,7 +238,7 @@ class Schema:
                 one["scale"] <= 0 for one in self.encoder.to_json()["columns"]
             ),
             "the structure does not go with the layout": not self.structure.is_sound(
-                len(self.items) or 1, layout.channels, self.encoder.column_width
+                len(self.items) or 1, layout.channels, self.encoder.column_width, self.encoder.holidays
             ),
             "the attributes do not go with the items": bool(self.attributes)
             and (len(self.attributes), len({*map(len, self.attributes)})) != (len(self.items) + 1, 1),

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from ssol.config import TreeSettings
 from ssol.methods.forecaster.corrected import CorrectedPrior
-from ssol.methods.forecaster.examples import spread_counts
+from ssol.methods.forecaster.examples import censored_pinball, spread_counts
 from ssol.methods.forecaster.features import MOST_NEIGHBOURS, recent_rows
 from ssol.methods.forecaster.trees import DEPTH, Trees, middle_and_spread
 from ssol.methods.forecaster.trials import Trial, pinball, trials
-from ssol.nets.quantiles import knot_scores
+from ssol.nets.quantiles import TAILS, knot_scores, thinned
 from ssol.training.rows import ForecastWindows
 
 _HUBER, _FARTHEST = 0.5, 6.0
@@ -102,6 +102,20 @@ def _weighted(*cells: np.ndarray, seed: int) -> Errors:
     drawn = (below < below[-1] * np.random.default_rng(seed).random(len(truth))).sum(0)
     truth = np.where(truth > floor + 1e-4, truth, np.minimum(np.take_along_axis(knots, drawn[None], 0)[0], floor))
     return Errors(features, knots, truth.clip(-30, 30), floor, weights, ages)
+
+
+def best_tails(errors: Errors) -> Tensor:
+    """The prior allows for any accident. On a table that has none, its tails would swell every mean and total."""
+    if len(errors.truth) < _LEAST_CELLS:
+        return torch.ones(2)
+    knots, truth, floor, weights = map(torch.from_numpy, (errors.knots, errors.truth, errors.floor, errors.weights))
+
+    def loss(*tails: float) -> float:
+        return float(
+            (censored_pinball(thinned(knots, torch.tensor(tails)), truth.maximum(floor), floor) * weights).sum()
+        )
+
+    return torch.tensor([min(TAILS, key=lambda kept: loss(kept, 1)), min(TAILS, key=lambda kept: loss(1, kept))])
 
 
 class Forest(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ssol.messages import counted, listed
 from ssol.methods.forecaster.experts.advice import Advice
@@ -16,8 +17,10 @@ from ssol.methods.forecaster.leaders import Leaders
 from ssol.methods.forecaster.prior import Prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trees import Trees
-from ssol.nets.quantiles import KNOTS
+from ssol.nets.layers import by_phase
+from ssol.nets.quantiles import KNOTS, thinned
 from ssol.nets.windows import Conditioning, Windows, rest_of, with_structure
+from ssol.training.rows import Rows
 
 _LOG_OFFSET = 0.1
 """The share of a history's mean that is added before the logarithm is taken."""
@@ -26,6 +29,13 @@ _LOG_DEPTH = 3.0
 _LARGEST_GROWTH = 3.0
 """Beyond a history's largest value the way back from logarithms is a straight line, so that no tail explodes. The
 median may first grow this much."""
+_NO_CHANCE = -12.0
+"""The log of a chance that is put down to a cause."""
+
+
+def _always_zero(zeros: Tensor, seen: Tensor) -> Tensor:
+    """From counts [..., place in a cycle]: where every value was zero, too often to be chance."""
+    return (zeros == seen) & (seen * (zeros.sum(-1, keepdim=True) / seen.sum(-1, keepdim=True)).log() < _NO_CHANCE)
 
 
 class View(NamedTuple):
@@ -48,18 +58,31 @@ class CorrectedPrior(Prior):
     """[known feature]: those on which the experts regress within each history."""
     acting: Tensor
     """[known feature]: those that the trees are shown."""
+    resting: Tensor
+    """[place in the short cycle, channel]: where the whole table was always at zero."""
+    tails: Tensor
+    """What is kept of the lower and the upper one, as `thinned` takes it."""
 
     def __init__(self, layout: PriorLayout, width: int) -> None:
         super().__init__(layout, width)
         self.trees, self.leaders = Trees(), Leaders(layout.channels)
         for name, size in (("logs", layout.channels), ("drivers", layout.known), ("acting", layout.known)):
             self.register_buffer(name, torch.zeros(size, dtype=torch.bool))
+        self.period = next((int(one) for one in layout.periods[:1] if one == int(one)), 1)
+        self.register_buffer("resting", torch.zeros(self.period, layout.channels, dtype=torch.bool))
+        self.register_buffer("tails", torch.ones(2))
 
     def forget(self) -> None:
         """All that was chosen on a table."""
         self.trees = Trees().to(self.logs.device)
-        for choice in (self.logs, self.drivers, self.acting, self.leaders.lags):
+        for choice in (self.logs, self.drivers, self.acting, self.resting, self.leaders.lags):
             choice.zero_()
+        self.tails.fill_(1)
+
+    def find_rests(self, rows: Rows) -> None:
+        assert rows.zero is not None
+        cells = rows.values == rows.zero[rows.item].T, ~rows.values.isnan()
+        self.resting.copy_(_always_zero(*(by_phase(part, rows.clock, self.period).T for part in cells)).T)
 
     def findings(self, channels: Sequence[str]) -> list[str]:
         leaders = zip(channels, self.leaders.channels.tolist(), self.leaders.lags.tolist(), strict=True)
@@ -83,6 +106,7 @@ class CorrectedPrior(Prior):
 
     def restored(self, view: View, knots: Tensor, windows: Windows, rows: Tensor | slice) -> Tensor:
         """[window, knot, channel, row] in the windows' units."""
+        knots = thinned(knots, self.tails) if self.tails.min() < 1 else knots
         knots = torch.addcmul(view.advice.centre, view.advice.unit, knots)
         knots = knots.unflatten(1, windows.values.shape[:2]).transpose(0, 1)
         if self.logs.any():
@@ -119,7 +143,24 @@ class CorrectedPrior(Prior):
             its = self.view(led, leads, channels)
             is_led = torch.arange(len(leads), device=knots.device) < self.leaders.lags[:, None]
             knots = torch.where(is_led, self.restored(its, its.knots, led, rows), knots)
-        return knots, self.told(view.advice, windows)
+        return self._resting(knots, windows), self.told(view.advice, windows)
+
+    def _resting(self, knots: Tensor, windows: Windows) -> Tensor:
+        """With no quantile above zero where the cycle has always been at zero, as the sun is at night.
+
+        The prior leaves room for a surprise there, which costs its score too little for the trees to learn better.
+        """
+        assert windows.zero is not None
+        horizon, period = self.layout.horizon, self.period
+        if period == 1:
+            return knots
+        history, places = windows.values[..., :-horizon], torch.arange(horizon, device=knots.device) % period
+        cycles = pad(history, (-history.shape[-1] % period, 0), value=torch.nan).unflatten(-1, (-1, period))
+        zeros, seen = (cycles == windows.zero[..., None]).sum(-2), (~cycles.isnan()).sum(-2)
+        as_in_the_table = self.resting[windows.clock[:, -horizon:] % period].mT & (zeros == seen)[..., places]
+        rests = _always_zero(zeros, seen)[..., places] | as_in_the_table
+        rests &= (windows.floor == windows.zero) & (knots[:, KNOTS // 2] <= windows.zero)
+        return knots - ((knots[:, -1] - windows.zero).relu() * rests)[:, None]
 
     def features(self, view: View, leads: np.ndarray, channels: Tensor, neighbours: Tensor) -> np.ndarray:
         """[feature, series, lead] for the trees. `neighbours` are every channel's recent rows."""

@@ -25,6 +25,8 @@ class PriorLayout(Layout):
     """The rows that the table's own network reads beside the prior; 0 if there is no such network."""
     items: int = 0
     """The items whose correlations with one another are known."""
+    attributes: int = 0
+    """The numbers that the trees are shown of each item."""
 
     @property
     def of_table(self) -> Layout:
@@ -75,6 +77,7 @@ class PriorSchema(Schema):
             and layout.drivers == self.encoder.width
             and 0 <= layout.table_lookback <= layout.lookback
             and (layout.items, layout.channels) == (len(self.items), len(self.counts))
+            and layout.attributes == max(map(len, self.attributes), default=0)
         )
         return super().faults() | {"the prior does not go with the layout": not sound}
 

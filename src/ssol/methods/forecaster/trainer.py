@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 import torch
 
-from ssol.methods.forecaster.boosting import Boosting, errors_on
+from ssol.methods.forecaster.boosting import Boosting, best_tails, errors_on
 from ssol.methods.forecaster.corrected import CorrectedPrior
 from ssol.methods.forecaster.network import ForecasterNetwork, choose_shares
 from ssol.methods.marginals import prepare_from, refit_location, train_location, train_spread
@@ -68,6 +68,7 @@ class ForecasterTrainer(Trainer):
             )
             for source, share in ((self.training, 0.8), (held_out, 0.2))
         ]
+        prior.tails.copy_(best_tails(training.joined(checking)))
         self._boosting = Boosting(prior.trees, training, checking, section, self.run.seed)
         self._boosting.learn(
             1 + len(held_out) / len(held_out.rows.item[held_out.starts].unique()) / held_out.layout.horizon

@@ -100,6 +100,7 @@ def choose_view(
     layout, targets, known = schema.layout, np.sort(schema.drawn), source.rows.known[:, : schema.encoder.column_width]
     acting = sorted({term.code for one in schemas for term in one.structure.terms if term.source == COLUMN})
     prior.acting[acting], prior.acting[schema.encoder.width :] = True, True
+    prior.find_rests(source.rows)
     # Of a column that has not moved yet, only a later history can tell.
     prior.drivers[: known.shape[1]] = (known.amin(0) == known.amax(0)) | (not settings.structure)
     if len(source) < _LEAST_ORIGINS:

@@ -32,7 +32,7 @@ from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trainer import ForecasterTrainer
 from ssol.methods.imputer import Imputer
 from ssol.nets.layers import phase_features, zero_linear
-from ssol.nets.quantiles import applied
+from ssol.nets.quantiles import TAILS, applied, thinned
 from ssol.nets.windows import Conditioning, Windows
 from ssol.prepare.known import calendar_width
 from ssol.prepare.planning import Plan
@@ -43,7 +43,6 @@ from ssol.training.rows import ForecastWindows
 _READ_TOGETHER, _SERIES_A_BATCH = 128, 32
 _HELD_OUT_SHARE = 0.25
 _MOST_PASSES = 5
-_TAILS = (1.0, 0.8, 0.6, 0.4, 0.2, 0.0)
 # One absurd value would leave no digits of the held-out loss for the others.
 _FARTHEST = 1000
 _MEMORY_SHARE, _REFIT_SHARE = 0.2, 0.4
@@ -51,8 +50,6 @@ _MEMORY_SHARE, _REFIT_SHARE = 0.2, 0.4
 _TELLING_HORIZONS = 8
 _CODE = 8
 _SPEED = 8.0
-_TAIL = 4
-"""Knots, on each side: those beyond 1.5 deviations."""
 
 
 class Hints(nn.Module):
@@ -82,18 +79,6 @@ class Hints(nn.Module):
         codes = torch.cat([embedding(places.long(), table) for places, table in zip(cells, tables, strict=False)], -1)
         hint = torch.addmm(applied(self.features, cells[len(tables) :]), self.codes.weight, codes.T, alpha=_SPEED)
         return (_SPEED * hint).view(-1, *extras.shape[1:])
-
-
-def thinned(knots: Tensor, tails: Tensor) -> Tensor:
-    """Quantiles [knot, ...] whose lower and upper tail are as they were at `tails` of 1, and Gaussian ones at 0."""
-
-    def tail(outwards: Tensor, kept: Tensor) -> Tensor:
-        gaps = outwards.diff(dim=0)
-        growth = (gaps[1:].abs() + 1e-9) / (gaps[:1].abs() + 1e-9)
-        return outwards[1] + (gaps[:1] * growth.minimum(growth**kept)).cumsum(0)
-
-    lower, upper = tail(knots[: _TAIL + 2].flip(0), tails[0]), tail(knots[-_TAIL - 2 :], tails[1])
-    return torch.cat((lower.flip(0), knots[_TAIL:-_TAIL], upper))
 
 
 class TunedPrior(Prior):
@@ -197,15 +182,15 @@ class Tuning:
     @torch.no_grad()
     def _choose_tails(self) -> None:
         """The prior allows for any accident. A gradient would take too long to tell it that this table has none."""
-        batches, losses = self._training[:120] + self._held_out, self.prior.tails.new_zeros(2, len(_TAILS))
+        batches, losses = self._training[:120] + self._held_out, self.prior.tails.new_zeros(2, len(TAILS))
         for batch in (joined(batches[first : first + 8]) for first in range(0, len(batches), 8)):
             knots = self._knots(batch)
             yardstick = self._yardstick(knots, batch)
-            for place, tail in enumerate(_TAILS):
+            for place, tail in enumerate(TAILS):
                 for side, tails in enumerate(losses.new_tensor([(tail, 1), (1, tail)])):
                     loss = censored_pinball(thinned(knots, tails), batch.truth, batch.floor)
                     losses[side, place] += (loss / yardstick).sum()
-        self.prior.tails.copy_(losses.new_tensor(_TAILS)[losses.argmin(1)])
+        self.prior.tails.copy_(losses.new_tensor(TAILS)[losses.argmin(1)])
 
     def _tune_memory(self, settings: PriorSettings) -> None:
         def scored(batches: list[PriorExamples]) -> list[PriorExamples]:

@@ -95,6 +95,13 @@ def occurrences(family: str, years: range, calendar: Calendar) -> Occurrences:
     return _listed([np.union1d(working, special.get("working day on a weekend", working)), days[weekday == 5], days])
 
 
+def kind_counts(calendar: Calendar) -> dict[str, int]:
+    """How many codes each family has."""
+    counts = dict.fromkeys(("date", "weekday date", "weekend date"), 12 * 31) | {"nth": 12 * 35, "weekday": 7}
+    counts |= {"day of month": 31, "pay day": 31, "quarter": len(_QUARTER_ENDS), "count": len(_COUNTS), "Easter": 1}
+    return counts | ({"holiday": len(_HOLIDAY_KINDS), "named holiday": len(calendar.dated)} if calendar.place else {})
+
+
 def day_label(family: str, code: int, calendar: Calendar) -> str:
     match family:
         case "holiday":

@@ -3,19 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 import pandas as pd
 
+from ssol.limits import MAX_WINDOW
 from ssol.messages import counted
 from ssol.panel.grid import DAY, Grid
 from ssol.prepare.special_days import Holiday
-from ssol.prepare.structure.days import Calendar, covered_days, day_label
-from ssol.prepare.structure.terms import COLUMN, PEAK, SOURCES, TIMED, TREND, YEAR, Term, design, timed_values
+from ssol.prepare.structure.days import Calendar, covered_days, day_label, kind_counts
+from ssol.prepare.structure.terms import COLUMN, PEAK, TIMED, TREND, WAVES, YEAR, Term, design, timed_values
 
 _LARGEST_LOG = 7.0
+_Place = Annotated[int, msgspec.Meta(ge=0)]
 _UNITS = {("time", DAY // 24): "hour", ("day", DAY): "day", ("day", 7 * DAY): "week", ("month", 1): "month"}
 
 
@@ -45,11 +47,12 @@ class Structure:
 
     def effect(self, values: np.ndarray, items: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gain and the shift [case, channel, row] of terms with these `values`, in units of `scale`."""
-        total, offsets = self.sizes[items].astype(np.float32) @ values, np.array(self.offsets, np.float32)[:, None]
+        offsets, is_other = np.array(self.offsets, np.float32)[:, None], items % len(self.sizes) == len(self.sizes) - 1
+        unit = np.where(is_other[:, None] | (offsets.T > 0), 1, scale)[..., None]
+        total = (self.sizes[items] / unit).astype(np.float32) @ values  # The data's own units may not fit 32 bits.
         gain = ((1 + offsets) * np.exp(total.clip(-_LARGEST_LOG, _LARGEST_LOG)) - offsets).clip(0.01)
-        unit = np.where((items % len(self.sizes) == len(self.sizes) - 1)[:, None], 1, scale)[..., None]
         running = (self.stops[items].astype(np.float32) @ values < 0.5) if self.stops.any() else True
-        return np.where(offsets > 0, gain, 1) * running, (total / unit).astype(np.float32) * (offsets == 0) * running
+        return np.where(offsets > 0, gain, 1) * running, total * (offsets == 0) * running
 
     def of_items(self, places: np.ndarray) -> "Structure":
         return replace(self, sizes=self.sizes[[*places, -1]], stops=self.stops[[*places, -1]]) if self.terms else self
@@ -72,13 +75,16 @@ class Structure:
         day, apart = day_label(term.source, term.code, self.calendar), int(term.number) * (term.form == "later")
         return f"{counted(abs(apart), 'day')} {'after' if apart > 0 else 'before'} {day}" if apart else day
 
-    def is_sound(self, items: int, channels: int, features: int) -> bool:
-        shape = (items + 1, channels, len(self.terms))
-        known = all(
-            term.source in SOURCES and (term.source != COLUMN or 0 <= term.code < features) for term in self.terms
-        )
+    def is_sound(self, items: int, channels: int, features: int, holidays: str | None) -> bool:
+        """Whether a fit could have found it, on a table with so many of each."""
+        codes = {COLUMN: features, PEAK: MAX_WINDOW, TREND: 1, YEAR: WAVES + 1} | kind_counts(self.calendar)
         return not self.terms or (
-            known and self.sizes.shape == self.stops.shape == shape and len(self.offsets) == channels
+            all(0 <= term.code < codes.get(term.source, 0) and term.is_sound() for term in self.terms)
+            and self.sizes.shape == self.stops.shape == (items + 1, channels, len(self.terms))
+            and len(self.offsets) == channels
+            and all(0 <= offset <= 1 for offset in self.offsets)
+            and self.calendar.place in (None, holidays)
+            and all(dates for _, dates in self.calendar.dated)
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -95,7 +101,7 @@ class Structure:
     def from_json(cls, content: Mapping[str, Any]) -> "Structure":
         sizes = np.array(msgspec.convert(content["sizes"], list[list[list[float]]]))
         stops, dates = np.zeros(sizes.shape, bool), msgspec.convert(content["dates"], dict[str, tuple[date, ...]])
-        for place in msgspec.convert(content["stops"], list[tuple[int, int, int]]):
+        for place in msgspec.convert(content["stops"], list[tuple[_Place, _Place, _Place]]):
             stops[place] = True
         calendar = Calendar(msgspec.convert(content["holidays"], str | None), tuple(map(Holiday._make, dates.items())))
         terms, offsets = msgspec.convert(

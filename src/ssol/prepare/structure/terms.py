@@ -11,8 +11,8 @@ from ssol.prepare.structure.days import FAMILIES, Calendar, occurrences, years_o
 COLUMN, YEAR, PEAK, TREND = "column", "year", "peak", "trend"
 TIMED = (YEAR, *FAMILIES)
 """The sources whose values follow from the date."""
-SOURCES = (COLUMN, PEAK, TREND, *TIMED)
 WAVES = 6
+_FARTHEST = 366
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,18 @@ class Term:
     """Which wave of the time of day multiplies it, if any."""
     rest: float = 0.0
     """The value at which it has no effect."""
+
+    def is_sound(self) -> bool:
+        """Whether its values can be worked out."""
+        number = self.number
+        if self.source == COLUMN:
+            forms = {"later": 0 < number <= _FARTHEST, "fading": 0 < number < 0.999, "log": number != 0}
+            forms |= dict.fromkeys(("", "above", "equals"), True)
+        elif self.source in FAMILIES:
+            forms = {"": number == 0, "later": abs(number) <= _FARTHEST, "until": True}
+        else:
+            forms = {"": self.source != PEAK or self.code + 1 <= number}
+        return forms.get(self.form, False) and 0 <= self.wave <= WAVES and max(abs(number), abs(self.rest)) < 1e18
 
 
 def wave(turns: np.ndarray, number: int) -> np.ndarray:
