@@ -13,11 +13,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import ssol
+from benchmarks.feeds import retrain
 from benchmarks.figures import parser_of, publish
 from ssol.ops.retraining.contest import score_together
 from ssol.ops.retraining.feeds import Feed
 from ssol.ops.retraining.registry import load_registered
-from ssol.ops.retraining.steps import retrain
 from ssol.results.item_paths import ticks
 from ssol.tables import demo_path, read_panel
 

@@ -23,11 +23,11 @@ import numpy as np
 import psutil
 
 import ssol
+from benchmarks.feeds import retrain
 from benchmarks.figures import parser_of, publish
 from ssol.ops.processes import LOOPBACK, free_port, guarded, wait_until_serving
 from ssol.ops.retraining.feeds import Feed
 from ssol.ops.retraining.registry import load_registered
-from ssol.ops.retraining.steps import retrain
 from ssol.tables import demo_path
 
 REQUESTS, CLIENTS, ROUNDS, SEEDS, HORIZON = 2400, 8, 8, 5, 24

@@ -9,8 +9,7 @@ from ssol.methods.forecaster.experts.advice import Advice, Histories
 from ssol.methods.forecaster.experts.arithmetic import MovingMean
 from ssol.methods.forecaster.experts.cycles import Cycle, place_in_cycle
 from ssol.methods.forecaster.experts.drivers import effects
-from ssol.methods.stored.tuned import thinned
-from ssol.nets.quantiles import knot_scores
+from ssol.nets.quantiles import knot_scores, thinned
 
 TIME = np.arange(240, dtype=np.float32)[None]
 SEEN, FIRST = np.ones_like(TIME), np.zeros((1, 1), int)

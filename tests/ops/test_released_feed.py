@@ -9,11 +9,12 @@ import pandas as pd
 import pytest
 
 import ssol
+from benchmarks.feeds import retrain
 from ssol.model.fitting import Fitting
 from ssol.ops.retraining import contest
 from ssol.ops.retraining.feeds import Feed
 from ssol.ops.retraining.registry import load_registered
-from ssol.ops.retraining.steps import retrain, roll_back
+from ssol.ops.retraining.steps import roll_back
 from ssol.ops.tracking import Store
 from ssol.results.item_paths import ticks
 from ssol.scoring import LEVELS

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import ssol
+from benchmarks.feeds import retrain
 from pipeline.panels import panel_of_array
 from ssol.backtesting.origins import first_unseen
 from ssol.cli.main import main
@@ -20,7 +21,7 @@ from ssol.ops.retraining.contest import Lineage, Outcome, run_contest
 from ssol.ops.retraining.feeds import take_snapshot
 from ssol.ops.retraining.journal import Entry, Journal, Report, score_issued, standard_values
 from ssol.ops.retraining.registry import Registry, from_tag, load_registered
-from ssol.ops.retraining.steps import feed_run, retrain, roll_back
+from ssol.ops.retraining.steps import feed_run, roll_back
 from ssol.ops.tracking import Store
 from tests.ops.support import (
     BROKEN_TABLES,

@@ -126,7 +126,7 @@ def test_results_beyond_a_limit(panel_of):
     assert panel.items[0].values.T.tolist() == [[0.5, 2.5, 90], [0.25, 0.25, 1]] and "'<1'" in panel.warnings[0]
     assert np.isnan(panel_of(text, missing="<1").items[0].values).sum() == 1
     assert np.isnan(panel_of(text, missing="<0,5,<1").items[0].values).T.tolist() == [[1, 0, 0], [0, 1, 0]]
-    assert panel_of(text, missing="<").empty_channels == ("zinc",)
+    assert "Left out as empty: 'zinc'." in panel_of(text, missing="<").notes
     assert panel_of(text, known="zinc").items[0].known.zinc.tolist() == ["< 0,5", "<0,5", "<2"]
 
 

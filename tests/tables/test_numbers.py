@@ -129,7 +129,7 @@ def test_what_is_no_channel_is_named():
         "flat": 4.0,
     }
     panel = read_panel(pd.DataFrame(columns))
-    assert panel.channels == ("ramp", "population", "flat") and panel.empty_channels == ("spare",)
+    assert panel.channels == ("ramp", "population", "flat") and "Left out as empty: 'spare'." in panel.notes
     assert panel.items[0].timestamps.equals(stamps)
     notes = " ".join(panel.notes)
     assert all(part in notes for part in ("counter: 'No'", "time: 'unix', 'hour'", "text: 'wind'", "empty: 'spare'"))

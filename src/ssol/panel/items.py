@@ -50,7 +50,6 @@ class Panel:
     grid: Grid = field(default_factory=Grid)
     has_ids: bool = False
     notes: tuple[str, ...] = ()
-    empty_channels: tuple[str, ...] = ()
     skipped: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     id_columns: tuple[str, ...] = ()

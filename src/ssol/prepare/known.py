@@ -73,10 +73,8 @@ class _Column:
                 codes = np.where(codes < 0, alike.to_numpy(np.float64, na_value=-1), codes)
             unseen = labels[codes < 0].dropna().unique()
             if len(unseen) and not self.has_rare:
-                log.warning(
-                    "Training never saw %s in the known column %s; it counts as none of its categories.",
-                    *(listed(unseen), quoted(self.name)),
-                )
+                message = "Training never saw %s in the known column %s; it counts as none of its categories."
+                log.warning(message, listed(unseen), quoted(self.name))
             return codes[:, None] == np.arange(len(self.categories))
         try:
             values = (column.to_numpy(np.float64, na_value=np.nan) - self.centre) / self.scale

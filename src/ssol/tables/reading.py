@@ -82,7 +82,6 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None, whol
         grid=rows.placing.grid,
         has_ids=bool(rows.ids.columns),
         notes=tuple(notes.sentences),
-        empty_channels=tuple(columns.empty),
         skipped=skipped,
         warnings=tuple(notes.warnings),
         id_columns=tuple(rows.ids.columns),

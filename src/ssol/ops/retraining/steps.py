@@ -17,16 +17,7 @@ from ssol.errors import SettingError, SsolError
 from ssol.files import atomic_path
 from ssol.messages import log, overheard, quoted
 from ssol.model.model import Model
-from ssol.ops.retraining.contest import (
-    ABSURD_CRPS,
-    Champion,
-    Contest,
-    Outcome,
-    judge,
-    plan_contest,
-    run_contest,
-    unpack,
-)
+from ssol.ops.retraining.contest import ABSURD_CRPS, Champion, Contest, Outcome, judge, plan_contest, unpack
 from ssol.ops.retraining.feeds import PATHS, Feed, check_name, digest, take_snapshot
 from ssol.ops.retraining.gate import earlier_hold, examine, keep_outline, keep_verdict, last_outline
 from ssol.ops.retraining.journal import RECALLED, Entry, Journal, Report, keep_forecast, recall
@@ -192,13 +183,6 @@ def feed_run(
             killed = journal.close_abandoned()
             with journal.run(tags or {}) as run:
                 yield FeedRun(feed, journal, run, replace=replace, accept=accept), killed
-
-
-def retrain(feed: Feed, *, replace: bool = False, accept: bool = False) -> Report:
-    """One whole run in this process, without Prefect."""
-    with feed_run(feed, replace=replace, accept=accept) as (run, _):
-        contest = run.prepare()
-        return run.conclude(run_contest(contest) if contest else None)
 
 
 def roll_back(name: str, to: int | None = None) -> Report:

@@ -70,7 +70,7 @@ def read_across(table: RawTable, options: ReadOptions, expect: Expected | None, 
         values = np.where(impossible.reshape(values.shape), np.nan, values)
         stamps = replace(stamps, wall=stamps.wall[np.maximum.accumulate(np.arange(len(impossible)) * ~impossible)])
     codes = ids.codes.astype(np.min_scalar_type(-len(ids.names))).repeat(len(names))
-    columns = Columns([VALUE], values.reshape(-1, 1), pd.DataFrame(), [], decimals, names)
+    columns = Columns([VALUE], values.reshape(-1, 1), pd.DataFrame(), decimals, names)
     return Readings(kept, replace(ids, codes=codes), stamps, columns, [], tuple(names), impossible)
 
 

@@ -36,7 +36,6 @@ class Columns:
     channels: list[str]
     values: np.ndarray  # [row, channel]
     known: pd.DataFrame
-    empty: list[str]
     decimals: dict[str, str]
     set_aside: list[str]  # columns of numbers that are no channels
 
@@ -74,7 +73,6 @@ def read_columns(
     if excluded == set(wanted) and left_out[ROW_COUNTER]:  # with nothing else to forecast, it is the data
         excluded.remove(left_out[ROW_COUNTER].pop())
     channels = [name for name in wanted if name not in excluded]
-    empty = [name for name in left_out["empty"] if not table.is_unnamed(name)]
     if roles.expected is not None:
         left_out["not among the model's columns"] = [name for name in roles.free if name not in insisted]
     for reason, names in left_out.items():
@@ -93,7 +91,7 @@ def read_columns(
     plain = {name: numbers.values for name, numbers in numeric.items() if name not in categorical}
     known = {name: plain[name] if name in plain else read_categories(cells[name], options) for name in roles.known}
     set_aside = [name for name in numeric if name in excluded and name not in left_out["empty"]]
-    return Columns(channels, values, pd.DataFrame(known), empty, decimals, set_aside)
+    return Columns(channels, values, pd.DataFrame(known), decimals, set_aside)
 
 
 def read_cells(
