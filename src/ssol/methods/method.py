@@ -185,7 +185,9 @@ class Method:
     def _with_items(self, schema: Any) -> Schema:
         """Knowing this panel's items, and of those that it knew before what it had found."""
         ids = tuple(str(item.id) for item in self.panel.items) if schema.layout.pooled else ()
-        return replace(schema, items=ids, structure=schema.structure.of_items(schema.places(ids or [None])))
+        places = schema.places(ids or [None])
+        scales = (schema.scale_of(self.panel.items[new]) for new in np.flatnonzero(places < 0))
+        return replace(schema, items=ids, structure=schema.structure.of_items(places, scales))
 
     def _sized(self, defaults: Settings, layout: Layout) -> Settings:
         """Narrower networks and fewer steps for a table with few values."""

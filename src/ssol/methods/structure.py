@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
+from functools import cache
+from itertools import count, product
 from math import gcd
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ssol.panel.grid import DAY, WEEK
 from ssol.panel.grid import YEAR as YEAR_LENGTH
@@ -172,7 +172,7 @@ class _Group:
     """Series that choose their terms together."""
 
     def __init__(self, schema: Schema, items: Sequence[Item], channels: Sequence[int], calendar: Calendar) -> None:
-        self.schema, self.items, self.calendar = schema, items, calendar
+        self.schema, self.items, self.channels, self.calendar = schema, items, channels, calendar
         long_enough = [place for place, item in enumerate(items) if len(item.values) >= _LEAST_ROWS]
         self.series = [(place, channel) for place in long_enough for channel in channels]
         rows = max((len(items[place].values) for place in long_enough), default=1)
@@ -220,7 +220,8 @@ class _Group:
         """What the main filter takes out and the model would not put back: great peaks, the year, a gap's trend."""
         schema, target = self.schema, stack.linked(0)[0]
         layout, step, stages = schema.layout, schema.grid.step.length, []
-        stages.append((peak_terms(target, stack.seen, stack.clock, schema.periods), Filter(1, self.sieve.reach), 1))
+        if layout.anchored:  # Without times, a later history may begin anywhere in the cycle.
+            stages.append((peak_terms(target, stack.seen, stack.clock, schema.periods), Filter(1, self.sieve.reach), 1))
         year, every = (
             YEAR_LENGTH / step,
             next(one for one in count(self.rows // _SLOW_ROWS + 1) if gcd(one, self.sieve.period) == 1),
@@ -246,6 +247,7 @@ class _Group:
         is_day &= np.array([not (term.rest or term.wave) for term in terms], bool)
         scatters: dict[int, np.ndarray] = {}
         found: dict[Series, tuple[np.ndarray, np.ndarray]] = {}
+        units: list[float] = []
         others = sorted({*self.series} - {*self.sample})[: _MOST_SIZED // (self.rows * (len(terms) + 4))]
         for series in (self.sample, *(others[at : at + self.size] for at in range(0, len(others), self.size))):
             sizes, first = np.tile(common, (len(series), 1)), 0
@@ -261,13 +263,19 @@ class _Group:
                     off, scale = np.hstack((stack.stops(values) & is_day, stops)), unit
             sizes = np.pad(sizes * scale, ((0, 0), (0, len(switches))))
             found |= dict(zip(series, zip(sizes, off, strict=True), strict=True))
+            units += scale[:, 0].tolist()
         usually_off = np.mean([off for _, off in found.values()], 0) > 0.5
-        common, adds = np.pad(common, (0, len(switches))), not stages[0].choice.offset
-        for item, channel in {*self.series} - {*found}:
-            values = self.items[item].values[:, channel]
-            unit = np.nan_to_num(pd.Series(values).std()) if adds else 1
-            found[item, channel] = common * unit, usually_off
-        return found | {(-1, channel): (common, usually_off) for _, channel in self.series}
+
+        @cache
+        def scales(item: int) -> np.ndarray:
+            """What multiplies needs no unit."""
+            needs_none = item < 0 or stages[0].choice.offset
+            return np.ones(len(self.schema.channels)) if needs_none else self.schema.scale_of(self.items[item])
+
+        ratios = [unit / scales(item)[channel] for (item, channel), unit in zip(self.sample, units, strict=False)]
+        common = np.pad(common, (0, len(switches))) * np.median(ratios)
+        unsized = (one for one in product(range(-1, len(self.items)), self.channels) if one not in found)
+        return found | {(item, channel): (common * scales(item)[channel], usually_off) for item, channel in unsized}
 
 
 def find_structures(schema: Schema, items: Sequence[Item]) -> list[Structure]:
@@ -288,8 +296,6 @@ def _assembled(found: list[_Found], groups: list[list[int]], shape: tuple[int, i
     stops = np.zeros(sizes.shape, bool)
     for channels, (its, by_series, offset) in zip(groups, found, strict=True):
         places, offsets[channels] = [terms.index(term) for term in its], offset
-        for channel in channels if offset and its else ():  # What multiplies needs no unit, and so serves all.
-            sizes[:, channel, places], stops[:, channel, places] = by_series[-1, channel]
         for (item, channel), sized in by_series.items():
             sizes[item, channel, places], stops[item, channel, places] = sized
     named = any(term.source in ("holiday", "named holiday", "count") for term in terms)

@@ -33,7 +33,7 @@ from ssol.errors import ModelError, SettingError, TrainingError
 from ssol.files import PathLike, write_json
 from ssol.inference.trained import TrainingRecord, held_out_scores
 from ssol.limits import check_horizon, check_path_cells
-from ssol.messages import log
+from ssol.messages import log, printable
 from ssol.methods.choice import method_for, method_of
 from ssol.methods.method import Method, Start
 from ssol.methods.stored.first import convert_checkpoints, released_name, released_starts
@@ -116,7 +116,7 @@ class Fitting:
         if earlier is None:
             log.info("%s", plan)
         if found := plan.schema.findings() + network.findings([plan.schema.channels[at] for at in plan.schema.order]):
-            log.info("Found %s.", "; ".join(found))
+            log.info("Found %s.", printable("; ".join(found)))
 
     def run(self, step: str) -> Model:
         check_choice("step", step, STEPS)

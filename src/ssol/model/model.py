@@ -30,6 +30,7 @@ from ssol.limits import MAX_WINDOW, check_samples
 from ssol.messages import counted, listed
 from ssol.methods.choice import PARTS, method_of
 from ssol.methods.forecaster.prior import migrated
+from ssol.methods.forecaster.trees import Trees
 from ssol.methods.stored.first import first_method
 from ssol.nets.network import Network
 from ssol.prepare.planning import usable_starts
@@ -273,6 +274,9 @@ def _assemble(content: dict[str, Any], weights: bytes) -> tuple[Schema, Network,
         raise ValueError(cause)
     network = method.build(schema.layout, settings, parts)
     tensors = migrated(tensors, network)
+    for name, part in network.named_modules():
+        if isinstance(part, Trees):
+            part.make_room(tensors, f"{name}.")
     shapes = [{(name, one.shape) for name, one in its.items()} for its in (network.state_dict(), tensors)]
     if misfits := shapes[0] ^ shapes[1]:
         raise ValueError(f"the weights do not fit it at {min(misfits)[0]!r}")

@@ -138,6 +138,10 @@ class Schema:
         limits = self.bounds.overridden(self.channels, bounds).of((history < 0).any(0), speaks_for_itself)
         return Units(self.scaling or Scaling.fit(history), limits)
 
+    def scale_of(self, item: Item) -> np.ndarray:
+        """[channel]: the unit in which a forecast after this item, or the filling of its gaps, would see it."""
+        return self.units(item.values[-self.layout.lookback :] if self.layout.horizon else item.values).scaling.scale
+
     def units_to_keep(self, history: np.ndarray, bounds: Any = "auto") -> Units | None:
         """Those that all of an item's forecasts share, if they share any."""
         return self.units(history, bounds)

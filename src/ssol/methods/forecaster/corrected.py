@@ -164,4 +164,9 @@ class CorrectedPrior(Prior):
 
     def features(self, view: View, leads: np.ndarray, channels: Tensor, neighbours: Tensor) -> np.ndarray:
         """[feature, series, lead] for the trees. `neighbours` are every channel's recent rows."""
-        return features_of(self.layout, view.windows, view.advice, view.knots, leads, channels, neighbours, self.acting)
+        windows = view.windows
+        if windows.shift is not None:  # in the advice's units, which are the history's own
+            unit = view.advice.unit.view_as(view.origin)
+            unit = torch.where(view.logged, unit * view.advice.centre.view_as(unit).exp(), unit)
+            windows = replace(windows, shift=windows.shift / unit)
+        return features_of(self.layout, windows, view.advice, view.knots, leads, channels, neighbours, self.acting)

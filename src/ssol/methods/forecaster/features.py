@@ -28,10 +28,17 @@ def _means(rows: np.ndarray, spans: Sequence[int]) -> list[np.ndarray]:
     return [ratio(np.nansum(part, -1, keepdims=True), (~np.isnan(part)).sum(-1, keepdims=True)) for part in parts]
 
 
+def _standardised(rows: np.ndarray) -> np.ndarray:
+    """By themselves: training scales an item by all of its rows, the later ones too."""
+    rows = rows - _means(rows, [rows.shape[-1]])[0]
+    return rows / (_means(np.abs(rows), [rows.shape[-1]])[0] + 1e-4)
+
+
 def _changes(columns: np.ndarray, origin: int, leads: np.ndarray, periods: Sequence[int]) -> list[np.ndarray]:
     """Of [..., row]: each value ahead, and its change from the last rows and from the same place in past cycles."""
     ahead, short = columns[..., origin + leads], periods[0] if periods else 4
-    found = [ahead, *(ahead - mean for mean in _means(columns[..., :origin], (1, short, 4 * short)))]
+    past = columns[..., np.arange(origin - 4 * short, origin).clip(0)]  # as if padded, which training's rows are
+    found = [ahead, *(ahead - mean for mean in _means(past, (1, short, 4 * short)))]
     for period in periods:
         found.append(ahead - columns[..., (origin - period + leads % period).clip(0)])
     return [*found, ahead - columns[..., (origin + leads - 1).clip(0)]]
@@ -85,8 +92,8 @@ def features_of(
     if windows.attributes is not None:
         by_window += [*windows.attributes.cpu().numpy().T[..., None]]
     if 1 < layout.channels <= MOST_NEIGHBOURS:
-        last, recent, usual = _means(neighbours.cpu().numpy(), (1, short, 8 * short))
-        by_window += [*(last - recent).swapaxes(0, 1), *(recent - usual).swapaxes(0, 1)]
+        last, recent = _means(_standardised(neighbours.cpu().numpy()), (1, short))
+        by_window += [*(last - recent).swapaxes(0, 1), *recent.swapaxes(0, 1)]
     features = np.empty((len(by_series) + len(by_window), count * width, len(leads)), np.float32)
     for row, one in zip(features, [*by_series, *(np.repeat(one, width, 0) for one in by_window)], strict=True):
         row[:] = one

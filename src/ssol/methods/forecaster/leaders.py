@@ -14,12 +14,19 @@ _LONGEST_LAG, _MOST_ROWS = 64, 10_000
 _LEAST_CORRELATION = 0.3
 
 
+def _usual_steps(values: Tensor) -> Tensor:
+    """The mean change from one row to the next, outliers aside, along the last axis."""
+    changes = values.diff().abs()
+    return changes.minimum(10 * changes.nanmean(-1, keepdim=True)).nanmean(-1)
+
+
 class Leaders(nn.Module):
     channels: Tensor
     """[channel]: each one's leader."""
     lags: Tensor
     """0 where it has none."""
     slopes: Tensor
+    """Of a channel on its leader, each in its own usual step. Their scales vary with the rows that a history holds."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -32,7 +39,9 @@ class Leaders(nn.Module):
         earlier = (torch.arange(rows, device=every.device) - self.lags[channels, None]).clamp_min(0)
         leading = every[torch.arange(count, device=every.device)[:, None], self.channels[channels]]
         leading = (leading - leading.nanmean(-1, keepdim=True)).nan_to_num()
-        shift = leading.gather(-1, earlier.expand_as(leading)) * (self.slopes * (self.lags > 0))[channels, None]
+        steps = _usual_steps(every)
+        ratios = (steps / steps[:, self.channels]).nan_to_num(0, 0) * self.slopes * (self.lags > 0)
+        shift = leading.gather(-1, earlier.expand_as(leading)) * ratios.gather(1, channels.expand(count, -1))[..., None]
         gain = torch.ones_like(shift) if windows.gain is None else windows.gain
         return replace(windows, gain=gain, shift=shift * (gain > 0) + (0 if windows.shift is None else windows.shift))
 
@@ -43,6 +52,7 @@ class Leaders(nn.Module):
         swings = sieve(np.nan_to_num(values).clip(-6, 6), seen) * seen
         sizes = np.sqrt(np.square(swings).sum(1)) + 1e-9
         unit, rows = swings / sizes[:, None], swings.shape[1]
+        sizes /= _usual_steps(torch.from_numpy(values)).nan_to_num().numpy() + 1e-9
         lags = range(min(_LONGEST_LAG, rows // 4) + 1)
         correlations = np.stack([unit[targets, lag:] @ unit[:, : rows - lag].T for lag in lags], -1)
         for target, its in zip(targets.tolist(), correlations, strict=True):

@@ -34,11 +34,14 @@ class Trees(nn.Module):
         self.register_buffer("leaves", torch.zeros(0, 1 << DEPTH))
         self.register_buffer("shifting", torch.zeros((), dtype=torch.long))
 
+    def make_room(self, stored: Mapping[str, Tensor], prefix: str) -> None:
+        """For stored trees, whose count no setting gives."""
+        for name in ("features", "thresholds", "leaves"):
+            own = getattr(self, name)
+            setattr(self, name, own.new_zeros(len(stored[prefix + "leaves"]), own.shape[1]))
+
     def _load_from_state_dict(self, stored: Mapping[str, Tensor], prefix: str, *others: Any) -> None:
-        for name in ("features", "thresholds", "leaves"):  # The count of trees is not known before.
-            setattr(
-                self, name, getattr(self, name).new_zeros(len(stored[prefix + "leaves"]), getattr(self, name).shape[1])
-            )
+        self.make_room(stored, prefix)
         super()._load_from_state_dict(stored, prefix, *others)
 
     def outputs(self, cells: np.ndarray) -> np.ndarray:

@@ -83,7 +83,7 @@ def day_terms(
         for part in (errors * weights, weights)
     )
     size, ranked = np.maximum(size, 0), []
-    noise = np.minimum(score**2, 30 * np.mean(score**2)).sum() / size.sum()
+    noise = np.minimum(score**2, 30 * np.mean(score**2)).sum() / (size.sum() + 1e-12)
     for term, bar, evidence in _evidence(families, score, size, noise, days, calendar):
         ranked.append((evidence - bar, term, bar))
     changes = _changed_weekdays(score, size, noise, first) if is_weekly else {}

@@ -1,6 +1,6 @@
 """A table's structure as a model keeps it: the terms, their sizes for each series, and their effect on any rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from typing import Annotated, Any
@@ -27,7 +27,7 @@ class Structure:
 
     terms: tuple[Term, ...] = ()
     sizes: np.ndarray = field(default_factory=lambda: np.zeros((1, 0, 0)))
-    """[item, channel, term]. The last row serves any other item, and its shifts are in that item's deviations."""
+    """[item, channel, term]. The last row serves any other item, and its shifts are in that item's scale."""
     stops: np.ndarray = field(default_factory=lambda: np.zeros((1, 0, 0), bool))
     """In the same shape: the terms that switch a series off."""
     offsets: tuple[float, ...] = ()
@@ -54,8 +54,14 @@ class Structure:
         running = (self.stops[items].astype(np.float32) @ values < 0.5) if self.stops.any() else True
         return np.where(offsets > 0, gain, 1) * running, total * (offsets == 0) * running
 
-    def of_items(self, places: np.ndarray) -> "Structure":
-        return replace(self, sizes=self.sizes[[*places, -1]], stops=self.stops[[*places, -1]]) if self.terms else self
+    def of_items(self, places: np.ndarray, scales: Iterable[np.ndarray]) -> "Structure":
+        """An item at place −1 is new, and takes the common sizes at its scale, which is the next of `scales`."""
+        if not self.terms:
+            return self
+        sizes = self.sizes[[*places, -1]]
+        for row, scale in zip(np.flatnonzero(places < 0), scales, strict=True):
+            sizes[row] *= np.where(self.offsets, 1, scale)[:, None]
+        return replace(self, sizes=sizes, stops=self.stops[[*places, -1]])
 
     def with_columns(self, share: float) -> "Structure":
         """With this share of the known columns' effect."""
