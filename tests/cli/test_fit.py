@@ -26,7 +26,9 @@ def test_an_interrupted_fit_resumes_and_ends_as_an_unbroken_one(ssol, monkeypatc
     ssol(f"{FIT} --out resumed --checkpoints progress", status=130)
     assert not Path("resumed").exists()
     ssol(f"{FIT} --out resumed --checkpoints progress")
-    assert len(steps) - limit < total / 2 and not list(Path("progress").iterdir())
+    # Only the loop that was cut short takes any step again.
+    assert len(steps) - limit <= load("model").record.curves["operator"][-1].step < total
+    assert not list(Path("progress").iterdir())
     assert Path("resumed/weights.safetensors").read_bytes() == Path("model/weights.safetensors").read_bytes()
 
 

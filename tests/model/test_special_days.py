@@ -166,8 +166,9 @@ def test_the_days_round_christmas_are_forecast_and_a_saved_model_keeps_them(tmp_
     result = ssol.load(tmp_path / "model").forecast(history)
     errors = (result.quantiles(0.5)[0] / truth - 1).abs()["load"]
     assert errors.mean() < 0.04 and errors["2024-12-24"] < 0.04
-    parts = result.explain().set_index(["part", "timestamp"])["value"]
-    assert parts["holidays", "2024-12-24"] < -18 and abs(parts["holidays", "2024-12-23"]) < 0.5
+    parts = result.explain()
+    special = parts[~parts["part"].str.contains("level|cycle|networks")].groupby("timestamp")["value"].sum()
+    assert special["2024-12-24"] < -18 and abs(special["2024-12-23"]) < 0.5
 
 
 def test_monthly_rows_have_one_flag():

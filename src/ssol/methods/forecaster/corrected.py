@@ -143,9 +143,9 @@ class CorrectedPrior(Prior):
             its = self.view(led, leads, channels)
             is_led = torch.arange(len(leads), device=knots.device) < self.leaders.lags[:, None]
             knots = torch.where(is_led, self.restored(its, its.knots, led, rows), knots)
-        return self._resting(knots, windows), self.told(view.advice, windows)
+        return knots, self.told(view.advice, windows)
 
-    def _resting(self, knots: Tensor, windows: Windows) -> Tensor:
+    def rested(self, knots: Tensor, windows: Windows) -> Tensor:
         """With no quantile above zero where the cycle has always been at zero, as the sun is at night.
 
         The prior leaves room for a surprise there, which costs its score too little for the trees to learn better.

@@ -63,9 +63,11 @@ class Blend(nn.Module):
 
     def forward(self, windows: Windows) -> tuple[Tensor, Conditioning]:
         if self.table is None or not self.share.any():
-            return self.prior(windows)
-        prior, own, conditioning = self.members(windows)
-        return prior.lerp(own, (self.share * self.trust(windows, prior, own))[:, None]), conditioning
+            knots, conditioning = self.prior(windows)
+        else:
+            prior, own, conditioning = self.members(windows)
+            knots = prior.lerp(own, (self.share * self.trust(windows, prior, own))[:, None])
+        return self.prior.rested(knots, windows), conditioning
 
 
 def discord(prior: Tensor, own: Tensor) -> Tensor:

@@ -147,6 +147,9 @@ class Prior(nn.Module):
     def findings(self, channels: Sequence[str]) -> list[str]:
         return []
 
+    def rested(self, knots: Tensor, windows: Windows) -> Tensor:
+        return knots
+
     def told(self, advice: Advice, windows: Windows) -> Conditioning:
         """How each series answers a shock, and the origin's place in each cycle."""
         shape = windows.values.shape[:2]
