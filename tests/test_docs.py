@@ -66,9 +66,9 @@ def run_examples(text, name):
 def quick_folder(tmp_path, monkeypatch):
     write_sample_tables(tmp_path)
     monkeypatch.chdir(tmp_path)
-    scaled, sections = Settings.scaled, ("prior", "location", "spread", "denoiser", "operator")
+    scaled, sections = Settings.scaled, ("location", "spread", "denoiser", "operator")
     few = {name: {"steps": 3} for name in sections} | {"operator": {"steps": 3, "pairs": 16}}
-    few["prior"]["series"] = 128
+    few["trees"] = {"count": 3, "origins": 128}
     monkeypatch.setattr(Settings, "scaled", lambda settings, effort: scaled(settings, effort).changed(few))
     monkeypatch.setattr("ssol.training.trainer.Trainer.held_out_windows", 8)
     monkeypatch.setattr("ssol.methods.marginals._VALIDATION_ROWS", 64)

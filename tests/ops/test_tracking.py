@@ -53,8 +53,8 @@ def test_a_model_is_logged_with_settings_curves_and_folder(root, tmp_path):
     assert (logged.info.status, logged.info.run_name, logged.data.tags["data"]) == ("FINISHED", "first", "noise")
     assert logged.data.params["denoiser.basis"] == model.settings.denoiser.basis
     assert logged.data.metrics["mae.CO_GT_"] == 0.5 and "mae.empty" not in logged.data.metrics
-    curve = store.client.get_metric_history(run.id, "prior/training_loss")
-    assert [point.value for point in curve] == [check.training_loss for check in model.record.curves["prior"]] != []
+    curve = store.client.get_metric_history(run.id, "denoiser/training_loss")
+    assert [point.value for point in curve] == [check.training_loss for check in model.record.curves["denoiser"]] != []
     assert ssol.load(root / "mlruns" / "trials" / run.id / "artifacts" / "model").horizon == 4
 
 
