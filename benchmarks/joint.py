@@ -21,7 +21,7 @@ from pipeline.stages.checks import network_windows, power_spectrum
 from ssol.nets.network import Sampler
 from ssol.nets.quantiles import to_values
 from ssol.nets.windows import Conditioning
-from ssol.training.stages import build_bank
+from ssol.training.trainer import build_bank
 
 _DATA = ["ETTh1", "ETTm1", "ETTm2", "Weather"]
 _PAIRS, _WINDOWS, _LEARNT_WINDOWS = 50, 200, 2000

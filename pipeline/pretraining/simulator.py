@@ -6,8 +6,8 @@ import numpy as np
 
 from pipeline.pretraining.kinds import Kind, draw_kind
 from pipeline.pretraining.processes import Calendar, Dice, faded, season
-from ssol.methods.forecaster.examples import COUNT_SPREAD, LEADS
 from ssol.methods.forecaster.experts.advice import Histories
+from ssol.methods.forecaster.prior import COUNT_SPREAD, LEADS
 
 
 class Simulated(NamedTuple):

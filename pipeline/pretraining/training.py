@@ -11,16 +11,8 @@ from pipeline.pretraining.simulator import simulate
 from ssol.config import LoopSettings
 from ssol.files import atomic_path
 from ssol.methods.forecaster.correlations import Memory
-from ssol.methods.forecaster.examples import (
-    PriorExamples,
-    band_width,
-    censored_pinball,
-    copula_loss,
-    joined,
-    normal_scores,
-)
 from ssol.methods.forecaster.experts.advice import Advice
-from ssol.methods.forecaster.prior import Combiner
+from ssol.methods.forecaster.prior import Combiner, PriorExamples, band_width, censored_pinball
 from ssol.nets.network import seeded_weights
 from ssol.training.loop import Run, derive_seed, train
 
@@ -58,7 +50,7 @@ def pretrain(budget: Budget, run: Run) -> nn.ModuleDict:
     )
     with seeded_weights(run.seed):
         combiner, memory = Combiner(budget.width), Memory(budget.width)
-    _train_combiner(combiner, batches, joined(fresh), budget.steps, run)
+    _train_combiner(combiner, batches, PriorExamples.joined(fresh), budget.steps, run)
     _train_memory(memory, combiner, batches, fresh, budget.memory_steps, run)
     return nn.ModuleDict({"combiner": combiner, "memory": memory})
 
@@ -67,7 +59,7 @@ def _train_combiner(
     combiner: Combiner, batches: list[PriorExamples], fresh: PriorExamples, steps: int, run: Run
 ) -> None:
     def loss(generator: torch.Generator, progress: float) -> Tensor:
-        batch = joined([batches[number] for number in _picked(len(batches), _BATCHES_A_STEP, generator)])
+        batch = PriorExamples.joined([batches[number] for number in _picked(len(batches), _BATCHES_A_STEP, generator)])
         return relative_pinball(combiner(batch.advice), batch)
 
     def validate() -> Tensor:
@@ -81,11 +73,13 @@ def _train_memory(
     memory: Memory, combiner: Combiner, batches: list[PriorExamples], fresh: list[PriorExamples], steps: int, run: Run
 ) -> None:
     def of(some: list[PriorExamples]) -> Tensor:
-        batch = joined(some)
+        batch = PriorExamples.joined(some)
         with torch.no_grad():
-            scores = normal_scores(combiner(batch.advice), batch).split(_SERIES_A_BATCH)
+            scores = batch.normal_scores(combiner(batch.advice)).split(_SERIES_A_BATCH)
         responses = memory(batch.advice.summary).split(_SERIES_A_BATCH)
-        return torch.stack([copula_loss(*parts) for parts in zip(responses, scores, some, strict=True)]).mean()
+        return torch.stack(
+            [one.copula_loss(*parts) for one, *parts in zip(some, responses, scores, strict=True)]
+        ).mean()
 
     def loss(generator: torch.Generator, progress: float) -> Tensor:
         return of([batches[number] for number in _picked(len(batches), _BATCHES_A_STEP // 2, generator)])

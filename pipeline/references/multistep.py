@@ -15,7 +15,7 @@ from ssol.errors import DataError
 from ssol.nets.windows import Conditioning, Layout, Windows
 from ssol.training.loop import Run, train
 from ssol.training.rows import Examples, WindowSource
-from ssol.training.stages import Bank, train_operator
+from ssol.training.trainer import Bank, train_operator
 
 CALLS = 20
 _VALIDATION_WINDOWS = 64

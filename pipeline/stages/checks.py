@@ -17,7 +17,7 @@ from ssol.model.model import Model
 from ssol.nets.network import ONE_CALL, Sampler
 from ssol.nets.quantiles import to_values
 from ssol.training.rows import ForecastWindows
-from ssol.training.stages import build_bank, mean_over_drawn
+from ssol.training.trainer import build_bank, mean_over_drawn
 
 _EMBEDDED_WINDOWS = 200
 _COMPOSED_WINDOWS = 32

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from ssol.backtesting.verdict import Blocks, Comparison, assign_periods, compare, difference, judge
+from ssol.backtesting.verdict import Blocks, Comparison, assign_periods, compare, judge
 
 SOUND = {"scaled_crps": 0.5, "coverage": 0.9, "coverage_time_sum": 0.9}
 BETTER, WORSE = Comparison("better", 0.2, 0.1, 0.3), Comparison("worse", -0.2, -0.3, -0.1)
@@ -51,7 +51,7 @@ def test_items_share_periods_and_a_long_pause_adds_few():
 def test_the_interval_is_students():
     found = compare(np.array([4.0, 5, 6, 5]), np.full(4, 10.0), np.ones(4))
     assert (found.skill, found.high) == pytest.approx((0.5, 0.5 + 3.182446 * np.std([0.4, 0.5, 0.6, 0.5], ddof=1) / 2))
-    assert difference(found, "seasonal_naive") == "50% lower than seasonal naive's (95% interval: 37% to 63% lower)"
+    assert found.difference("seasonal_naive") == "50% lower than seasonal naive's (95% interval: 37% to 63% lower)"
 
 
 def test_a_flawless_baseline_wins():

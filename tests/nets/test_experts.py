@@ -6,9 +6,7 @@ import torch
 from pipeline.panels import panel_of_array
 from pipeline.pretraining.simulator import simulate
 from ssol.methods.forecaster.experts.advice import Advice, Histories
-from ssol.methods.forecaster.experts.arithmetic import MovingMean
-from ssol.methods.forecaster.experts.cycles import Cycle, place_in_cycle
-from ssol.methods.forecaster.experts.drivers import effects
+from ssol.methods.forecaster.experts.parts import Cycle, MovingMean, effects, place_in_cycle
 from ssol.nets.quantiles import knot_scores, thinned
 
 TIME = np.arange(240, dtype=np.float32)[None]

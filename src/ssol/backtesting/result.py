@@ -7,16 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ssol.backtesting.verdict import (
-    NAIVE_BASELINES,
-    RIVAL,
-    Comparison,
-    Verdict,
-    difference,
-    hardest,
-    judge_rival,
-    title_of,
-)
+from ssol.backtesting.verdict import NAIVE_BASELINES, RIVAL, Comparison, Verdict, hardest, judge_rival, title_of
 from ssol.config import check_choice
 from ssol.errors import DataError
 from ssol.files import PathLike, write_json
@@ -211,7 +202,7 @@ class Backtest:
     def findings(self) -> list[str]:
         """The verdict's details, and a sentence on each rival model."""
         judged = [*self.baselines, *([RIVAL] if self.rival else [])]
-        rivals = (difference(one, printable(name)) for name, one in self.comparisons.items() if name not in judged)
+        rivals = (one.difference(printable(name)) for name, one in self.comparisons.items() if name not in judged)
         return [*self.verdict.details, *(f"Its error is {rival}." for rival in rivals)]
 
     def _overall_table(self) -> list[list[str]]:

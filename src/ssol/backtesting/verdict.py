@@ -33,6 +33,21 @@ class Comparison:
     low: float | None = None
     high: float | None = None
 
+    def difference(self, rival: str) -> str:
+        """'12% lower than naive's (95% interval: 8% to 16% lower)'."""
+
+        def share(skill: float) -> str:
+            return f"{abs(skill):.{0 if abs(skill) >= 0.0995 else 1}%} {'lower' if skill >= 0 else 'higher'}"
+
+        if self.skill is None:
+            return f"not comparable with {title_of(rival)}'s, which is zero"
+        text = f"{share(self.skill)} than {title_of(rival)}'s"
+        if self.low is None or self.high is None:
+            return text
+        near, far = sorted((self.low, self.high), key=abs)
+        start = share(near).split()[0] if near * far > 0 else share(near)
+        return f"{text} (95% interval: {start} to {share(far)})"
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -103,22 +118,6 @@ def compare(ours: np.ndarray, theirs: np.ndarray, cells: np.ndarray) -> Comparis
     return Comparison(("better" if skill > 0 else "worse") if clear else "level", skill, skill - margin, skill + margin)
 
 
-def difference(comparison: Comparison, rival: str) -> str:
-    """'12% lower than naive's (95% interval: 8% to 16% lower)'."""
-
-    def share(skill: float) -> str:
-        return f"{abs(skill):.{0 if abs(skill) >= 0.0995 else 1}%} {'lower' if skill >= 0 else 'higher'}"
-
-    if comparison.skill is None:
-        return f"not comparable with {title_of(rival)}'s, which is zero"
-    text = f"{share(comparison.skill)} than {title_of(rival)}'s"
-    if comparison.low is None or comparison.high is None:
-        return text
-    near, far = sorted((comparison.low, comparison.high), key=abs)
-    start = share(near).split()[0] if near * far > 0 else share(near)
-    return f"{text} (95% interval: {start} to {share(far)})"
-
-
 def hardest(comparisons: Mapping[str, Comparison]) -> str:
     def hardest_first(name: str) -> tuple[int, float]:
         found = comparisons[name]
@@ -147,7 +146,7 @@ def judge(
         "level": f"No skill shown: ssol is no better than the {name} baseline.",
         "too_few": "Too few origins to tell whether ssol beats the baselines.",
     }[found.outcome]
-    details = [f"Its error (scaled CRPS) is {difference(found, rival)}."]
+    details = [f"Its error (scaled CRPS) is {found.difference(rival)}."]
     if scores["scaled_crps"] is None:
         return Verdict("level", "No skill shown: no value ever changes, so there is nothing to forecast.", [])
     if found.outcome == "too_few":
@@ -169,7 +168,7 @@ def judge_rival(found: Comparison) -> Verdict:
         "level": "ssol and the rival are level.",
         "too_few": "Too few origins to tell ssol and the rival apart.",
     }[found.outcome]
-    return Verdict(found.outcome, headline, [f"Its median's error (MASE) is {difference(found, 'the rival')}."])
+    return Verdict(found.outcome, headline, [f"Its median's error (MASE) is {found.difference('the rival')}."])
 
 
 def _shortfall(origins: int, horizon: int) -> str:

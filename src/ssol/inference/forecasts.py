@@ -16,9 +16,7 @@ from ssol.errors import DataError, SettingError
 from ssol.inference.cases import Case, Stacked, batch_size, noise_run, stack
 from ssol.limits import check_path_cells
 from ssol.messages import counted, listed, log, quoted
-from ssol.methods.forecaster.experts.arithmetic import picked, ratio
-from ssol.methods.forecaster.experts.cycles import Cycle
-from ssol.methods.forecaster.experts.drivers import effects
+from ssol.methods.forecaster.experts.parts import Cycle, effects, picked, ratio
 from ssol.nets.network import Network
 from ssol.nets.windows import Windows, rest_of
 from ssol.panel.grid import DAY, Grid

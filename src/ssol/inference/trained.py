@@ -51,14 +51,6 @@ class HeldOut:
         return "\n".join(lines)
 
 
-def _stamp_to_json(stamp: Any) -> str | int:
-    return stamp.isoformat() if isinstance(stamp, pd.Timestamp) else int(stamp)
-
-
-def _stamp_from_json(content: str | int) -> pd.Timestamp | int:
-    return pd.Timestamp(content) if isinstance(content, str) else content
-
-
 def periods(timestamps: pd.Index, grid: Grid) -> np.ndarray:
     """Where the period of each row begins, in the units of the grid's step, whichever of its days stamps it.
 
@@ -106,13 +98,14 @@ class TrainingRecord:
         return cls(seed, device.type, **stamps)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {name: _stamp_to_json(getattr(self, name)) for name in _STAMPS}
+        stamps = ((name, getattr(self, name)) for name in _STAMPS)
+        return asdict(self) | {name: at.isoformat() if isinstance(at, pd.Timestamp) else int(at) for name, at in stamps}
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:
         kinds = {one.name: one.type for one in fields(cls)} | dict.fromkeys(_STAMPS, str | int)
         parsed: Any = {name: msgspec.convert(value, kinds[name]) for name, value in content.items()}
-        return cls(**parsed | {name: _stamp_from_json(parsed[name]) for name in _STAMPS})
+        return cls(**parsed | {name: pd.Timestamp(parsed[name]) for name in _STAMPS if isinstance(parsed[name], str)})
 
 
 class Trained:

@@ -18,7 +18,7 @@ from ssol.nets.network import ConditionedNetwork, Network
 from ssol.nets.quantiles import KNOTS, QuantileHead
 from ssol.nets.windows import Conditioning, Layout, Windows, rest_of, with_structure
 from ssol.prepare.planning import Plan
-from ssol.training.stages import mean_where
+from ssol.training.trainer import mean_where
 
 _DILATIONS = (1, 2, 4, 8, 1)
 _FAR = 4096.0

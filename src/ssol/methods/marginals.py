@@ -16,8 +16,7 @@ from ssol.nets.windows import Layout, Windows
 from ssol.prepare.scaling import fence
 from ssol.training.loop import Run, train
 from ssol.training.rows import Examples, WindowSource
-from ssol.training.stages import mean_where
-from ssol.training.trainer import STEPS, Trainer
+from ssol.training.trainer import STEPS, Trainer, mean_where
 
 PINNED_DEPTH = 1.0
 """How far below its floor a pinned cell is put, so that clamping gives the bound exactly."""

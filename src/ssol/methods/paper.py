@@ -19,8 +19,7 @@ from ssol.nets.network import Network, without_unknowns
 from ssol.nets.quantiles import knot_scores
 from ssol.nets.windows import Conditioning, Layout, Windows
 from ssol.training.rows import Examples, WindowSource
-from ssol.training.stages import Bindable, mean_over_drawn, train_printed_operator
-from ssol.training.trainer import Trainer
+from ssol.training.trainer import Bindable, Trainer, mean_over_drawn, train_printed_operator
 
 _CONTEXT = 5
 _VARIANCE_FLOOR = 0.05

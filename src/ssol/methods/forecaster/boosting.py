@@ -13,8 +13,8 @@ from torch import Tensor
 
 from ssol.config import TreeSettings
 from ssol.methods.forecaster.corrected import CorrectedPrior
-from ssol.methods.forecaster.examples import censored_pinball, spread_counts
 from ssol.methods.forecaster.features import MOST_NEIGHBOURS, recent_rows
+from ssol.methods.forecaster.prior import censored_pinball, spread_counts
 from ssol.methods.forecaster.trees import DEPTH, Trees, middle_and_spread
 from ssol.methods.forecaster.trials import Trial, pinball, trials
 from ssol.nets.quantiles import TAILS, knot_scores, thinned

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from ssol.methods.forecaster.experts.advice import Advice
-from ssol.methods.forecaster.experts.arithmetic import ratio
+from ssol.methods.forecaster.experts.parts import ratio
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trees import middle_and_spread
 from ssol.nets.windows import Windows

@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from ssol.config import Settings
 from ssol.methods.forecaster.corrected import CorrectedPrior
 from ssol.methods.forecaster.correlations import DOUBTS, RESPONSES, ChannelCorrelations, ItemCorrelations, colour
-from ssol.methods.forecaster.examples import censored_pinball, spread_counts
-from ssol.methods.forecaster.prior import Prior
+from ssol.methods.forecaster.prior import Prior, censored_pinball, spread_counts
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.table import ForecastConditioner
 from ssol.nets.network import ConditionedNetwork, Sampler

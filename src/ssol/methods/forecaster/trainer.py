@@ -14,8 +14,7 @@ from ssol.methods.forecaster.network import ForecasterNetwork, choose_shares
 from ssol.methods.marginals import prepare_from, refit_location, train_location, train_spread
 from ssol.training.loop import best_step, derive_seed
 from ssol.training.rows import ForecastWindows, WindowSource
-from ssol.training.stages import train_by_score
-from ssol.training.trainer import SCORED_WINDOWS, STEPS, Trainer
+from ssol.training.trainer import SCORED_WINDOWS, STEPS, Trainer, train_by_score
 
 _CALIBRATION_CELLS, _MOST_CALIBRATED = 16_000, 2048
 _REFIT_SHARE = 0.3

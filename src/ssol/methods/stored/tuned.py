@@ -14,20 +14,10 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding
 
 from ssol.config import PriorSettings, Settings
-from ssol.methods.forecaster.examples import (
-    LEADS,
-    PriorExamples,
-    band_width,
-    censored_pinball,
-    copula_loss,
-    joined,
-    normal_scores,
-    spread_counts,
-)
-from ssol.methods.forecaster.experts.cycles import place_in_cycle
+from ssol.methods.forecaster.experts.parts import place_in_cycle
 from ssol.methods.forecaster.method import Forecaster
 from ssol.methods.forecaster.network import Blend, ForecasterNetwork
-from ssol.methods.forecaster.prior import Prior
+from ssol.methods.forecaster.prior import LEADS, Prior, PriorExamples, band_width, censored_pinball, spread_counts
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trainer import ForecasterTrainer
 from ssol.methods.imputer import Imputer
@@ -154,11 +144,11 @@ class Tuning:
 
     @cached_property
     def _usual_width(self) -> Tensor:
-        some = joined(self._training[:16])
+        some = PriorExamples.joined(self._training[:16])
         return some.advice.unit.median()
 
     def _loss(self, batches: list[PriorExamples], generator: torch.Generator) -> Tensor:
-        batch = joined(self._picked(batches, generator))
+        batch = PriorExamples.joined(self._picked(batches, generator))
         knots = self._knots(batch)
         return (censored_pinball(knots, batch.truth, batch.floor) / self._yardstick(knots, batch)).mean()
 
@@ -166,7 +156,8 @@ class Tuning:
         """The combiner, and then the memory. Each stays as it came unless the held-out rows prefer the change."""
         series = sum(len(examples.truth) for examples in self._training)
         steps = min(self.settings.steps, math.ceil(_MOST_PASSES * series / self.settings.batch_size))
-        held_out = [joined(self._held_out[first : first + 8]) for first in range(0, len(self._held_out), 8)]
+        firsts = range(0, len(self._held_out), 8)
+        held_out = [PriorExamples.joined(self._held_out[first : first + 8]) for first in firsts]
         with torch.no_grad():
             yardsticks = [self._yardstick(self._knots(batch), batch) for batch in held_out]
 
@@ -183,7 +174,7 @@ class Tuning:
     def _choose_tails(self) -> None:
         """The prior allows for any accident. A gradient would take too long to tell it that this table has none."""
         batches, losses = self._training[:120] + self._held_out, self.prior.tails.new_zeros(2, len(TAILS))
-        for batch in (joined(batches[first : first + 8]) for first in range(0, len(batches), 8)):
+        for batch in (PriorExamples.joined(batches[first : first + 8]) for first in range(0, len(batches), 8)):
             knots = self._knots(batch)
             yardstick = self._yardstick(knots, batch)
             for place, tail in enumerate(TAILS):
@@ -195,10 +186,10 @@ class Tuning:
     def _tune_memory(self, settings: PriorSettings) -> None:
         def scored(batches: list[PriorExamples]) -> list[PriorExamples]:
             with torch.no_grad():
-                return [examples._replace(truth=normal_scores(self._knots(examples), examples)) for examples in batches]
+                return [examples._replace(truth=examples.normal_scores(self._knots(examples))) for examples in batches]
 
         def of(batches: list[PriorExamples]) -> Tensor:
-            losses = [copula_loss(self.prior.memory(one.advice.summary), one.truth, one) for one in batches]
+            losses = [one.copula_loss(self.prior.memory(one.advice.summary), one.truth) for one in batches]
             return torch.stack(losses).mean()
 
         training, held_out = scored(self._training[:160]), scored(self._held_out[::4])

@@ -10,10 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssol.methods.forecaster.experts.arithmetic import picked, ratio, squash
-from ssol.methods.forecaster.experts.cycles import Cycle, no_cycle
-from ssol.methods.forecaster.experts.drivers import Effect, effects
 from ssol.methods.forecaster.experts.levels import LEAST_ROWS, Plain, Rest
+from ssol.methods.forecaster.experts.parts import Cycle, Effect, effects, no_cycle, picked, ratio, squash
 
 _ABSURD_RANGES = 30
 _FARTHEST_ZERO = np.float32(1e6)

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ssol.methods.forecaster.experts.arithmetic import middle_of_three, picked, ratio, squash, window_sums
+from ssol.methods.forecaster.experts.parts import middle_of_three, picked, ratio, squash, window_sums
 
 _FORGETTING = np.array([1.0, 0.7, 0.5, 0.3, 0.18, 0.1, 0.05, 0.02, 0.007, 0.0])
 _LINE_MEMORIES = np.array([3, 8, 24, 80, 1000])
