@@ -135,7 +135,7 @@ class Forecaster(Method):
         network.conditioner.prior.forget()
         sources = partial(_origins, items=some, device=self.device)
         schema = choose_view(network.conditioner.prior, schemas, sources, network.settings, self.request.seed)
-        layout = replace(schema.layout, attributes=max(map(len, attributes), default=0))
+        layout = replace(cast(PriorLayout, schema.layout), attributes=max(map(len, attributes), default=0))
         return replace(plan, schema=replace(schema, layout=layout, attributes=attributes))
 
     def _trainer(self, plan: Plan, network: Any, warm: bool) -> Trainer | None:
