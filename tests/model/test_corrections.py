@@ -20,7 +20,7 @@ from ssol.training.rows import ForecastWindows
 from tests.model.laws import days, fitted, flags, forecast, labels, median, medians, noise, split, stacked, table
 
 HORIZON, ROWS, TESTED = 4, 300, 60
-BRIEF = {"denoiser": {"steps": 1}, "operator": {"steps": 1, "pairs": 16}, "trees": {"count": 30, "origins": 600}}
+BRIEF = {"denoiser": {"steps": 1}, "operator": {"steps": 1, "pairs": 16}, "trees": {"count": 30, "origins": 1200}}
 OPTIONS = {"known": ["offer"], "static": ["kind"], "columns": ["y"], "settings": BRIEF}
 
 

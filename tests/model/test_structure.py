@@ -259,3 +259,9 @@ def test_noise_and_walks_have_no_terms_but_by_rare_chance(walking):
 @pytest.mark.filterwarnings("error")
 def test_a_series_that_never_moves_has_no_terms():
     assert not labels(fitted(table(days(800), 5.0, offer=flags(800, 0.1)), 7, known=["offer"], holidays="US"))
+
+
+def test_the_columns_that_act_are_found_among_very_many():
+    columns = {f"x{n}": noise(400, seed=n + 1) for n in range(80)}
+    mean = 9 * columns["x5"] - 6 * np.r_[0, 0, columns["x71"][:-2]]
+    assert {"x5", "x71, 2 days later"} <= labels(follows(days(400), mean, 5, 1.0, columns))

@@ -32,7 +32,7 @@ from ssol.training.rows import spread_indices
 _MOST_CELLS, _MOST_SERIES, _MOST_SIZED = 60_000, 200, 40_000_000
 _MOST_CHANNELS = 8
 """More choose their terms together."""
-_ROUNDS = 4
+_ROUNDS, _MOST_TRIED, _SCREENED_TOGETHER = 4, 256, 32
 _LEAST_ROWS = 12
 _NEAR_ZERO, _SPARSE = 0.02, 1.0
 _SLOW_ROWS = 10_000
@@ -52,6 +52,7 @@ class _Stack:
         shape = len(series), -(-longest // sieve.period) * sieve.period
         self.values, self.clock, self.days = np.full(shape, np.nan), np.zeros(shape, int), np.zeros((2, *shape), int)
         self.known = np.zeros((schema.encoder.column_width, *shape), np.float32)
+        encoder = replace(schema.encoder, holidays=None)  # Their flags are slow to make, and no term reads them.
         for place, (number, channel) in enumerate(series):
             item = items[number]
             rows = len(item.values) - 1 - every * np.arange(shape[1])[::-1]
@@ -60,7 +61,7 @@ class _Stack:
             if (days := covered_days(item.timestamps, schema.grid)) is not None:
                 self.days[:, place] = days[:, rows]
             if len(self.known):
-                self.known[:, place] = schema.encoder.encode(item.known)[rows, : len(self.known)].T
+                self.known[:, place] = encoder.encode(item.known)[rows].T
         self.seen = ~np.isnan(self.values)
         self.values[~self.seen] = 0
 
@@ -102,6 +103,19 @@ class _Stage(NamedTuple):
     """Which rows it reads."""
 
 
+def _likeliest(
+    bars: Bars, stack: _Stack, calendar: Calendar, errors: np.ndarray, weights: np.ndarray, precision: np.ndarray
+) -> Bars:
+    """By what each alone would explain of the `errors`. Trying all together takes the square of their number."""
+    terms, evidence, counts = list(bars), [], (weights * precision).ravel()
+    for first in range(0, len(terms), _SCREENED_TOGETHER):
+        some = terms[first : first + _SCREENED_TOGETHER]
+        columns = stack.sieve(stack.design(some, calendar), weights).reshape(len(some), -1)
+        evidence.append((columns @ (errors.ravel() * counts)) ** 2 / (np.square(columns) @ counts + 1e-6))
+    ranked = np.argsort([*bars.values()] - np.concatenate(evidence))
+    return {terms[place]: bars[terms[place]] for place in np.sort(ranked[:_MOST_TRIED])}
+
+
 def _choose(stack: _Stack, offset: float, plain: Bars, calendar: Calendar, less: np.ndarray | None = None) -> _Choice:
     """In rounds. Each weighs the cells by the last one's errors, and tries the terms that those suggest.
 
@@ -129,6 +143,8 @@ def _choose(stack: _Stack, offset: float, plain: Bars, calendar: Calendar, less:
             )
         if not bars:
             break
+        if len(bars) > _MOST_TRIED:
+            bars = _likeliest(bars, stack, calendar, errors, weights, precision) | chosen
         terms, root = list(bars), np.sqrt(weights * precision).flat[cells]
         columns, errors = stack.sieve(stack.design(terms, calendar), weights), stack.sieve(target, weights)
         weighted = columns.reshape(len(terms), -1)[:, cells] * root, errors.flat[cells] * root
