@@ -26,8 +26,7 @@ def test_an_interrupted_fit_resumes_and_ends_as_an_unbroken_one(ssol, monkeypatc
     ssol(f"{FIT} --out resumed --checkpoints progress", status=130)
     assert not Path("resumed").exists()
     ssol(f"{FIT} --out resumed --checkpoints progress")
-    # Only the loop that was cut short takes any step again.
-    assert len(steps) - limit <= load("model").record.curves["operator"][-1].step < total
+    assert limit > 1 and len(steps) == total + 1  # Only the step that was cut short is taken again.
     assert not list(Path("progress").iterdir())
     assert Path("resumed/weights.safetensors").read_bytes() == Path("model/weights.safetensors").read_bytes()
 
