@@ -184,6 +184,14 @@ def test_a_channel_that_leads():
     assert "visits leads y by 5 steps" in " ".join(model.network.findings(sorted(model.channels))).replace("'", "")
 
 
+def test_a_gap_in_the_leader_leaves_the_band_as_wide_as_without_it():
+    visits, mean = led(500)
+    model = fitted(whole := table(days(500), mean + noise(500), visits=visits), 5)
+    whole.loc[492, "visits"] = np.nan
+    widths = np.ptp(forecast(model, whole).quantiles([0.05, 0.95])[..., 0], axis=0)
+    assert widths[2] == pytest.approx(3.29 * 15, rel=0.25) and np.delete(widths, 2).max() < 10
+
+
 def test_a_leader_acts_in_full_on_items_whose_recent_rows_vary_less_than_all():
     visits, mean = led(2500)
     mean, time = mean + 150 * (np.arange(2500) > 700), pd.date_range("2023-01-02", periods=2500, freq="h")

@@ -141,7 +141,7 @@ class CorrectedPrior(Prior):
         if self.leaders.lags.any():
             led = self.leaders.applied(windows, windows.values, channels)
             its = self.view(led, leads, channels)
-            is_led = torch.arange(len(leads), device=knots.device) < self.leaders.lags[:, None]
+            is_led = self.leaders.foreseen(windows.values)[:, None, :, rows]
             knots = torch.where(is_led, self.restored(its, its.knots, led, rows), knots)
         return knots, self.told(view.advice, windows)
 

@@ -45,6 +45,11 @@ class Leaders(nn.Module):
         gain = torch.ones_like(shift) if windows.gain is None else windows.gain
         return replace(windows, gain=gain, shift=shift * (gain > 0) + (0 if windows.shift is None else windows.shift))
 
+    def foreseen(self, every: Tensor) -> Tensor:
+        """[window, channel, row]: the cells whose leader's value is there, neither in a gap nor still to come."""
+        earlier = (torch.arange(every.shape[-1], device=every.device) - self.lags[:, None]).clamp_min(0)
+        return ~every[:, self.channels[:, None], earlier].isnan() & (self.lags[:, None] > 0)
+
     def propose(self, values: np.ndarray, targets: np.ndarray, sieve: Filter) -> None:
         """For each target, the channel and the lag at which its swings are best foreseen, in rows [channel, row]."""
         values = values[:, -(min(_MOST_ROWS, values.shape[1]) // sieve.period * sieve.period) :]
