@@ -37,6 +37,12 @@ def test_a_column_that_fades():
     assert "spots, fading" in labels(follows(days(400), mean, 14, 1.0, {"spots": spots}))
 
 
+def test_a_burst_in_the_first_row_does_not_hide_a_slow_fade():
+    spots = 40 * flags(400, 0.08)
+    spots[0], spots[-30:], spots[-22] = 40, 0, 200
+    follows(days(400), 70 + np.convolve(spots, 0.9 ** np.arange(90))[:400], 7, 1.0, {"spots": spots})
+
+
 def test_a_column_that_bends():
     heat = np.random.default_rng(1).uniform(0, 30, 500)
     heat[-6:] = 2, 28, 10, 25, 15, 5

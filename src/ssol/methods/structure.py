@@ -48,7 +48,7 @@ class _Stack:
         self, schema: Schema, items: Sequence[Item], series: Sequence[Series], sieve: Filter, every: int
     ) -> None:
         self.schema, self.series, self.sieve = schema, series, sieve
-        longest = min(_MOST_CELLS, -(-max(len(items[item].values) for item, _ in series) // every))
+        longest = min(_MOST_CELLS, -(-max(len(items[item].values) for item, _ in series) // every) + 1)
         shape = len(series), -(-longest // sieve.period) * sieve.period
         self.values, self.clock, self.days = np.full(shape, np.nan), np.zeros(shape, int), np.zeros((2, *shape), int)
         self.known = np.zeros((schema.encoder.column_width, *shape), np.float32)
@@ -56,12 +56,15 @@ class _Stack:
         for place, (number, channel) in enumerate(series):
             item = items[number]
             rows = len(item.values) - 1 - every * np.arange(shape[1])[::-1]
-            self.values[place, rows >= 0], rows = item.values[rows[rows >= 0], channel], rows.clip(0)
+            inside, rows = rows >= 0, rows.clip(0)
+            self.values[place, inside] = item.values[rows[inside], channel]
             self.clock[place] = schema.grid.clock(item.timestamps)[rows]
             if (days := covered_days(item.timestamps, schema.grid)) is not None:
                 self.days[:, place] = days[:, rows]
             if len(self.known):
-                self.known[:, place] = encoder.encode(item.known)[rows].T
+                # A burst in the first row must not count as having always been there: it would take long to fade.
+                known = encoder.encode(item.known)
+                self.known[:, place] = np.where(inside, known[rows].T, np.median(known[:_LEAST_ROWS], 0)[:, None])
         self.seen = ~np.isnan(self.values)
         self.values[~self.seen] = 0
 
