@@ -104,11 +104,13 @@ def _weighted(*cells: np.ndarray, seed: int) -> Errors:
     return Errors(features, knots, truth.clip(-30, 30), floor, weights, ages)
 
 
-def best_tails(errors: Errors) -> Tensor:
+def best_tails(errors: Errors, trees: Trees) -> Tensor:
     """The prior allows for any accident. On a table that has none, its tails would swell every mean and total."""
     if len(errors.truth) < _LEAST_CELLS:
         return torch.ones(2)
-    knots, truth, floor, weights = map(torch.from_numpy, (errors.knots, errors.truth, errors.floor, errors.weights))
+    shift, stretch = trees.outputs(errors.features)  # Or thinner tails would make up for bands that the trees narrow.
+    parts = shift + errors.knots * np.exp(stretch), errors.truth, errors.floor, errors.weights
+    knots, truth, floor, weights = map(torch.from_numpy, parts)
 
     def loss(*tails: float) -> float:
         return float(

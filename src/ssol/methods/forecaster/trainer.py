@@ -67,11 +67,11 @@ class ForecasterTrainer(Trainer):
             )
             for source, share in ((self.training, 0.8), (held_out, 0.2))
         ]
-        prior.tails.copy_(best_tails(training.joined(checking)))
         self._boosting = Boosting(prior.trees, training, checking, section, self.run.seed)
         self._boosting.learn(
             1 + len(held_out) / len(held_out.rows.item[held_out.starts].unique()) / held_out.layout.horizon
         )
+        prior.tails.copy_(best_tails(training.joined(checking), prior.trees))
 
     def _refit_prior(self) -> None:
         if self._boosting is not None:
