@@ -200,6 +200,7 @@ def find_anomalies(schema: Schema, network: Network, panel: Panel, rate: float) 
         raise DataError(f"{whose} more than {first} rows, which the model reads before it judges one; give more.")
     if short := [item.id for item in panel.items if len(item.values) <= first]:
         log.warning("Too short to check, with %d rows or fewer: %s.", first, listed(short))
+    network = network.for_rare_values()
     walks = [_walk(schema, network, item) for item in items]
     # A band of no width, as at night, tells nothing of how far sound values stray.
     rarity = Rarity.fit(np.concatenate([np.where(w.knots[-1] > w.knots[0], w.scores, np.nan) for w in walks]))

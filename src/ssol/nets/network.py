@@ -93,6 +93,10 @@ class Network(nn.Module, ABC):
     def quantiles(self, windows: Windows, noise: Iterable[Tensor], samples: int) -> Tensor:
         """Each cell's quantiles [window, knot, channel, row]. The noise is read only if they take paths to find."""
 
+    def for_rare_values(self) -> "Network":
+        """As it should judge values that are far rarer than any in its training rows."""
+        return self
+
     def findings(self, channels: Sequence[str]) -> list[str]:
         """What it has chosen on its table, in words."""
         return []

@@ -3,8 +3,10 @@
 The quantiles are the prior's and those of the table's own network, averaged in shares that held-out rows choose.
 """
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -132,6 +134,14 @@ class ForecasterNetwork(ConditionedNetwork):
         """The items' correlations are then to be measured."""
         self.layout, self.items_move_together = layout, bool(layout.items)
         self.item_ties = ItemCorrelations(layout.items) if layout.items else None
+
+    def for_rare_values(self) -> "ForecasterNetwork":
+        """With the prior's whole tails, which also allow for a band that is too narrow by chance."""
+        if not isinstance(self.conditioner.prior, CorrectedPrior):
+            return self
+        network = copy.deepcopy(self)
+        cast(CorrectedPrior, network.conditioner.prior).tails.fill_(1)
+        return network
 
     def findings(self, channels: Sequence[str]) -> list[str]:
         return self.conditioner.prior.findings(channels)

@@ -194,7 +194,8 @@ class _Asking:
         if hidden is not None:
             item = replace(item, values=item.values.copy())
             item.values[hidden, schema.chosen[target]] = np.nan
-        return quantiles_ahead(schema, self.model.network, item, origins, self.model.horizon)[..., target]
+        network = self.model.network.for_rare_values()
+        return quantiles_ahead(schema, network, item, origins, self.model.horizon)[..., target]
 
     def is_swayed_by(self, rows: np.ndarray, grain: np.ndarray) -> bool:
         """Whether the forecast that would be published is wild beside the one made without these rows."""
