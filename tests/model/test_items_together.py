@@ -64,7 +64,7 @@ def test_slow_sellers_are_drawn_whole_and_add_up_to_their_mean(shape, tolerance)
 
 
 # Untrained, the prior keeps more doubt of the level than pure noise deserves; docs/totals.md has the figure.
-@pytest.mark.parametrize(("effort", "tolerance"), [(0, 0.3), (0.3, 0.2)])
+@pytest.mark.parametrize(("effort", "tolerance"), [(0, 0.3), (1, 0.2)])
 def test_walks_and_noise_in_one_table_each_get_their_own_sums(effort, tolerance):
     shocks, horizon = np.random.default_rng(0).normal(size=(20, 600)), 12
     table = long_table(np.r_[shocks[:10].cumsum(1), shocks[10:]])
