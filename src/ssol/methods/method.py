@@ -24,7 +24,7 @@ from ssol.prepare.known import KnownEncoder, calendar_width, choose_calendar
 from ssol.prepare.planning import LEAST_LOOKBACK, LEAST_WINDOWS, Plan, Request, choose_lookback, typical_length
 from ssol.prepare.scaling import Bounds, Scaling, learnable
 from ssol.prepare.schema import Schema, item_rows
-from ssol.prepare.structure.model import Structure
+from ssol.prepare.structure.terms import Structure
 from ssol.training.loop import derive_seed
 from ssol.training.trainer import Trainer
 

@@ -24,9 +24,8 @@ from ssol.prepare.structure.candidates import (
     trend_terms,
 )
 from ssol.prepare.structure.days import FAMILIES, Calendar, covered_days, families_for
-from ssol.prepare.structure.model import Structure
 from ssol.prepare.structure.regression import Filter, Normal, deviations, filter_for, forward_selection, robust_weights
-from ssol.prepare.structure.terms import COLUMN, TIMED, WAVES, YEAR, Term, day_steps, design, timed_values
+from ssol.prepare.structure.terms import COLUMN, TIMED, WAVES, YEAR, Structure, Term, day_steps, design, timed_values
 from ssol.training.rows import spread_indices
 
 _MOST_CELLS, _MOST_SERIES, _MOST_SIZED = 60_000, 200, 40_000_000

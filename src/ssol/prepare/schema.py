@@ -18,7 +18,7 @@ from ssol.panel.grid import Grid
 from ssol.panel.items import Expected, Item, Panel, log_notes
 from ssol.prepare.known import KnownEncoder, calendar_features, calendar_width
 from ssol.prepare.scaling import Bounds, Scaling
-from ssol.prepare.structure.model import Structure
+from ssol.prepare.structure.terms import Structure
 from ssol.tables import ReadOptions, read_panel
 from ssol.training.rows import BY_CELL, BY_ITEM, Rows
 

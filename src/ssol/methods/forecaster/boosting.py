@@ -13,9 +13,8 @@ from torch import Tensor
 
 from ssol.config import TreeSettings
 from ssol.methods.forecaster.corrected import CorrectedPrior
-from ssol.methods.forecaster.features import MOST_NEIGHBOURS, recent_rows
 from ssol.methods.forecaster.prior import censored_pinball, spread_counts
-from ssol.methods.forecaster.trees import DEPTH, Trees, middle_and_spread
+from ssol.methods.forecaster.trees import DEPTH, MOST_NEIGHBOURS, Trees, middle_and_spread, recent_rows
 from ssol.methods.forecaster.trials import Trial, pinball, trials
 from ssol.nets.quantiles import TAILS, knot_scores, thinned
 from ssol.training.rows import ForecastWindows
@@ -70,24 +69,16 @@ def errors_on(prior: CorrectedPrior, source: ForecastWindows, targets: np.ndarra
     for one in trials(source, targets, count, seed):
         view = prior.view(one.windows, one.leads, one.channels)
         median, spread = middle_and_spread(view.knots)
-        truth, floor = (
-            prior.seen_truth(view, part, one.windows, one.rows)
-            for part in (
-                spread_counts(one.truth, one.windows.grain, generator)
-                .masked_fill(one.truth <= one.windows.floor, -torch.inf)
-                .maximum(one.windows.floor),
-                one.windows.floor.expand_as(one.truth),
-            )
-        )
+        least = one.windows.floor.expand_as(one.truth)
+        smooth = spread_counts(one.truth, one.windows.grain, generator).maximum(least)
+        truths = torch.where(one.truth <= least, least, smooth), least
+        truth, floor = (prior.seen_truth(view, part, one.windows, one.rows) for part in truths)
         knots = prior.restored(view, view.knots, one.windows, one.rows)[:, :, 0].transpose(0, 1)
         series = source.rows.item[one.starts, None] * source.layout.channels + one.channels
         about = middle_and_spread(knots)[1], source.ages(one.starts)[:, None].expand_as(truth), series.expand_as(truth)
         cells = [((part - median) / spread).cpu().numpy() for part in (view.knots, truth, floor)]
-        cells = [
-            prior.features(view, one.leads, one.channels, neighbours(one)),
-            *cells,
-            *(part.cpu().numpy() for part in about),
-        ]
+        features = prior.features(view, one.leads, one.channels, neighbours(one))
+        cells = [features, *cells, *(part.cpu().numpy() for part in about)]
         parts.append([part[..., np.isfinite(cells[2])] for part in cells])
     return _weighted(*(np.concatenate(part, -1) for part in zip(*parts, strict=True)), seed=seed)
 
@@ -113,9 +104,8 @@ def best_tails(errors: Errors, trees: Trees) -> Tensor:
     knots, truth, floor, weights = map(torch.from_numpy, parts)
 
     def loss(*tails: float) -> float:
-        return float(
-            (censored_pinball(thinned(knots, torch.tensor(tails)), truth.maximum(floor), floor) * weights).sum()
-        )
+        losses = censored_pinball(thinned(knots, torch.tensor(tails)), truth.maximum(floor), floor)
+        return float((losses * weights).sum())
 
     return torch.tensor([min(TAILS, key=lambda kept: loss(kept, 1)), min(TAILS, key=lambda kept: loss(1, kept))])
 

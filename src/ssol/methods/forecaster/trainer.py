@@ -61,16 +61,13 @@ class ForecasterTrainer(Trainer):
 
     def _learn_prior(self) -> None:
         prior, section, held_out = cast(CorrectedPrior, self.blend.prior), self._trees, self.validation
+        seed, items = self.run.seed, len(held_out.rows.item[held_out.starts].unique())
         training, checking = [
-            errors_on(
-                prior, source, self.targets, math.ceil(share * section.origins), derive_seed(self.run.seed, share)
-            )
+            errors_on(prior, source, self.targets, math.ceil(share * section.origins), derive_seed(seed, share))
             for source, share in ((self.training, 0.8), (held_out, 0.2))
         ]
-        self._boosting = Boosting(prior.trees, training, checking, section, self.run.seed)
-        self._boosting.learn(
-            1 + len(held_out) / len(held_out.rows.item[held_out.starts].unique()) / held_out.layout.horizon
-        )
+        self._boosting = Boosting(prior.trees, training, checking, section, seed)
+        self._boosting.learn(1 + len(held_out) / items / held_out.layout.horizon)
         prior.tails.copy_(best_tails(training.joined(checking), prior.trees))
 
     def _refit_prior(self) -> None:

@@ -1,16 +1,29 @@
-"""Boosted symmetric trees as plain arrays. Each asks every cell the same few questions, whose answers name a leaf."""
+"""Boosted symmetric trees as plain arrays, and what they are shown of each future cell.
 
-from collections.abc import Mapping
+Each tree asks every cell the same few questions, whose answers name a leaf. Values are measured from the prior's
+median, in its spreads.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ssol.methods.forecaster.experts.advice import Advice
+from ssol.methods.forecaster.experts.parts import ratio
+from ssol.methods.forecaster.schema import PriorLayout
 from ssol.nets.quantiles import KNOTS
+from ssol.nets.windows import Windows
 
 DEPTH = 6
 _CELLS = 4096
+MOST_NEIGHBOURS = 8
+"""A table with more channels shows the trees none but the one that is forecast."""
+# Stored trees know their inputs by place, so experts that are added later stay out.
+_SHOWN = {"levels": slice(0, 26, 3), "slopes": slice(0, 9, 2), "terms": slice(18), "wholes": slice(13)}
+_SHOWN["widths"] = slice(0, 19, 2)
 
 
 def middle_and_spread(knots: Tensor) -> tuple[Tensor, Tensor]:
@@ -64,3 +77,85 @@ class Trees(nn.Module):
             torch.from_numpy(self.outputs(features.reshape(len(features), -1))).to(knots.device).view(2, *median.shape)
         )
         return torch.addcmul(median + shift * spread, knots - median, stretch.exp())
+
+
+def recent_rows(layout: PriorLayout) -> int:
+    return min(layout.lookback, 8 * int(layout.periods[0] if layout.periods else 4))
+
+
+def _means(rows: np.ndarray, spans: Sequence[int]) -> list[np.ndarray]:
+    """[..., 1] for each span of last rows; 0 where all are gaps."""
+    parts = (rows[..., -span:] for span in spans)
+    return [ratio(np.nansum(part, -1, keepdims=True), (~np.isnan(part)).sum(-1, keepdims=True)) for part in parts]
+
+
+def _standardised(rows: np.ndarray) -> np.ndarray:
+    """By themselves: training scales an item by all of its rows, the later ones too."""
+    rows = rows - _means(rows, [rows.shape[-1]])[0]
+    return rows / (_means(np.abs(rows), [rows.shape[-1]])[0] + 1e-4)
+
+
+def _changes(columns: np.ndarray, origin: int, leads: np.ndarray, periods: Sequence[int]) -> list[np.ndarray]:
+    """Of [..., row]: each value ahead, and its change from the last rows and from the same place in past cycles."""
+    ahead, short = columns[..., origin + leads], periods[0] if periods else 4
+    past = columns[..., np.arange(origin - 4 * short, origin).clip(0)]  # as if padded, which training's rows are
+    found = [ahead, *(ahead - mean for mean in _means(past, (1, short, 4 * short)))]
+    for period in periods:
+        found.append(ahead - columns[..., (origin - period + leads % period).clip(0)])
+    return [*found, ahead - columns[..., (origin + leads - 1).clip(0)]]
+
+
+def features_of(
+    layout: PriorLayout,
+    windows: Windows,
+    advice: Advice,
+    knots: Tensor,
+    leads: np.ndarray,
+    channels: Tensor,
+    neighbours: Tensor,
+    acting: Tensor,
+) -> np.ndarray:
+    (count, width, rows), periods = windows.values.shape, [int(period) for period in layout.periods]
+    origin, short = rows - layout.horizon, periods[0] if periods else 4
+    found = Advice(*(part.cpu().numpy() for part in advice))  # type: ignore[arg-type]
+    levels, slopes, terms, wholes, widths = (getattr(found, kind)[shown] for kind, shown in _SHOWN.items())
+    quantiles, median, spread = knots.cpu().numpy(), *(part.cpu().numpy() for part in middle_and_spread(knots))
+    history = advice.in_units(windows.values[..., max(0, origin - 8 * short) : origin].flatten(0, 1)).cpu().numpy()
+    past = [
+        *_means(history, (1, 2, 4, short, 8 * short)),
+        *(np.nan_to_num(pick.reduce(history[:, -short:], 1, keepdims=True)) for pick in (np.fmin, np.fmax)),
+    ]
+    steady = terms[0] + found.effect
+    level = median - steady
+    by_series = [
+        *((one - median) / spread for one in (*wholes, *past)),
+        *((one - level) / spread for one in levels),
+        *(one * found.ahead / spread for one in slopes),
+        *(terms / spread),
+        *(widths / spread),
+        (quantiles[-4] + quantiles[3] - 2 * median) / spread,
+        spread,
+        spread * found.nearness,
+        (median - past[0]) * found.nearness,
+        median,
+        found.ahead,
+        channels.expand(count, width).reshape(-1, 1).cpu().numpy(),
+    ]
+    for part in (windows.gain, windows.shift):
+        effect = np.zeros((1, rows), np.float32) if part is None else part.cpu().numpy().reshape(-1, rows)
+        by_series += _changes(effect, origin, leads, ())[:3]
+    clock = windows.clock.cpu().numpy()
+    by_window = [(clock[:, origin + leads] % period).astype(np.float32) for period in layout.periods if layout.anchored]
+    if periods and layout.anchored:
+        by_window.append(clock[:, origin, None] % short)
+    for column in windows.known[..., acting].cpu().numpy().transpose(2, 0, 1):
+        by_window += _changes(column, origin, leads, periods[:2])
+    if windows.attributes is not None:
+        by_window += [*windows.attributes.cpu().numpy().T[..., None]]
+    if 1 < layout.channels <= MOST_NEIGHBOURS:
+        last, recent = _means(_standardised(neighbours.cpu().numpy()), (1, short))
+        by_window += [*(last - recent).swapaxes(0, 1), *recent.swapaxes(0, 1)]
+    features = np.empty((len(by_series) + len(by_window), count * width, len(leads)), np.float32)
+    for row, one in zip(features, [*by_series, *(np.repeat(one, width, 0) for one in by_window)], strict=True):
+        row[:] = one
+    return features

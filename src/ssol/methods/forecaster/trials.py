@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from ssol.config import Settings
-from ssol.methods.forecaster.corrected import CorrectedPrior
-from ssol.methods.forecaster.leaders import MOST_CHANNELS
+from ssol.methods.forecaster.corrected import MOST_CHANNELS, CorrectedPrior
 from ssol.nets.quantiles import knot_scores
 from ssol.nets.windows import Windows
 from ssol.prepare.schema import Schema
