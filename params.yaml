@@ -7,10 +7,10 @@ device: auto
 
 # Each stands for the code behind some stages. tests/pipeline/test_revisions.py says when one must be raised.
 revisions:
-  default: 1
+  default: 2
   paper: 1
   scored: 1
-  imputer: 1
+  imputer: 2
   baselines: 1
   d3u: 1
   nsdiff: 1
@@ -18,7 +18,7 @@ revisions:
   checks: 1
   scoring: 1
   prior: 1
-  suite: 1
+  suite: 2
   peers: 1  # no test can run the peers, so raise it by hand when their adapters change what they answer
 
 # Changes to each recipe, by the sections of ssol.config.Settings.
