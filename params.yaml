@@ -7,7 +7,7 @@ device: auto
 
 # Each stands for the code behind some stages. tests/pipeline/test_revisions.py says when one must be raised.
 revisions:
-  default: 2
+  default: 3
   paper: 1
   scored: 1
   imputer: 2

@@ -197,3 +197,14 @@ def test_a_random_walk_at_default_effort_is_level_with_the_naive_forecast():
     frame = model.backtest(whole, origins=300, forecasts=True, quiet=True).forecasts
     last = whole.set_index("time")["y"][frame["origin"]].to_numpy()
     assert (frame["actual"] - frame["0.5"]).abs().mean() < 1.03 * (frame["actual"] - last).abs().mean()
+
+
+def test_a_stuck_sensor_gets_the_tables_own_band_where_the_prior_sees_no_scale():
+    hours, rng = np.arange(900), np.random.default_rng(0)
+    load = 100 + np.sin(hours * np.pi / 12) + rng.normal(0, 0.2, len(hours))
+    table = pd.DataFrame({"load": load}, pd.date_range("2024", periods=len(hours), freq="h"))
+    model = ssol.fit(table, 12, lookback=24, effort=0.05, quiet=True)
+    model.network.conditioner.share.fill_(0.5)
+    table.iloc[-24:] = 99.0
+    low, high = np.quantile(model.forecast(table, samples=400).paths, [0.05, 0.95])
+    assert 97 < low <= high < 103

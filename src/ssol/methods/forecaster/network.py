@@ -67,14 +67,18 @@ class Blend(nn.Module):
             knots, conditioning = self.prior(windows)
         else:
             prior, own, conditioning = self.members(windows)
-            knots = prior.lerp(own, (self.share * self.trust(windows, prior, own))[:, None])
+            is_lost = _band(prior) > self.prior.widest * _band(own)
+            knots = prior.lerp(own, (self.share * self.trust(windows, prior, own)).masked_fill(is_lost, 1)[:, None])
         return self.prior.rested(knots, windows), conditioning
+
+
+def _band(knots: Tensor) -> Tensor:
+    return (knots[:, KNOTS - 4] - knots[:, 3]).mean(-1, keepdim=True)
 
 
 def discord(prior: Tensor, own: Tensor) -> Tensor:
     """[window, channel, 1]: the distance between the members' quantiles, in the narrower of their bands."""
-    widths = ((knots[:, KNOTS - 4] - knots[:, 3]).mean(-1, keepdim=True) for knots in (prior, own))
-    return (prior - own)[:, 3:-3:3].abs().mean((1, 3))[..., None] / (torch.minimum(*widths) + _DEPTH)
+    return (prior - own)[:, 3:-3:3].abs().mean((1, 3))[..., None] / (_band(prior).minimum(_band(own)) + _DEPTH)
 
 
 @torch.no_grad()

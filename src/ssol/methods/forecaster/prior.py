@@ -128,6 +128,9 @@ def migrated(stored: Mapping[str, Tensor], network: nn.Module) -> dict[str, Tens
 
 
 class Prior(nn.Module):
+    widest = torch.inf
+    """How many times as wide as the table's own network its band may be before it counts as lost."""
+
     def __init__(self, layout: PriorLayout, width: int) -> None:
         super().__init__()
         self.combiner, self.memory = Combiner(width), Memory(width)
