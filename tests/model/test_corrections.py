@@ -203,8 +203,8 @@ def test_a_stuck_sensor_gets_the_tables_own_band_where_the_prior_sees_no_scale()
     hours, rng = np.arange(900), np.random.default_rng(0)
     load = 100 + np.sin(hours * np.pi / 12) + rng.normal(0, 0.2, len(hours))
     table = pd.DataFrame({"load": load}, pd.date_range("2024", periods=len(hours), freq="h"))
-    model = ssol.fit(table, 12, lookback=24, effort=0.05, quiet=True)
+    model = ssol.fit(table, 48, lookback=24, effort=0.05, quiet=True)
     model.network.conditioner.share.fill_(0.5)
-    table.iloc[-24:] = 99.0
-    low, high = np.quantile(model.forecast(table, samples=400).paths, [0.05, 0.95])
+    table.iloc[-24:, 0] = [101.0] + [99.0] * 23
+    low, high = np.quantile(model.forecast(table, samples=400).paths, [0.02, 0.98])
     assert 97 < low <= high < 103

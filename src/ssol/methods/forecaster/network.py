@@ -67,7 +67,7 @@ class Blend(nn.Module):
             knots, conditioning = self.prior(windows)
         else:
             prior, own, conditioning = self.members(windows)
-            is_lost = _band(prior) > self.prior.widest * _band(own)
+            is_lost = _band(prior) > self.prior.widest * _band(own).clamp_min(1)
             knots = prior.lerp(own, (self.share * self.trust(windows, prior, own)).masked_fill(is_lost, 1)[:, None])
         return self.prior.rested(knots, windows), conditioning
 

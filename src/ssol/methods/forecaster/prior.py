@@ -129,7 +129,7 @@ def migrated(stored: Mapping[str, Tensor], network: nn.Module) -> dict[str, Tens
 
 class Prior(nn.Module):
     widest = torch.inf
-    """How many times as wide as the table's own network its band may be before it counts as lost."""
+    """It is lost where its band is this many times that of the table's own network, and the table's deviation."""
 
     def __init__(self, layout: PriorLayout, width: int) -> None:
         super().__init__()
