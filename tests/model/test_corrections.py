@@ -199,7 +199,7 @@ def test_a_random_walk_at_default_effort_is_level_with_the_naive_forecast():
     assert (frame["actual"] - frame["0.5"]).abs().mean() < 1.03 * (frame["actual"] - last).abs().mean()
 
 
-def test_a_stuck_sensor_gets_the_tables_own_band_where_the_prior_sees_no_scale():
+def test_a_stuck_sensor_gets_a_band_on_the_tables_own_scale():
     hours, rng = np.arange(900), np.random.default_rng(0)
     load = 100 + np.sin(hours * np.pi / 12) + rng.normal(0, 0.2, len(hours))
     table = pd.DataFrame({"load": load}, pd.date_range("2024", periods=len(hours), freq="h"))
@@ -207,4 +207,4 @@ def test_a_stuck_sensor_gets_the_tables_own_band_where_the_prior_sees_no_scale()
     model.network.conditioner.share.fill_(0.5)
     table.iloc[-24:, 0] = [101.0] + [99.0] * 23
     low, high = np.quantile(model.forecast(table, samples=400).paths, [0.02, 0.98])
-    assert 97 < low <= high < 103
+    assert 96 < low < 98.5 and 99.5 < high < 103

@@ -91,9 +91,8 @@ class Forecaster(Method):
 
     def _table_pays(self, wanted_lookback: int) -> bool:
         """The table's own network takes several times as long as all else, and adds little to a long history."""
-        return (
-            2 * (self._steps("lookback") or wanted_lookback) <= wanted_lookback or self.request.effort >= _TABLE_EFFORT
-        )
+        lookback = self._steps("lookback") or wanted_lookback
+        return 2 * lookback <= wanted_lookback or self.request.effort >= _TABLE_EFFORT
 
     def _ends(self, held: int, settings: Settings) -> tuple[list[int], list[int]]:
         return training_ends(self.panel, held), training_ends(self.panel, 0 if settings.refit else held)
@@ -103,9 +102,7 @@ class Forecaster(Method):
 
     def _with_items(self, schema: Any) -> Schema:
         known = super()._with_items(schema)
-        attributes = (
-            tuple(schema.attributes[at] for at in (*schema.places(known.items), -1)) if schema.attributes else ()
-        )
+        attributes = schema.attributes and tuple(schema.attributes[at] for at in (*schema.places(known.items), -1))
         return replace(known, layout=replace(schema.layout, items=len(known.items)), attributes=attributes)
 
     def _sized(self, defaults: Settings, layout: Layout) -> Settings:
@@ -164,12 +161,9 @@ def offered_periods(grid: Grid, found: tuple[int, ...]) -> tuple[float, ...]:
 
 def prior_lookback(periods: tuple[float, ...], horizon: int, rows: int) -> int:
     """Many short cycles and a few long ones. A short table's model still serves it when it has grown fourfold."""
-    wanted = max(
-        _USUAL_LOOKBACK, 2 * horizon, _REPEATS * min(periods, default=0), _LONG_REPEATS * max(periods, default=0)
-    )
-    return math.ceil(
-        min(wanted, max(LONGEST_LOOKBACK, 2 * max(periods, default=0)), max(_USUAL_LOOKBACK // 2, 4 * rows))
-    )
+    short, long = min(periods, default=0), max(periods, default=0)
+    wanted = max(_USUAL_LOOKBACK, 2 * horizon, _REPEATS * short, _LONG_REPEATS * long)
+    return math.ceil(min(wanted, max(LONGEST_LOOKBACK, 2 * long), max(_USUAL_LOOKBACK // 2, 4 * rows)))
 
 
 def _sources(plan: Plan, panel: Panel, device: torch.device) -> tuple[ForecastWindows, ForecastWindows] | None:

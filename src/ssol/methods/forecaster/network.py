@@ -67,8 +67,9 @@ class Blend(nn.Module):
             knots, conditioning = self.prior(windows)
         else:
             prior, own, conditioning = self.members(windows)
-            is_lost = _band(prior) > self.prior.widest * _band(own).clamp_min(1)
-            knots = prior.lerp(own, (self.share * self.trust(windows, prior, own)).masked_fill(is_lost, 1)[:, None])
+            share, median = self.share * self.trust(windows, prior, own), prior[:, KNOTS // 2, None]
+            excess = (1 - self.prior.widest * _band(own).clamp_min(1) / _band(prior)).clamp_min(0)
+            knots = prior.lerp(median, excess[:, None]).lerp(own, share[:, None])
         return self.prior.rested(knots, windows), conditioning
 
 

@@ -129,7 +129,7 @@ def migrated(stored: Mapping[str, Tensor], network: nn.Module) -> dict[str, Tens
 
 class Prior(nn.Module):
     widest = torch.inf
-    """It is lost where its band is this many times that of the table's own network, and the table's deviation."""
+    """Beside the table's own network, its band is at most this many of that one's or of the table's deviations."""
 
     def __init__(self, layout: PriorLayout, width: int) -> None:
         super().__init__()
