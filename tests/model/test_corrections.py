@@ -207,4 +207,4 @@ def test_a_stuck_sensor_gets_a_band_on_the_tables_own_scale():
     model.network.conditioner.share.fill_(0.5)
     table.iloc[-24:, 0] = [101.0] + [99.0] * 23
     low, high = np.quantile(model.forecast(table, samples=400).paths, [0.02, 0.98])
-    assert 97 < low < 98.5 and 99.5 < high < 103
+    assert 97 < low < 99 < high < 103

@@ -111,7 +111,7 @@ class View(NamedTuple):
 
 
 class CorrectedPrior(Prior):
-    widest = 4.0  # A stuck sensor's history shows no scale, and only the table's own network knows the table's.
+    widest = 8.0  # A stuck sensor's history shows no scale, and only the table's own network knows the table's.
     logs: Tensor
     """[channel]: which are forecast by their logarithm, where their history allows it."""
     drivers: Tensor

@@ -67,9 +67,8 @@ class Blend(nn.Module):
             knots, conditioning = self.prior(windows)
         else:
             prior, own, conditioning = self.members(windows)
-            share, median = self.share * self.trust(windows, prior, own), prior[:, KNOTS // 2, None]
-            excess = (1 - self.prior.widest * _band(own).clamp_min(1) / _band(prior)).clamp_min(0)
-            knots = prior.lerp(median, excess[:, None]).lerp(own, share[:, None])
+            is_lost = _band(prior) > (2 * _band(own)).clamp_min(self.prior.widest)
+            knots = prior.lerp(own, (self.share * self.trust(windows, prior, own)).masked_fill(is_lost, 1)[:, None])
         return self.prior.rested(knots, windows), conditioning
 
 

@@ -129,7 +129,7 @@ def migrated(stored: Mapping[str, Tensor], network: nn.Module) -> dict[str, Tens
 
 class Prior(nn.Module):
     widest = torch.inf
-    """Beside the table's own network, its band is at most this many of that one's or of the table's deviations."""
+    """With a band beyond this many of the table's deviations, it gives way to a much surer network of the table."""
 
     def __init__(self, layout: PriorLayout, width: int) -> None:
         super().__init__()
