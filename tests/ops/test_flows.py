@@ -136,7 +136,7 @@ def test_kills_in_training_and_before_promoting_leave_the_champion_and_the_next_
     assert main(words("killed", text(FIRST), effort="0.01")) == 0
     before = Path("forecasts/killed.csv").read_bytes()
     # With --replace the challenger is sure to be promoted, however it scores.
-    for moment, more, versions in (("ForecasterTrainer.operator", [], 1), ("Registry.promote", ["--replace"], 2)):
+    for moment, more, versions in (("ForecasterTrainer.calibration", [], 1), ("Registry.promote", ["--replace"], 2)):
         command = [sys.executable, "-c", KILLED_AT.format(moment), *words("killed", text(GROWN), *more, effort="0.01")]
         assert subprocess.run(command, timeout=1800).returncode == -signal.SIGKILL
         assert champion_of("killed") == 1 and Path("forecasts/killed.csv").read_bytes() == before
