@@ -15,6 +15,7 @@ from ssol.nets.network import ONE_CALL, Network, Sampler
 from ssol.nets.quantiles import CACHED_CELLS, KNOTS
 from ssol.nets.windows import Windows
 from ssol.panel.items import Item
+from ssol.prepare.kinds import without_turning
 from ssol.prepare.schema import Schema, Units
 from ssol.training.loop import derive_seed
 
@@ -61,12 +62,19 @@ class Stacked:
         if self.still is not None:
             still = self.still[:, None, None, self.schema.chosen]
             np.copyto(paths, still, where=~np.isnan(still))
+        directions = self.units.directions[:, self.schema.chosen]
+        for case, target in np.argwhere(directions).tolist():
+            direction, history = directions[case, target], self.cases[case].history[:, self.schema.chosen[target]]
+            last = direction * np.fmax.reduce(direction * history)
+            paths[case, ..., target] = without_turning(paths[case, ..., target], direction, last)
         return paths
 
     def draw(
         self, network: Network, samples: int, run: int, sampler: Sampler = ONE_CALL, rows: slice = slice(None)
     ) -> np.ndarray:
         """Noise comes in runs of `run` samples. Each case has its own, so its paths do not depend on its batch."""
+        if rows != slice(None) and self.units.directions.any():  # A counter's rows are put in order all together.
+            return self.draw(network, samples, run, sampler)[:, :, rows]
         windows, noise = self.windows.to(network.device), self._noise(network, samples, run)
         # Many paths come some runs at a time, so that the work on them needs little more memory than they do.
         runs = max(1, _DRAWN_CELLS // (run * len(self.cases) * network.layout.channels * network.length))
@@ -83,7 +91,7 @@ class Stacked:
     def quantiles(self, network: Network) -> np.ndarray:
         """As `draw`, but each cell's quantiles at `knot_scores()` stand in place of the samples."""
         noise = self._noise(network, _QUANTILE_PATHS, _QUANTILE_PATHS)
-        return self.restore(network.quantiles(self.windows.to(network.device), noise, _QUANTILE_PATHS))
+        return np.sort(self.restore(network.quantiles(self.windows.to(network.device), noise, _QUANTILE_PATHS)), 1)
 
     def _noise(self, network: Network, samples: int, run: int) -> Iterator[Tensor]:
         generators = [torch.Generator().manual_seed(case.seed) for case in self.cases]

@@ -15,6 +15,7 @@ from ssol.messages import listed, log, quoted
 from ssol.nets.layers import bridge
 from ssol.nets.network import Network
 from ssol.panel.items import Item, Panel
+from ssol.prepare.kinds import without_turning
 from ssol.prepare.scaling import is_whole
 from ssol.prepare.schema import Schema
 from ssol.results.item_paths import ItemPaths
@@ -50,6 +51,7 @@ class _FilledPaths(ItemPaths):
         self.units = replace(self.units, whole=(whole := is_whole(item.values, 0)))
         self.whole_numbers, self.empty = whole[schema.chosen], np.isnan(self.observed).all(0)
         self.still = still_values(self.units.scaling.constant, item.values.T)[schema.chosen]
+        self.counters = {at: way for at, way in enumerate(self.units.directions[schema.chosen].tolist()) if way}
         last = len(self.rows.clock) - self.window
         starts = torch.cat((torch.arange(0, last, self.hop), torch.tensor([last])))
         gaps = np.concatenate((np.zeros(self.before + 1), (np.isnan(self.observed) & ~self.empty).any(1).cumsum()))
@@ -70,8 +72,24 @@ class _FilledPaths(ItemPaths):
         pieces = [self.network.noise(1, self.shape[0], generator, self.hop)[0] for generator in generators]
         return torch.cat(pieces, dim=-1)[..., first % self.hop :][..., : stop - first]
 
-    @torch.inference_mode()
     def draw(self, rows: slice) -> np.ndarray:
+        """A counter's gap is put in order as a whole, so the rows are drawn from a reading of each to a reading."""
+        readings = {at: np.flatnonzero(~np.isnan(self.observed[:, at])) for at in self.counters if not self.empty[at]}
+        first = min((its[its <= rows.start].max(initial=0) for its in readings.values()), default=rows.start)
+        ends = (its[its >= rows.stop - 1].min(initial=len(self.observed) - 1) + 1 for its in readings.values())
+        wider = slice(int(first), int(max(ends, default=rows.stop)))
+        paths = self._blended(wider)
+        for at in readings:
+            values = np.pad(self.observed[wider, at], 1, constant_values=np.nan)
+            for start, stop in np.flatnonzero(np.diff(np.r_[0, np.isnan(values[1:-1]), 0])).reshape(-1, 2).tolist():
+                gap = np.s_[:, start:stop, at]
+                paths[gap] = without_turning(paths[gap], self.counters[at], values[start], values[stop + 1])
+        if readings:
+            np.rint(paths, out=paths, where=self.whole_numbers)
+        return paths[:, rows.start - wider.start : rows.stop - wider.start]
+
+    @torch.inference_mode()
+    def _blended(self, rows: slice) -> np.ndarray:
         network, window, observed = self.network, self.window, self.observed[rows]
         first, stop = rows.start + self.before, rows.stop + self.before
         chosen = ((self.starts > first - window) & (self.starts < stop)).nonzero()[:, 0]

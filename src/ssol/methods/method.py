@@ -20,6 +20,7 @@ from ssol.nets.windows import Layout
 from ssol.panel.items import Item, Panel
 from ssol.prepare import planning
 from ssol.prepare.cycles import stated_periods
+from ssol.prepare.kinds import Kinds
 from ssol.prepare.known import KnownEncoder, calendar_width, choose_calendar
 from ssol.prepare.planning import LEAST_LOOKBACK, LEAST_WINDOWS, Plan, Request, choose_lookback, typical_length
 from ssol.prepare.scaling import Bounds, Scaling, learnable
@@ -45,6 +46,8 @@ class Method:
     network_kind: ClassVar[Any]
     trainer_kind: ClassVar[Any]
     least_values = 30
+    sees_kinds = True
+    """Not where it goes on with a fit that 0.3.0 or an earlier release began."""
 
     def __init__(self, panel: Panel, request: Request, device: torch.device) -> None:
         self.panel, self.request, self.device = panel, request, device
@@ -165,7 +168,9 @@ class Method:
             known=encoder.width + calendar_width(calendar),
         )
         scaling = None if pooled else Scaling.fit(learnable(panel.items[0].values, described[0]))
-        limits = Bounds.fit([item.values for item in panel.items], panel.channels, request.bounds)
+        values, in_percent = [item.values for item in panel.items], [False for name in panel.channels]
+        kinds = Kinds.fit(values, in_percent) if self.sees_kinds else None
+        limits = Bounds.fit(values, panel.channels, request.bounds, kinds)
         # How one file was laid out need not hold for the next.
         reading = replace(request.reading, header=None, sheet=None, separator=None, encoding=None, known=panel.known)
         reading = replace(reading, static=panel.static)

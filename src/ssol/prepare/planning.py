@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ssol.nets.windows import Layout
 from ssol.panel.items import Panel
 from ssol.prepare.cycles import find_cycles
 from ssol.prepare.scaling import learnable
-from ssol.prepare.schema import Schema, Units, join_rows
+from ssol.prepare.schema import Schema, join_rows
 from ssol.tables import ReadOptions
 from ssol.training.rows import ForecastWindows, GapWindows, Rows, WindowSource
 
@@ -143,7 +143,7 @@ def window_sources(plan: Plan, panel: Panel, device: torch.device) -> tuple[Wind
     before = layout.lookback - schema.least_history if layout.horizon else 0
     parts, training, held_out, offset = [], [], [], 0
     for item, end in zip(panel.items, plan.ends, strict=True):
-        units = Units(schema.units(learnable(item.values, end)).scaling, schema.units(item.values).limits)
+        units = replace(schema.units(item.values), scaling=schema.units(learnable(item.values, end)).scaling)
         rows, boundary = schema.rows(item, units, before), before + end
         starts = usable_starts(rows, schema)
         training.append(offset + starts[starts + layout.window <= boundary])

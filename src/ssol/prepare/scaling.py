@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ssol.errors import SettingError
 from ssol.messages import listed, quoted
+from ssol.prepare.kinds import Kinds
 
 _FENCE_RANGES = 4
 _LARGEST = 1e12
@@ -38,6 +39,8 @@ class Scaling:
     centre: np.ndarray
     scale: np.ndarray
     constant: np.ndarray
+    sign: np.ndarray | float = 1.0
+    """−1 for a channel that the network sees upside down."""
 
     @classmethod
     def fit(cls, values: np.ndarray) -> "Scaling":
@@ -68,11 +71,11 @@ class Scaling:
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         """[..., channel] in float32. Infinities are bounds, and stay."""
-        standard = (values - self.centre) / self.scale
-        return np.where(np.isinf(values), values, standard.clip(-_LARGEST, _LARGEST)).astype(np.float32)
+        standard = (values - self.centre) / (self.scale * self.sign)
+        return np.where(np.isinf(values), standard, standard.clip(-_LARGEST, _LARGEST)).astype(np.float32)
 
     def to_json(self) -> dict[str, list[Any]]:
-        return {name: values.tolist() for name, values in vars(self).items()}
+        return {name: getattr(self, name).tolist() for name in ("centre", "scale", "constant")}
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Scaling":
@@ -81,18 +84,20 @@ class Scaling:
 
 @dataclass(frozen=True, eq=False)
 class Bounds:
-    """The user's limits for each channel. One without any is kept at or above zero if it has never been below."""
+    """The user's limits for each channel. One without any keeps to those of its kind."""
 
     limits: np.ndarray
     """[2, channel]"""
     automatic: np.ndarray
     never_negative: np.ndarray
+    kinds: Kinds | None = None
+    """None in a model of 0.3.0 or earlier, which knows only that what was never negative stays so."""
 
     @classmethod
-    def fit(cls, items: Sequence[np.ndarray], channels: Sequence[str], request: Any) -> "Bounds":
+    def fit(cls, items: Sequence[np.ndarray], channels: Sequence[str], request: Any, kinds: Kinds | None) -> "Bounds":
         never_negative = ~np.any([(values < 0).any(0) for values in items], axis=0)
         limits = np.array([[-np.inf], [np.inf]]).repeat(len(channels), 1)
-        return cls(limits, np.ones(len(channels), bool), never_negative).overridden(channels, request)
+        return cls(limits, np.ones(len(channels), bool), never_negative, kinds).overridden(channels, request)
 
     def overridden(self, channels: Sequence[str], request: Any) -> "Bounds":
         """`request` is "auto", None or "none", a pair (lower, upper), "lower:upper", or those by channel name."""
@@ -106,22 +111,30 @@ class Bounds:
         for name, pair in requests.items():
             if not (isinstance(pair, str) and pair == "auto"):
                 limits[:, channels.index(name)], automatic[channels.index(name)] = parse_limits(pair), False
-        return Bounds(limits, automatic, self.never_negative)
+        return replace(self, limits=limits, automatic=automatic)
 
-    def of(self, negative: np.ndarray | np.bool, speaks_for_itself: np.ndarray | bool) -> np.ndarray:
-        """[2, ..., channel] for items with or without a `negative` value. A long one needs no word from the others."""
-        at_zero = self.automatic & (self.never_negative | speaks_for_itself) & ~negative
-        return np.array(np.broadcast_arrays(np.where(at_zero, 0.0, self.limits[0]), self.limits[1]))
+    def of(self, histories: np.ndarray, speaks_for_itself: np.ndarray | bool, horizon: int) -> tuple[np.ndarray, Any]:
+        """`Units.limits` and `Units.directions`, for `histories` [..., channel, row]."""
+        if self.kinds is None or not self.automatic.any():
+            at_zero = (self.never_negative | speaks_for_itself) & ~(histories < 0).any(-1)
+            assumed, directions = (np.where(at_zero, 0.0, -np.inf), np.full(at_zero.shape, np.inf)), 0 * at_zero
+        else:
+            assumed = tuple(self.kinds.limits(histories, speaks_for_itself, horizon))
+            directions = self.kinds.directions_of(histories, speaks_for_itself)
+        limits = [np.where(self.automatic, *sides) for sides in zip(assumed, self.limits, strict=True)]
+        return np.array(limits), directions * self.automatic
 
     def to_json(self) -> dict[str, list[Any]]:
         limits = [[value if math.isfinite(value) else None for value in side] for side in self.limits.tolist()]
         flags = {"automatic": self.automatic.tolist(), "never_negative": self.never_negative.tolist()}
-        return {"lower": limits[0], "upper": limits[1], **flags}
+        kinds = {"kinds": self.kinds.to_json()} if self.kinds else {}
+        return {"lower": limits[0], "upper": limits[1], **flags, **kinds}
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Bounds":
         limits = np.array([parse_limits(pair) for pair in zip(content["lower"], content["upper"], strict=True)]).T
-        return cls(limits, np.array(content["automatic"], bool), np.array(content["never_negative"], bool))
+        kinds = Kinds.from_json(content["kinds"]) if "kinds" in content else None
+        return cls(limits, np.array(content["automatic"], bool), np.array(content["never_negative"], bool), kinds)
 
 
 def parse_limits(pair: Any) -> tuple[float, float]:

@@ -34,12 +34,14 @@ class Units:
     scaling: Scaling
     limits: np.ndarray
     """[2, ...]"""
+    directions: np.ndarray
+    """1 for a counter that only rises, −1 for one that only falls, and else 0."""
     whole: np.ndarray | None = None
     """Which are counts, for the prior."""
 
     def standard(self, order: np.ndarray, with_zero: bool = False) -> dict[str, torch.Tensor]:
         """The floor, the ceiling and so on as the network takes them: [..., channel]."""
-        parts = dict(zip(("floor", "ceiling"), self.scaling.standardise(self.limits), strict=True))
+        parts = dict(zip(("floor", "ceiling"), np.sort(self.scaling.standardise(self.limits), 0), strict=True))
         if self.whole is not None or with_zero:
             parts["zero"] = self.scaling.standardise(np.zeros_like(self.scaling.centre))
         if self.whole is not None:
@@ -135,8 +137,8 @@ class Schema:
     def units(self, history: np.ndarray, bounds: Any = "auto") -> Units:
         """Of one item, from its rows [time, channel]."""
         speaks_for_itself = self.layout.pooled and len(history) >= 2 * self.layout.window
-        limits = self.bounds.overridden(self.channels, bounds).of((history < 0).any(0), speaks_for_itself)
-        return Units(self.scaling or Scaling.fit(history), limits)
+        kept_to = self.bounds.overridden(self.channels, bounds).of(history.T, speaks_for_itself, self.layout.horizon)
+        return Units(self.scaling or Scaling.fit(history), *kept_to)
 
     def scale_of(self, item: Item) -> np.ndarray:
         """[channel]: the unit in which a forecast after this item, or the filling of its gaps, would see it."""
@@ -148,8 +150,9 @@ class Schema:
 
     def units_of_batch(self, kept: Sequence[Any], histories: np.ndarray, lengths: np.ndarray, bounds: Any) -> Units:
         """Of several forecasts, from what `units_to_keep` gave or from their histories [case, channel, time]."""
-        scaling = Scaling(*map(np.stack, zip(*(vars(units.scaling).values() for units in kept), strict=True)))
-        return Units(scaling, np.stack([units.limits for units in kept], 1))
+        parts = ((one.scaling.centre, one.scaling.scale, one.scaling.constant, one.directions) for one in kept)
+        *scaling, directions = map(np.stack, zip(*parts, strict=True))
+        return Units(Scaling(*scaling), np.stack([units.limits for units in kept], 1), directions)
 
     def timeline(
         self, item: Item, after: pd.Index | None = None, future: pd.DataFrame | None = None
@@ -201,7 +204,7 @@ class Schema:
         standard = paths.cpu().numpy()
         restored = np.empty((len(self.targets), *standard.shape[:-2], standard.shape[-1]))
         whole = np.zeros(len(self.channels), bool) if units.whole is None else units.whole
-        by_channel = units.scaling.scale, units.scaling.centre, *units.limits, whole
+        by_channel = units.scaling.scale * units.scaling.sign, units.scaling.centre, *units.limits, whole
         scale, centre, low, high, whole = (part.T[self.chosen][..., None, None] for part in by_channel)
         # Channel by channel, each stays in the cache for all its steps.
         for target, (values, drawn) in enumerate(zip(restored, self.drawn.tolist(), strict=True)):
@@ -225,7 +228,8 @@ class Schema:
         """What can be wrong with a stored description, and whether it is."""
         layout, scaling, bounds, channels = self.layout, self.scaling, self.bounds, self.channels
         by_channel: list[Any] = [channels, bounds.automatic, bounds.never_negative, *bounds.limits]
-        by_channel += vars(scaling).values() if scaling else ()
+        by_channel += scaling.to_json().values() if scaling else ()
+        by_channel += [*kinds.ceilings, *kinds.firm, kinds.directions] if (kinds := bounds.kinds) else ()
         numbers = np.append(scaling.centre, np.where(scaling.scale > 0, scaling.scale, np.nan)) if scaling else 0
         return {
             "it does not describe every channel": {np.shape(one) for one in by_channel} != {(layout.channels,)},

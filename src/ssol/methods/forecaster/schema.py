@@ -65,9 +65,9 @@ class PriorSchema(Schema):
 
     def units_of_batch(self, kept: Sequence[Any], histories: np.ndarray, lengths: np.ndarray, bounds: Any) -> Units:
         speaks_for_itself = self.layout.pooled & (lengths[..., None] >= _SIGN_ROWS)
-        limits = self.bounds.overridden(self.channels, bounds).of((histories < 0).any(-1), speaks_for_itself)
-        whole = is_whole(histories, -1) & self.counts if any(self.counts) else np.zeros(limits.shape[1:], bool)
-        return Units(self.scaling or Scaling.of_each(histories), limits, whole)
+        kept_to = self.bounds.overridden(self.channels, bounds).of(histories, speaks_for_itself, self.layout.horizon)
+        whole = is_whole(histories, -1) & self.counts if any(self.counts) else np.zeros(histories.shape[:-1], bool)
+        return Units(self.scaling or Scaling.of_each(histories), *kept_to, whole)
 
     def faults(self) -> dict[str, bool]:
         layout = self.layout

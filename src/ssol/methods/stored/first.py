@@ -137,8 +137,10 @@ def released_starts(method: Method) -> Iterator[Start]:
     first = defaults.changed(FIRST_PAPER if request.recipe == "paper" else {})
     kinds = _THIRD.get(type(method), type(method)), first_method(with_changes(first, request.settings), request.task)
     for kind, settings in zip(kinds, (defaults, first), strict=True):
+        released = kind(method.panel, request, method.device)
+        released.sees_kinds = False
         with suppress(InputError):
-            yield kind(method.panel, request, method.device).begin(settings)
+            yield released.begin(settings)
 
 
 def convert_checkpoints(released: Path, folder: Path) -> None:
