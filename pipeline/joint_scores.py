@@ -21,15 +21,16 @@ def variogram_score(paths: np.ndarray, truth: np.ndarray) -> float:
     return float(np.mean([np.square(drawn.mean(0) - real).mean() for drawn, real in gaps]))
 
 
-def _crps(draws: np.ndarray, truth: np.ndarray) -> float:
+def crps_of_draws(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each cell, of draws [sample, ...]."""
     ordered = sorted_last(draws, 0)
     weights = (2 * np.arange(len(draws)) + 1 - len(draws)) / len(draws) ** 2
-    return float((np.abs(draws - truth).mean(0) - ordered @ weights).mean())
+    return np.abs(draws - truth).mean(0) - ordered @ weights
 
 
-def _coverage(draws: np.ndarray, truth: np.ndarray) -> float:
+def is_covered(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
     band = band_quantiles(sorted_last(draws, 0), _BAND)
-    return float(((band[..., 0] <= truth) & (truth <= band[..., 1])).mean())
+    return (band[..., 0] <= truth) & (truth <= band[..., 1])
 
 
 def joint_scores(paths: np.ndarray, truth: np.ndarray, day: int) -> dict[str, float]:
@@ -39,13 +40,14 @@ def joint_scores(paths: np.ndarray, truth: np.ndarray, day: int) -> dict[str, fl
         return cells[..., len(truth) % day :, :].reshape(*cells.shape[:-2], -1, day, cells.shape[-1])
 
     sums, peaks = ([reduce(by_day(cells), -2) for cells in (paths, truth)] for reduce in (np.mean, np.max))
-    return {
+    scores = {
         "variogram": variogram_score(paths, truth),
-        "energy": float(energy_scores(paths - truth, np.ones(truth.shape, bool), [(0, 1)])[0]),
-        "crps_sums": _crps(*sums),
-        "crps_ramps": _crps(np.diff(paths, axis=-2), np.diff(truth, axis=-2)),
-        "crps_peaks": _crps(*peaks),
-        "covers_cells": _coverage(paths, truth),
-        "covers_sums": _coverage(*sums),
-        "covers_peaks": _coverage(*peaks),
+        "energy": energy_scores(paths - truth, np.ones(truth.shape, bool), [(0, 1)])[0],
+        "crps_sums": crps_of_draws(*sums),
+        "crps_ramps": crps_of_draws(np.diff(paths, axis=-2), np.diff(truth, axis=-2)),
+        "crps_peaks": crps_of_draws(*peaks),
+        "covers_cells": is_covered(paths, truth),
+        "covers_sums": is_covered(*sums),
+        "covers_peaks": is_covered(*peaks),
     }
+    return {name: float(np.mean(own)) for name, own in scores.items()}

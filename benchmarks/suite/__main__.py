@@ -15,14 +15,18 @@ from threading import Lock
 import fev
 import torch
 
-from benchmarks.suite.entrants import ENTRANTS
-from benchmarks.suite.page import PAGE, result_path, write_page
-from benchmarks.suite.running import Worker, exam_of, load_tasks, scores_of, with_data
+from benchmarks.peers.environment import ROOT
+from benchmarks.suite.entrants import ENTRANTS, is_peer
+from benchmarks.suite.kept import keep, kept
+from benchmarks.suite.page import PAGE, WITH_BASELINES, result_path, write_page
+from benchmarks.suite.planning import planning_scores
+from benchmarks.suite.running import Worker, exam_of, load_tasks, scores_of, truths_of, with_data
 from pipeline.cost import hardware
 from ssol.files import write_json
 
 HERE = Path(__file__).parent
 SUITES = {"leaderboard": HERE / "tasks.yaml", "wider": HERE / "wider.yaml"}
+KEPT = ROOT / "build" / "suite"
 _USUAL = [model for model in ENTRANTS if model not in ("autoets", "ssol-toy")]
 
 
@@ -33,6 +37,7 @@ def parse(words: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--models", nargs="*", choices=ENTRANTS, default=_USUAL, help="in this order; none only writes")
     parser.add_argument("--out", type=Path, help="a folder for results, page and picture (default: the project's)")
     parser.add_argument("--again", action="store_true", help="first delete the stored results of these runs")
+    parser.add_argument("--rescore", action="store_true", help="as --again, but peers' kept quantiles still serve")
     parser.add_argument("--jobs", type=int, default=1, help="how many tasks run at once, each on one thread")
     arguments = parser.parse_args(words)
     if arguments.file and not arguments.out:
@@ -46,6 +51,14 @@ def parse(words: Sequence[str] | None) -> argparse.Namespace:
         parser.error(f"there is no task {', '.join(unknown)}")
     arguments.tasks = [*{one.task_name: one for name in arguments.tasks or files for one in named[name]}.values()]
     return arguments
+
+
+def _rounded(figures: dict[str, float]) -> dict[str, float]:
+    return {key: float(f"{one:.5g}") for key, one in figures.items()}
+
+
+def _kept_path(model: str, task: str) -> Path:
+    return KEPT / model / f"{task}.npz"
 
 
 class Run:
@@ -79,11 +92,16 @@ class Run:
         with self._loading:
             task = self._loaded[name] = self._loaded.get(name) or with_data(task)
         exam = exam_of(task)
-        answers, seconds = worker.answers(model, exam)
-        figures = {key: float(f"{one:.5g}") for key, one in (scores_of(task, exam.levels, answers) | seconds).items()}
+        earlier = kept(_kept_path(model, name), exam)
+        sitting, machine = earlier or (worker.answers(model, exam), hardware(torch.device("cpu")))
+        if is_peer(model) and not earlier:
+            keep(_kept_path(model, name), exam, sitting, machine)
+        figures = _rounded(scores_of(task, exam.levels, sitting.at(exam.levels)) | sitting.seconds)
+        orders = planning_scores(sitting, truths_of(task), exam, baselines=model in WITH_BASELINES)
+        about = {"paths": {order: _rounded(own) for order, own in orders.items()}, "levels": len(sitting.levels)}
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_json(path, {**figures, "hardware": hardware(torch.device("cpu"))})
-        print(f"{name}: {model}, {sum(seconds.values()):.1f} s", file=sys.stderr)
+        write_json(path, {**figures, **about, "hardware": machine})
+        print(f"{name}: {model}, {sum(sitting.seconds.values()):.1f} s", file=sys.stderr)
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -92,8 +110,10 @@ def main(words: Sequence[str] | None = None) -> int:
     wanted = [
         (model, task) for model in arguments.models for task in arguments.tasks if ENTRANTS[model].differs_on(task)
     ]
-    for model, task in wanted if arguments.again else ():
+    for model, task in wanted if arguments.again or arguments.rescore else ():
         result_path(results, model, task.task_name).unlink(missing_ok=True)
+        if arguments.again:
+            _kept_path(model, task.task_name).unlink(missing_ok=True)
     run = Run(results, wanted)
     with ThreadPoolExecutor(arguments.jobs) as threads:
         try:

@@ -1,6 +1,6 @@
 """One model's own process: `python -m benchmarks.suite.entrants MODEL`.
 
-It answers each pickled exam on its input with every window's quantiles [series, row, target, level] and the time taken.
+It answers each pickled exam on its input with a pickled `Sitting`.
 """
 
 import os
@@ -15,14 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from benchmarks.suite.windows import Exam, Series, known_alone, with_walks
+from benchmarks.suite.windows import Exam, Series, Sitting, known_alone, with_walks
 
 PEER_HISTORY = 2688
 """Sixteen weeks of hours."""
 _LONGEST_ETS_SEASON = 24
 _CHRONOS_BATCH = 32
+_PATH_LEVELS = (0.01, *(step / 20 for step in range(1, 20)), 0.99)
+"""Those that Chronos-2 was trained on. Paths made from nine would lack its tails."""
 
-Answer = Callable[[list[Series]], np.ndarray]
+Answer = Callable[[list[Series]], np.ndarray | tuple[np.ndarray, np.ndarray]]
+"""A window's quantiles, and its paths if the model draws any."""
 
 
 def panel_of(window: list[Series], exam: Exam) -> Any:
@@ -65,10 +68,10 @@ def _ssol(exam: Exam, effort: float, samples: int = 200, **settings: Any) -> Cal
     def fitted() -> Answer:
         model = fit(panels[id(exam.windows[0])], exam.horizon, effort=effort, settings=settings, quiet=True)
 
-        def answer(window: list[Series]) -> np.ndarray:
+        def answer(window: list[Series]) -> tuple[np.ndarray, np.ndarray]:
             result = model.forecast(panels[id(window)], samples=samples, quantiles=exam.levels, quiet=True)
             paths = np.stack([result[one.id].paths for one in window]) if len(window) > 1 else result.paths[None]
-            return band_quantiles(sorted_last(paths, 1), exam.levels)
+            return band_quantiles(sorted_last(paths, 1), exam.levels), paths
 
         return answer
 
@@ -158,12 +161,19 @@ ENTRANTS = {
 }
 
 
-def sit(model: str, whole: Exam) -> tuple[list[np.ndarray], dict[str, float]]:
+def is_peer(model: str) -> bool:
+    return not model.startswith("ssol")
+
+
+def sit(model: str, whole: Exam) -> Sitting:
     exam = ENTRANTS[model].exam(whole)
+    exam = exam._replace(levels=sorted({*exam.levels, *_PATH_LEVELS})) if is_peer(model) else exam
     fit, started = ENTRANTS[model].prepare(exam), time.process_time()
     answer, fitted = fit(), time.process_time()
-    quantiles = [answer(window) for window in exam.windows]
-    return quantiles, {"fit_seconds": fitted - started, "forecast_seconds": time.process_time() - fitted}
+    answers: list[Any] = [answer(window) for window in exam.windows]
+    seconds = {"fit_seconds": fitted - started, "forecast_seconds": time.process_time() - fitted}
+    quantiles, paths = (answers, ()) if is_peer(model) else zip(*answers, strict=True)
+    return Sitting([*quantiles], exam.levels, seconds, [*paths])
 
 
 def serve(model: str) -> None:

@@ -13,6 +13,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from benchmarks.peers.environment import ROOT
 from benchmarks.suite.entrants import ENTRANTS
+from benchmarks.suite.planning import FIGURES
 from pipeline.report.markdown import markdown
 from ssol.files import atomic_path, write_text
 
@@ -38,6 +39,9 @@ _PARTS = {
     "Trees, with calibration": ("ssol", "ssol-0"),
 }
 _WALKS = {"0": ("ssol-0", "ssol-0-walks"), "1": ("ssol", "ssol-walks")}
+WITH_BASELINES = ("ssol", "ssol-toy")
+"""The models whose values are also scored in the plain orders."""
+_ORDERS = {"own": "Its own", "copula": "AR(1) copula", "shuffle": "Shuffle by the past"}
 _ONLY_AS_PARTS = {without for whole, without in _PARTS.values() if whole == "ssol-0"}
 
 
@@ -53,9 +57,12 @@ def relative_scores(results: Path, tasks: list[fev.Task]) -> pd.DataFrame:
             path = result_path(results, model if entrant.differs_on(task) else entrant.plain, task.task_name)
             rows += [{"model": model, "task": task.task_name, **json.loads(path.read_text())}] if path.exists() else []
     names = ["model", "task", "mase", "wql", "pooled_wql", "coverage", "fit_seconds", "forecast_seconds", "hardware"]
-    found, reference = pd.DataFrame(rows, columns=names), pd.read_csv(_REFERENCE, index_col="task")
+    found, reference = (
+        pd.DataFrame(rows, columns=[*names, "paths", "levels"]),
+        pd.read_csv(_REFERENCE, index_col="task"),
+    )
     found["wql"] = found["pooled_wql"].where(found["task"].isin(reference.index[reference["pooled"]]), found["wql"])
-    unit = reference.combine_first(found[found["model"] == "chronos-2"].set_index("task"))
+    unit = reference.combine_first(found[found["model"] == "chronos-2"].set_index("task")[["mase", "wql"]])
     for score in ("mase", "wql"):
         found[score] /= found["task"].map(unit[score])
     return found.assign(seconds=found["fit_seconds"] + found["forecast_seconds"])
@@ -114,6 +121,33 @@ def _changes_table(found: pd.DataFrame, pairs: Mapping[str, tuple[str, str]], fi
     return markdown(header, [[name, *cells(*pair)] for name, pair in pairs.items()])
 
 
+def _planning_table(found: pd.DataFrame) -> str:
+    """Over Chronos-2's under the copula, for the models that have every task which it has."""
+    rows: dict[tuple[str, str], dict[str, Any]] = {}
+    for one in found.dropna(subset="paths").itertuples():
+        for order, figures in one.paths.items():
+            rows.setdefault((one.model, order), {})[one.task] = figures
+    columns = [*FIGURES, *(f"{name}_coverage" for name in FIGURES)]
+    scores = {key: pd.DataFrame.from_dict(own, orient="index", columns=columns) for key, own in rows.items()}
+    if (rival := scores.get(("chronos-2", "copula"))) is None:
+        return "Not run."
+
+    def cells(own: pd.DataFrame) -> list[str]:
+        if not rival.index.isin(own.index).all():
+            return ["incomplete", *[""] * (len(columns) - 1)]
+        own = own.loc[rival.index]
+        means = [f"{np.exp(np.log(own[name] / rival[name]).mean()):.3f}" for name in FIGURES]
+        return [cell.replace("nan", "") for cell in (*means, *(f"{own[name].mean():.2f}" for name in columns[3:]))]
+
+    header = ["Model", "Order of the paths", "CRPS: sum", "Peak", "Total", "In the 90% band: sum", "Peak", "Total"]
+    table = markdown(
+        header, [[ENTRANTS[model].label, _ORDERS[order], *cells(own)] for (model, order), own in scores.items()]
+    )
+    levels = int(found.loc[found["model"] == "chronos-2", "levels"].min())
+    counts = f"Sums and peaks are of {len(rival)} tasks, and totals of {rival['total'].count()}."
+    return f"{table}\n\n{counts} Chronos-2's paths were made from {levels} quantiles."
+
+
 def _draw(models: pd.DataFrame, path: Path) -> None:
     figure = Figure(figsize=(9, 4.2), layout="constrained")
     for axes, score in zip(figure.subplots(1, 2, sharey=True), ("mase", "wql"), strict=True):
@@ -156,6 +190,10 @@ def write_page(results: Path, suites: Mapping[str, list[fev.Task]], page: Path) 
         "tasks, coverage is the median, and times are processor time. A model that lacks a task has no figures.",
         "![MASE and WQL against processor time](images/suite.png)",
         *tables,
+        "## Sums, peaks and totals\n\n"
+        "The CRPS is over that of Chronos-2 under the copula, as a geometric mean over the tasks.\n"
+        "Coverage is their mean.",
+        _planning_table(found[~found["model"].str.endswith("-walks")]),
         "## What each part earns\n\n"
         "The change in the error when a part is left out, as a geometric mean over the tasks. The first three are\n"
         "left out at effort 0. The last row is effort 0 against effort 1.",

@@ -17,7 +17,8 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.peers.environment import ROOT, peers_python, worker_variables
-from benchmarks.suite.windows import Exam, Series
+from benchmarks.suite.entrants import is_peer
+from benchmarks.suite.windows import Exam, Series, Sitting
 from pipeline.download import MIRROR
 from ssol.errors import DataError, TrainingError
 
@@ -85,7 +86,7 @@ class Worker:
         self._model: str | None = None
         self._open = ExitStack()
 
-    def answers(self, model: str, exam: Exam) -> tuple[list[np.ndarray], dict[str, float]]:
+    def answers(self, model: str, exam: Exam) -> Sitting:
         if model != self._model:
             self._start(model)
         try:
@@ -101,7 +102,7 @@ class Worker:
     def _start(self, model: str) -> None:
         self.close()
         with _BUILDING:
-            python = sys.executable if model.startswith("ssol") else peers_python()
+            python = peers_python() if is_peer(model) else sys.executable
         self._errors = self._open.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         command, variables = [python, "-m", "benchmarks.suite.entrants", model], worker_variables(1)
         process = Popen(command, cwd=ROOT, env=variables, stdin=PIPE, stdout=PIPE, stderr=self._errors)
@@ -119,6 +120,12 @@ def _dataset(columns: dict[str, np.ndarray]) -> datasets.Dataset:
     return datasets.Dataset(pa.table({name: list(rows) for name, rows in columns.items()}), fingerprint="predictions")
 
 
+def truths_of(task: fev.Task) -> list[np.ndarray]:
+    """Each window's [series, row, target]."""
+    truths = (window.get_ground_truth().with_format("numpy", dtype=None) for window in task.iter_windows(num_proc=1))
+    return [np.stack([one[name][:] for name in task.target_columns], -1).astype(np.float64) for one in truths]
+
+
 def scores_of(task: fev.Task, levels: list[float], answers: list[np.ndarray]) -> dict[str, float]:
     """fev's own, of the median and the quantiles; the WQL of all windows pooled; and the share inside the 80% band."""
     wanted = {"predictions": 0.5} | {str(level): level for level in task.quantile_levels}
@@ -129,9 +136,8 @@ def scores_of(task: fev.Task, levels: list[float], answers: list[np.ndarray]) ->
         return datasets.DatasetDict({name: _dataset(table) for name, table in tables.items()})
 
     summary = task.evaluation_summary([predictions(answer) for answer in answers], model_name="")
-    truths = (window.get_ground_truth().with_format("numpy") for window in task.iter_windows(num_proc=1))
-    truth = np.concatenate([np.stack([one[name][:] for name in task.target_columns], -1) for one in truths])
-    quantiles, truth = np.concatenate(answers)[~np.isnan(truth)], truth[~np.isnan(truth)].astype(np.float64)
+    truth = np.concatenate(truths_of(task))
+    quantiles, truth = np.concatenate(answers)[~np.isnan(truth)], truth[~np.isnan(truth)]
     errors = truth[:, None] - quantiles
     low, high = (errors[:, levels.index(level)] for level in _BAND)
     return {

@@ -29,6 +29,20 @@ class Exam(NamedTuple):
     levels: list[float]
 
 
+class Sitting(NamedTuple):
+    """One model's answers to an exam, window by window."""
+
+    quantiles: list[np.ndarray]
+    """[series, row, target, level]"""
+    levels: list[float]
+    seconds: dict[str, float]
+    paths: list[np.ndarray]
+    """[series, sample, row, target]; none of a model that gives only quantiles."""
+
+    def at(self, levels: list[float]) -> list[np.ndarray]:
+        return [one[..., [self.levels.index(level) for level in levels]] for one in self.quantiles]
+
+
 def known_alone(one: Series) -> Series:
     return one._replace(past={}, static={})
 

@@ -13,6 +13,7 @@ from benchmarks.suite import page
 from benchmarks.suite.__main__ import HERE, SUITES, main
 from benchmarks.suite.entrants import ENTRANTS, panel_of
 from benchmarks.suite.running import Worker, exam_of, load_tasks, scores_of, with_data
+from benchmarks.suite.windows import Sitting
 from ssol.errors import TrainingError
 
 TASKS = """tasks:
@@ -20,6 +21,7 @@ TASKS = """tasks:
      extra_metrics: [WQL], quantile_levels: [0.1, 0.5, 0.9], known_dynamic_columns: [price],
      past_dynamic_columns: [rain], static_columns: [kind]}
 """
+ORDERS = ["own", "copula", "shuffle"]
 
 
 @pytest.fixture
@@ -179,8 +181,48 @@ def test_any_benchmark_file_gives_results_a_page_and_a_picture_though_tasks_fail
     assert main(words) == 1 and "holds absent.parquet" in capsys.readouterr().err
     assert "| absent | not run |\n| odd | not run |" in (out / "suite.md").read_text()
     assert main([*words, "--tasks", "shops"]) == 0 and "shops" not in capsys.readouterr().err  # it was stored
-    assert json.loads((out / "results" / "ssol-toy" / "shops.json").read_text())["mase"] < 0.5
+    result = json.loads((out / "results" / "ssol-toy" / "shops.json").read_text())
+    assert result["mase"] < 0.5 and [order for order, own in result["paths"].items() if own["sum"] < 0.5] == ORDERS
     assert "| shops |" in (out / "suite.md").read_text() and (out / "images" / "suite.png").stat().st_size
+
+
+def test_a_peer_is_scored_again_from_its_kept_quantiles_unless_the_data_has_changed(file, tmp_path, monkeypatch):
+    sat, result = [], tmp_path / "out" / "results" / "chronos-2" / "shops.json"
+
+    def last_value(worker, model, exam):
+        sat.append(model)
+        quantiles = [np.array([np.full((4, 1, 3), one.targets[-1]) for one in window]) for window in exam.windows]
+        return Sitting(quantiles, exam.levels, {"fit_seconds": 0.0, "forecast_seconds": len(sat)}, [])
+
+    def run(flag):
+        assert main(["--file", str(file), "--out", str(tmp_path / "out"), "--models", "chronos-2", flag]) == 0
+        return json.loads(result.read_text())
+
+    monkeypatch.setattr(Worker, "answers", last_value)
+    monkeypatch.setattr("benchmarks.suite.__main__.KEPT", tmp_path / "kept")
+    monkeypatch.setattr("benchmarks.suite.__main__.write_page", lambda *given: None)
+    first = run("--rescore")
+    assert first["paths"] == {"copula": {"sum": 2.5, "sum_coverage": 0, "peak": 4, "peak_coverage": 0}}
+    assert run("--rescore") == first and run("--again")["forecast_seconds"] == 2
+    file.write_text(TASKS.replace("num_windows: 2", "num_windows: 1"))
+    assert run("--rescore")["forecast_seconds"] == 3
+
+
+def test_the_table_of_sums_peaks_and_totals_in_closed_form(tmp_path):
+    """Only bakery_1d has a total, and effort 0 lacks a task."""
+    tasks = [task for task in load_tasks(SUITES["wider"]) if task.task_name in ("bakery_1d", "vic_elec_30t")]
+    for model, order, shares in (("chronos-2", "copula", (2, 2)), ("ssol", "own", (1, 16)), ("ssol-0", "own", (1,))):
+        (tmp_path / model).mkdir()
+        for name, share in zip(("bakery_1d", "vic_elec_30t"), shares, strict=False):
+            own = {"sum": share, "peak": 2 / share, "sum_coverage": 1 / share, "peak_coverage": 0.9}
+            own |= {"total": share, "total_coverage": 0.7} if name == "bakery_1d" else {}
+            figures = dict.fromkeys(("mase", "wql", "coverage", "fit_seconds", "forecast_seconds"), 1.0)
+            about = {"paths": {order: own}, "levels": 21, "hardware": "new"}
+            page.result_path(tmp_path, model, name).write_text(json.dumps(figures | about))
+    page.write_page(tmp_path, {"wider": tasks}, tmp_path / "p.md")
+    text = (tmp_path / "p.md").read_text(encoding="utf-8")
+    assert "| ssol | Its own | 2.000 | 0.500 | 0.500 | 0.53 | 0.90 | 0.70 |" in text
+    assert "| ssol, effort 0 | Its own | incomplete |" in text and "of 2 tasks, and totals of 1." in text
 
 
 def test_the_committed_page_is_that_of_the_committed_results(tmp_path):
