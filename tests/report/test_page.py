@@ -1,6 +1,9 @@
 """The pages, as files and in a real browser. How good the models are does not matter here, so none is trained."""
 
+import base64
+import copy
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +16,7 @@ import ssol
 from ssol.model.fitting import Fitting
 from ssol.report.html.page import write_result_page
 from ssol.results.fans import MOST_VALUES, Fan, context_rows, make_room
-from tests.given_paths import result_of
+from tests.given_paths import GivenPaths, result_of
 
 MARKUP = '</script><img src=x onerror="document.title=1"><b>bold</b> <!-- &amp; %{y}'
 PHONE = {"viewport": {"width": 375, "height": 700}, "is_mobile": True, "has_touch": True}
@@ -205,13 +208,72 @@ def test_why_this_figure_follows_the_choice(show, model, backtest, kind):
     page = show(write_result_page, result) if kind == "forecast" else show(ssol.write_report, backtest)
     series = list((result.explain() if kind == "forecast" else backtest.explanation).series.values())
     for item, channel in ((1, 0), (1, 1), (0, 1)):
-        page.select_option("#item", index=item)
+        page.select_option("#item", index=item + (kind == "forecast"))  # after the total
         page.select_option("#channel", index=channel)
         drawn = page.evaluate("Object.fromEntries(document.getElementById('parts').data.map(t => [t.name, t.y]))")
         parts = series[item][1]
         for name, part in {**parts, "median": sum(parts.values())}.items():
             assert drawn[name] == pytest.approx(part[:, channel], rel=0, abs=1e-5)
         assert page.text_content("#parts-title") == page.text_content("#fan-title")
+
+
+def cells(page, table):
+    script = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    return page.eval_on_selector_all(f"#{table} tbody tr", script)
+
+
+@pytest.mark.system
+def test_a_forecast_page_finds_an_item_among_thousands_and_lists_its_numbers(show, tmp_path, monkeypatch):
+    """Item n sells n at every step, give or take a tenth. The charts have room for the larger items alone."""
+    spread = np.linspace(0.9, 1.1, 4)[:, None, None].repeat(3, 1)
+    first = GivenPaths(spread, freq="D")
+    items = {MARKUP if n == 2900 else f"Café {n}": copy.copy(first) for n in range(3000, 0, -1)}
+    for n, item in enumerate(reversed(items.values()), 1):
+        item.given, item._summaries = n * spread, {}
+    monkeypatch.setattr("ssol.report.html.page.MOST_VALUES", 40_000)
+    page = show(write_result_page, result_of(items, items_move_together=True), **PHONE)
+    assert cells(page, "figures")[0][:2] == ["Total of all", f"{3 * 3000 * 3001 // 2:,}"]
+    assert len(cells(page, "figures")) == 200 and "3,001 series" in page.text_content("#found")
+    assert cells(page, "numbers")[0][:2] == ["2024-01-01", "4,501,500"]
+    page.fill("#find", "2950 cafe")
+    assert [row[:2] for row in cells(page, "figures")] == [["Café 2950", "8,850"]]
+    assert page.text_content("#fan-title") == "Café 2950 · c0"
+    assert [(row[0], row[1], row[4]) for row in cells(page, "numbers")][2] == ("2024-01-03", "2,950", "2,950")
+    page.fill("#find", "café 29")
+    assert cells(page, "figures")[0][:2] == ["Café 29", "87.0"] and "no room" in page.text_content("#found")
+    page.click("#figures button")
+    assert page.text_content("#fan-title") == "Café 2999 · c0"
+    page.fill("#find", "onerror")
+    assert cells(page, "figures")[0][0] == MARKUP and page.locator("img[onerror]").count() == 0
+    page.fill("#find", "tea")
+    assert not cells(page, "figures") and page.text_content("#found") == "0 found."
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
+
+
+@pytest.mark.system
+def test_a_report_finds_an_item_and_lists_what_happened(show, backtest):
+    page = show(ssol.write_report, backtest)
+    page.fill("#find", "BOLD")
+    page.select_option("#channel", index=1)
+    assert page.text_content("#fan-title") == f"{MARKUP} · {MARKUP}"
+    listed = [float(row[1]) for row in cells(page, "numbers")]
+    assert listed == pytest.approx(backtest.fans[-1].actual[-6:, 1], abs=0.006)
+
+
+def test_a_notebook_shows_a_picture_and_figures_with_names_as_text(model, backtest):
+    gappy = pd.DataFrame({MARKUP: np.where(np.arange(80) % 20 == 9, np.nan, np.arange(80.0))})
+    filled = Fitting(gappy, task="impute", lookback=16, quiet=True).model.impute(gappy, samples=4)
+    shown = [
+        (result_of(np.full((4, 6, 1), 1000.0), [MARKUP]), ">6,000<"),
+        (filled, ">5.0%<"),
+        (backtest, f">{backtest.models['ssol']['coverage']:.0%}<"),
+        (ssol.Backtest.from_json(backtest.to_json()), "Scaled CRPS"),
+        (model, ">every hour, in Asia/Tokyo<"),
+    ]
+    for thing, figure in shown:
+        html = thing._repr_html_()
+        assert figure in html and "&lt;b&gt;bold" in html and html.count("<img") == 1
+        assert base64.b64decode(re.search(r"base64,([^\"]+)", html)[1]).startswith(b"\x89PNG")
 
 
 @pytest.mark.system

@@ -205,7 +205,7 @@ class Backtest:
         rivals = (one.difference(printable(name)) for name, one in self.comparisons.items() if name not in judged)
         return [*self.verdict.details, *(f"Its error is {rival}." for rival in rivals)]
 
-    def _overall_table(self) -> list[list[str]]:
+    def overall_table(self) -> list[list[str]]:
         rows = [[TITLES[name], *(format_score(name, of[name]) for of in self.models.values())] for name in self.metrics]
         return [["", *map(title_of, self.models)], *rows]
 
@@ -232,7 +232,7 @@ class Backtest:
         return rows
 
     def __str__(self) -> str:
-        tables = [self._overall_table(), *([self._table_by_lead()] if self.horizon > 1 else [])]
+        tables = [self.overall_table(), *([self._table_by_lead()] if self.horizon > 1 else [])]
         tables += [self._table_by(by) for by in ("channel", "item") if len(getattr(self, f"by_{by}")["ssol"]) > 1]
         verdict = [f"Verdict: {self.verdict.headline}", *self.findings()]
         if (against := self.rival_verdict) is not None:
@@ -240,6 +240,11 @@ class Backtest:
             gaps[_PRINTED_GAPS:] = [f"and {len(gaps) - _PRINTED_GAPS:,} more"] if gaps[_PRINTED_GAPS:] else []
             verdict += ["", f"Rival: {against.headline}", *against.details, *(f"  {gap}" for gap in gaps)]
         return "\n\n".join(["\n".join([self.describe(), *self.notes]), *map(_aligned, tables), "\n".join(verdict)])
+
+    def _repr_html_(self) -> str:
+        from ssol.report.html.notebook import backtest_html
+
+        return backtest_html(self)
 
     def __repr__(self) -> str:
         return f"<Backtest of {counted(self.origins, 'forecast')}: {self.verdict.headline}>"

@@ -30,7 +30,7 @@ from ssol.results.result import Result
 from ssol.results.selection import choose_names
 from ssol.tables import TABLE_SUFFIXES as TABLES
 from ssol.tables import ReadOptions, read_panel, write_table
-from ssol.tables.write.files import XLSX_ROWS
+from ssol.tables.write.files import XLSX_ROWS, is_workbook
 
 if TYPE_CHECKING:
     from ssol.model.fitting import Fitting
@@ -84,7 +84,9 @@ def forecast(arguments: Namespace) -> None:
 
     result = _draw_forecast(arguments, _open(arguments.model, arguments.device), check)
     # Files come before standard output, whose reader may leave early.
-    if arguments.out is not None:
+    if is_workbook(arguments.out):
+        result.to_excel(arguments.out)
+    elif arguments.out is not None:
         write_table(result.to_frame(), arguments.out)
     _write_paths_and_plot(arguments, result)
     if is_picture(arguments.explain):
@@ -287,7 +289,7 @@ def _check_room(arguments: Namespace, shaped: Result, per_cell: Mapping[str, int
     cells = sum(len(one.timestamps) for _, one in shaped.each()) * len(shaped.channels)
     rows |= {name: cells * count for name, count in {**per_cell, "paths": arguments.samples}.items()}
     for name, path in values_of(arguments, *rows).items():
-        if path.lower().endswith(".xlsx") and rows[name] >= XLSX_ROWS:
+        if is_workbook(path) and rows[name] >= XLSX_ROWS:
             raise OutputError(f"Cannot write {path}: {rows[name]:,} rows do not fit a worksheet; use .parquet or .csv.")
     choose_panels(shaped, arguments.plot_channels, arguments.plot_items)
 

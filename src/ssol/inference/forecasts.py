@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ssol.devices import in_threads
 from ssol.errors import DataError, SettingError
+from ssol.files import PathLike
 from ssol.inference.cases import Case, Stacked, batch_size, noise_run, stack
 from ssol.limits import check_path_cells
 from ssol.messages import counted, listed, log, quoted
@@ -39,6 +40,12 @@ _LENGTHS = {"hourly": DAY / 24, "daily": DAY, "weekly": 7 * DAY, "yearly": 365.2
 
 class Forecast(Result):
     """The paths of a forecast."""
+
+    def to_excel(self, path: PathLike) -> None:
+        """Write a workbook: `to_frame()`, a summary, and the items and every level of totals with time across."""
+        from ssol.results.workbook import write_workbook
+
+        write_workbook(self, path)
 
 
 def _repeat_cycles(history: Tensor, present: int, cycles: tuple[int, ...]) -> None:

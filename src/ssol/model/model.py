@@ -173,6 +173,11 @@ class Model(Trained):
     def save(self, path: PathLike) -> None:
         save_model(path, self.schema, self.network, self.record)
 
+    def _repr_html_(self) -> str:
+        from ssol.report.html.notebook import model_html
+
+        return model_html(self)
+
     def __repr__(self) -> str:
         span = f"lookback {self.lookback}, horizon {self.horizon}" if self.horizon else f"window {self.lookback}"
         channels = counted(len(self.channels), "channel")

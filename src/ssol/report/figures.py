@@ -15,8 +15,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ssol.backtesting.result import TITLES, Backtest
+from ssol.backtesting.verdict import title_of
 from ssol.files import PathLike, atomic_path
-from ssol.messages import counted, log, printable
+from ssol.messages import counted, ignoring_warnings, log, printable
 from ssol.results.fans import USUAL_PANELS, ItemView, check_panels, describe_choice, gaps_of
 from ssol.results.frames import LEVEL, REST, Anomalies, Checked, Explanation
 from ssol.results.result import Result
@@ -42,9 +44,14 @@ class _NotebookFigure(Figure):
     """Shows itself in a notebook even though pyplot, which keeps figures alive, never saw it."""
 
     def _repr_png_(self) -> bytes:
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png")
-        return buffer.getvalue()
+        return as_png(self)
+
+
+def as_png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with ignoring_warnings():  # of letters that the font lacks
+        figure.savefig(buffer, format="png")
+    return buffer.getvalue()
 
 
 @dataclass(frozen=True, eq=False)
@@ -278,3 +285,32 @@ def _draw_pile(axes: Axes, x: np.ndarray, parts: dict[str, np.ndarray]) -> None:
         axes.stairs(base + part, edges, baseline=base, fill=True, color=colour, alpha=0.55, lw=0, label=f" {name}")
         above, below = above + part.clip(0), below + part.clip(max=0)
     axes.use_sticky_edges = False
+
+
+def draw_backtest(backtest: Backtest) -> Figure:
+    """The first series' last forecast, which a stored backtest lacks, and the error by lead."""
+    figure, (*above, below) = blank_figure(1 + bool(backtest.fans))
+    for axes in above:
+        fan = [fan for fan in backtest.fans if fan.item_id == backtest.fans[0].item_id][-1]
+        x, (low, _, median, _, high, *paths) = positions(fan.timestamps), fan.curves[..., 0]
+        draw_observed(axes, x, fan.actual[:, 0])
+        curves = _Curves(median, [("90% band", low, high)], np.array(paths))
+        _draw_fan(axes, x[-len(median) :], curves, np.ones(len(median), bool))
+        label_axes(axes, fan.item_id, backtest.channels[0], fan.timestamps)
+    leads, metric = pd.RangeIndex(1, backtest.horizon + 1), "mase" if backtest.rival else "scaled_crps"
+    for (name, scores), colour in zip(backtest.by_lead.items(), cycle(_COLOURS)):
+        below.plot(leads, np.array(scores[metric], float), ".-", color=colour, lw=1.2, ms=4, label=title_of(name))
+    label_axes(below, None, f"{TITLES[metric]} by steps ahead", leads)
+    below.set_ylim(bottom=0)
+    caption(figure, "Backtest")
+    return figure
+
+
+def draw_bars(panels: dict[str, dict[str, float]]) -> Figure:
+    figure = _NotebookFigure(figsize=(4.8 * len(panels), 1.8), layout="constrained", facecolor="white")
+    for axes, (title, bars) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+        axes.bar_label(axes.barh(list(bars), list(bars.values()), color=BLUE), fmt="{:,.4g}", padding=3)
+        axes.set_title(title, loc="left", fontsize=10, fontweight="bold", color=INK)
+        axes.set(xticks=[], xmargin=0.15, frame_on=False)
+        axes.invert_yaxis()
+    return figure

@@ -33,6 +33,8 @@ class Fan:
     """[time, channel], NaN where it is not known."""
     curves: np.ndarray
     """[curve, time, channel] for the last rows: the quantiles at FAN_LEVELS, then up to FAN_PATHS paths."""
+    mean: np.ndarray | None = None
+    """[time, channel] for the same rows, in a forecast."""
 
 
 class Room(NamedTuple):

@@ -247,6 +247,11 @@ class Result(Questions):
                 item.whole()
         return self
 
+    def _repr_html_(self) -> str:
+        from ssol.report.html.notebook import result_html
+
+        return result_html(self)
+
     def __repr__(self) -> str:
         items = f"{counted(len(self._items), 'item')}, " if self.item_ids else ""
         paths = f"{counted(self.samples, 'path')} of {counted(len(self.channels), 'channel')}"

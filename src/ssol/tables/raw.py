@@ -15,6 +15,7 @@ from ssol.messages import listed, quoted
 from ssol.panel.items import TEXT
 
 TEXT_MARK = r"^'(\s*[=+\-@])"  # the apostrophe that keeps a spreadsheet from running a cell
+TABLE_SHEET = "table"  # the first sheet of a workbook that ssol writes
 
 
 @dataclass(frozen=True)

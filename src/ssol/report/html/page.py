@@ -1,7 +1,7 @@
 """One self-contained HTML page for a backtest, a forecast or an imputation, with its fans packed for the browser."""
 
 import base64
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -17,8 +17,10 @@ from ssol.inference.fills import Imputation
 from ssol.inference.forecasts import Forecast
 from ssol.messages import counted, printable
 from ssol.panel.grid import wall_micros
-from ssol.results.fans import MOST_VALUES, Fan, context_rows, curves_of, make_room
+from ssol.results.fans import FAN_LEVELS, FAN_PATHS, MOST_VALUES, Fan, context_rows, curves_of, make_room
 from ssol.results.frames import Explanation
+from ssol.results.item_paths import span_of
+from ssol.results.overview import FIGURES_EXPLAINED, ITEM, Overview, decimals
 from ssol.results.result import Result
 from ssol.scoring import LEVELS
 
@@ -28,33 +30,59 @@ _SPARE_VALUES = MOST_VALUES // 20
 PAGE_SUFFIXES = (".html", ".htm")
 _LEAD_METRICS = ("scaled_crps", "mae", "rmse", "mase", "wape", "bias", "crps", "coverage")
 _MOST_LEADS, _MOST_ROWS = 400, 1000
+_MOST_FIGURES = 30_000
+_ITEM_VALUES = 70  # the room that an item takes beside its numbers
 
 
 def short_name(name: str) -> str:
     return printable(name if len(name) <= _LONGEST_NAME else f"{name[:70]}…{name[-29:]}")
 
 
-_PAGES = jinja2.Environment(
+PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
 )
-_PAGES.globals.update(TITLES=TITLES, counted=counted, score=format_score, percent=format_gain)
-_PAGES.filters.update(short_name=short_name, title_of=title_of, short_title=short_title)
-_PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+PAGES.globals.update(TITLES=TITLES, counted=counted, score=format_score, percent=format_gain)
+PAGES.filters.update(short_name=short_name, title_of=title_of, short_title=short_title)
+PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
 def _curves(result: Result, rows: slice, channels: int) -> np.ndarray:
     return np.concatenate([curves_of(piece[..., :channels]) for piece in result.pieces(rows)], axis=1)
 
 
-def forecast_fans(result: Forecast) -> Iterator[Fan]:
-    steps = len(next(result.each())[1].timestamps)
-    context = context_rows(steps, min(result.grid.calendar_cycles(), default=1))
-    room = make_room(len(result.item_ids) or 1, len(result.channels), context, steps, 1)
-    for item_id, one in result.head(room.items).each():
-        history = one.history.iloc[-context:, : room.channels]
-        actual = np.concatenate((history.to_numpy(), np.full((len(one.timestamps), room.channels), np.nan)))
-        curves = _curves(one, slice(0, len(one.timestamps)), room.channels)
-        yield Fan(item_id, history.index.append(one.timestamps), actual, curves)
+def forecast_fans(overview: Overview, sizes: np.ndarray) -> tuple[list[Fan], Explanation]:
+    """Of every item, or where that is too much, of those with the largest `sizes`."""
+    items, whole = overview.items, overview.whole
+    steps = items[0].shape[1]
+    context = context_rows(steps, min(whole.grid.calendar_cycles(), default=1))
+    channels = make_room(1, len(whole.channels), context + steps, steps, 1).channels
+    each = channels * (context + (2 + len(FAN_LEVELS) + FAN_PATHS) * steps + 8) + _ITEM_VALUES
+    # Items that end together share their stamps.
+    each += 4 * (context + steps) * len({span_of(item.timestamps) for item in items}) // len(items)
+    shown = overview.only(np.sort(np.argsort(-sizes, kind="stable")[: max(1, MOST_VALUES // each)]))
+    fans = []
+    for place, one in shown.each():
+        history = one.history.iloc[-context:, :channels]
+        actual = np.concatenate((history.to_numpy(), np.full((len(one.timestamps), channels), np.nan)))
+        curves = _curves(one, slice(0, len(one.timestamps)), channels)
+        fans.append(Fan(place, history.index.append(one.timestamps), actual, curves, one.mean()[:, :channels]))
+    return fans, shown.explain()
+
+
+def figure_rows(overview: Overview, figures: pd.DataFrame) -> list[list[str]]:
+    """Some of `overview.figures()` as text, each row after the name of its series."""
+    channels, rows = overview.whole.channels, []
+    for at, (*totals, change, per_step, last) in zip(figures.index, figures.to_numpy(), strict=True):
+        item, channel = overview.labels[at // len(channels)].name, channels[at % len(channels)]
+        name = " · ".join(map(short_name, filter(None, (item, channel if len(channels) > 1 or not item else ""))))
+        changed = "–" if np.isnan(change) else f"{change:+z,.1%}"
+        rows.append([name, *_texts(totals), changed, *_texts([per_step]), *_texts([last])])
+    return rows
+
+
+def _texts(values: Sequence[float]) -> list[str]:
+    places = decimals(values)
+    return ["–" if np.isnan(value) else f"{value:.2e}" if places > 8 else f"{value:z,.{places}f}" for value in values]
 
 
 def imputation_fans(result: Imputation) -> Iterator[Fan]:
@@ -87,25 +115,30 @@ def _packed(values: np.ndarray, bits: int) -> dict[str, Any]:
     return {"low": _base64(low, "<f8"), "step": _base64(step, "<f8"), "values": whole}
 
 
-def _pack(fan: Fan, bits: int) -> dict[str, Any]:
+def _pack(fan: Fan, bits: int, timelines: dict[str, int]) -> dict[str, Any]:
+    """Its stamps join `timelines`, unless another fan has the same."""
     stamps, steps = fan.timestamps, fan.curves.shape[1]
     dated, first = isinstance(stamps, pd.DatetimeIndex), stamp_text(stamps[-steps])
+    packed = _base64(wall_micros(stamps) / 1000 if dated else np.asarray(stamps), "<f8")
     return {
         "label": first if len(stamps) > steps else f"{first} to {stamp_text(stamps[-1])}",
         "dated": dated,
-        "stamps": _base64(wall_micros(stamps) / 1000 if dated else np.asarray(stamps), "<f8"),
+        "stamps": timelines.setdefault(packed, len(timelines)),
         "steps": steps,
         "curves": len(fan.curves),
-    } | _packed(np.concatenate((fan.actual, *fan.curves)).T, bits)
+    } | _packed(np.concatenate((fan.actual, *fan.curves, *([] if fan.mean is None else [fan.mean]))).T, bits)
 
 
-def pack_fans(fans: Sequence[Fan], channels: Sequence[str], explanation: Explanation | None) -> dict[str, Any]:
-    """The parts of each item's last median get the room that the fans leave.
+def pack_fans(
+    fans: Sequence[Fan], channels: Sequence[str], explanation: Explanation | None, titles: Mapping[Any, str]
+) -> dict[str, Any]:
+    """The parts of each item's last median get the room that the fans leave. `titles` replace the ids that they have.
 
     Sixteen bits are finer than any screen. Where there is room for 32, an outlier cannot coarsen the rest.
     """
     channels = channels[: fans[0].actual.shape[1] if fans else 0]
-    used = sum(fan.actual.size + fan.curves.size + 2 * len(fan.actual) for fan in fans)
+    used = sum(fan.actual.size + fan.curves.size + np.size(fan.mean) + _ITEM_VALUES for fan in fans)
+    used += 4 * sum(rows for _, rows in {span_of(fan.timestamps) for fan in fans})
     parts: dict[str | None, np.ndarray] = {}
     names: list[str] = []
     for item_id, (stamps, named) in ({} if explanation is None else explanation.series).items():
@@ -115,13 +148,14 @@ def pack_fans(fans: Sequence[Fan], channels: Sequence[str], explanation: Explana
             names, used = list(named), used + count * each
     bits = 32 if used < MOST_VALUES / 2 else 16
     items: dict[str | None, dict[str, Any]] = {}
+    timelines: dict[str, int] = {}
     for fan in fans:
-        items.setdefault(fan.item_id, {"name": short_name(fan.item_id or ""), "fans": []})
-        items[fan.item_id]["fans"].append(_pack(fan, bits))
+        items.setdefault(fan.item_id, {"name": short_name(titles.get(fan.item_id, fan.item_id or "")), "fans": []})
+        items[fan.item_id]["fans"].append(_pack(fan, bits, timelines))
     for item_id in parts.keys() & items.keys():
         items[item_id]["parts"] = _packed(parts[item_id], bits)
     labels = {"channels": list(map(short_name, channels)), "parts": list(map(short_name, names))}
-    return {"bits": bits, **labels, "items": list(items.values())}
+    return {"bits": bits, **labels, "timelines": list(timelines), "items": list(items.values())}
 
 
 def _write(
@@ -129,14 +163,15 @@ def _write(
 ) -> None:
     from plotly.offline import get_plotlyjs
 
-    scores = {"scores": _score_curves(of)} if isinstance(of, Backtest) else {}
-    content: dict[str, Any] = {"kind": kind.lower(), **scores, **pack_fans(fans, of.channels, why)}
-    sizes = {"items": len(of.item_ids), "channels": len(of.channels)}
+    scores, titles = {"scores": _score_curves(of)} if isinstance(of, Backtest) else {}, facts.get("titles", {})
+    content: dict[str, Any] = {"kind": kind.lower(), **scores, **pack_fans(fans, of.channels, why, titles)}
+    content["figures"] = facts.get("figures")
+    sizes = {"items": len(titles or of.item_ids), "channels": len(of.channels)}
     cuts = [
         f"{len(content[noun]):,} of the {size:,} {noun}" for noun, size in sizes.items() if len(content[noun]) < size
     ]
     style, script = ((files(__package__) / "assets" / name).read_text("utf-8") for name in ("page.css", "page.js"))
-    page = _PAGES.get_template("backtest.html" if scores else "result.html")
+    page = PAGES.get_template("backtest.html" if scores else "result.html")
     facts |= {"kind": kind, "fans": fans, "cuts": cuts, "content": content}
     write_text(path, page.render(facts, style=style, script=script, plotly=get_plotlyjs()))
 
@@ -183,22 +218,54 @@ def write_report(backtest: Backtest, path: PathLike) -> None:
     _write(path, "Backtest", backtest, fans, backtest.explanation, **facts)
 
 
+def period_of(result: Result) -> str:
+    stamps = [one.timestamps for _, one in result.each()]
+    first, last = min(its[0] for its in stamps), max(its[-1] for its in stamps)
+    return f"from {stamp_text(first)} to {stamp_text(last)} ({result.grid.describe()})"
+
+
+def _write_forecast(result: Forecast, path: PathLike, facts: dict[str, Any]) -> None:
+    overview, channels = Overview.of(result), len(result.channels)
+    figures = overview.figures()
+    late = figures.pop("To")
+    late, first = late < late.max(), figures.pop("From")
+    sizes = figures["Forecast total"].abs().fillna(0)
+    fans, why = forecast_fans(overview, sizes.to_numpy().reshape(-1, channels).sum(1))
+    charts = {fan.item_id: place for place, fan in enumerate(fans)}
+    shown = figures.loc[sizes.nlargest(_MOST_FIGURES).index.sort_values()]
+    # A row has its chart's item and channel, whether it is a total, when it begins if that is early, and its text.
+    rows = [
+        [
+            charts.get(str(place)),
+            channel,
+            int(overview.labels[place].level != ITEM),
+            stamp_text(first[at]) * bool(late[at]),
+            *text,
+        ]
+        for at, text in zip(shown.index, figure_rows(overview, shown), strict=True)
+        for place, channel in [divmod(at, channels)]
+    ]
+    notes = overview.notes + [f"The table holds the {len(rows):,} largest of {len(figures):,} series."] * (
+        len(rows) < len(figures)
+    )
+    title = f"The next {counted(overview.items[0].shape[1], 'step')}"
+    title += f": {short_name(result.totals)}" if result.totals else ""
+    titles = {str(place): label.name for place, label in enumerate(overview.labels)}
+    facts |= {"figures": rows, "headers": list(figures), "explained": FIGURES_EXPLAINED, "notes": notes}
+    _write(path, "Forecast", result, fans, why, title=title, titles=titles, **facts)
+
+
 def write_result_page(result: Result, path: PathLike) -> None:
     """Write a forecast or an imputation as one page that works offline, with a chooser and a chart that zooms."""
     check_output(path, suffixes=PAGE_SUFFIXES)
-    items = [one for _, one in result.each()]
-    if isinstance(result, Imputation):
-        kind, fans, why = "Imputation", list(imputation_fans(result)), None
-        title = f"{counted(sum(int(one.gaps.sum()) for _, one in result.each()), 'missing value')} filled"
-    elif isinstance(result, Forecast):
-        kind, fans = "Forecast", list(forecast_fans(result))
-        why = result.head(len(fans)).explain()
-        title = f"The next {counted(len(items[0].timestamps), 'step')}"
-        title += f": {short_name(result.totals)}" if result.totals else ""
-    else:
+    if not isinstance(result, Forecast | Imputation):
         raise SettingError(f"Cannot draw a {type(result).__name__}; give what model.forecast or model.impute returns.")
-    first, last = min(one.timestamps[0] for one in items), max(one.timestamps[-1] for one in items)
-    period = f"from {stamp_text(first)} to {stamp_text(last)} ({result.grid.describe()})"
-    in_part = sum(len(fan.actual) for fan in fans) < sum(len(one.timestamps) for one in items)
     skipped = [f"{short_name(item_id)}: {reason}" for item_id, reason in result.skipped.items()]
-    _write(path, kind, result, fans, why, title=title, result=result, period=period, in_part=in_part, skipped=skipped)
+    facts = {"result": result, "period": period_of(result), "skipped": skipped}
+    if isinstance(result, Forecast):
+        _write_forecast(result, path, facts)
+        return
+    items, fans = [one for _, one in result.each()], list(imputation_fans(result))
+    title = f"{counted(sum(int(one.gaps.sum()) for one in items), 'missing value')} filled"
+    in_part = sum(len(fan.actual) for fan in fans) < sum(len(one.timestamps) for one in items)
+    _write(path, "Imputation", result, fans, None, title=title, in_part=in_part, **facts)

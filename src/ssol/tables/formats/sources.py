@@ -45,18 +45,28 @@ _TSF_STEPS = {"half_hourly": "30min", "minutely": "min", "secondly": "s"}
 
 def load(source: Any, options: ReadOptions, freq: str | None, notes: Notes) -> RawTable:
     """`freq` is the step of a file that gives only each series' start."""
-    if isinstance(source, pd.DataFrame | pd.Series) or (isinstance(source, np.ndarray) and source.ndim in (1, 2)):
+    if type(source).__name__ == "LazyFrame":
+        source = source.collect()
+    if isinstance(source, pd.DataFrame | pd.Series):
         unnamed = isinstance(source, pd.Series) and source.name is None
         return _from_frame(pd.DataFrame({"value": source} if unnamed else source))
     if hasattr(type(source), "__arrow_c_stream__"):
         return _from_frame(from_arrow(source))
+    if isinstance(source, np.ndarray | list | tuple | range | dict):
+        try:
+            frame = pd.DataFrame(source)
+        except (ValueError, TypeError) as error:
+            raise DataError(
+                f"Cannot read this {type(source).__name__} as a table ({quoted(error)}); give numbers, rows or columns."
+            ) from None
+        return _from_frame(frame)
     if isinstance(source, io.IOBase):
         name = "The open file"
     elif isinstance(source, str | os.PathLike):
         name = "Standard input" if source == "-" else printable(os.fspath(source))
     else:
         kind = type(source).__name__
-        raise DataError(f"Cannot read a {kind} as a table; give a path, or a table of pandas, polars or pyarrow.")
+        raise DataError(f"Cannot read a {kind} as a table; give a path, a list, an array or a DataFrame.")
     data = _read_bytes(source, name)
     if data.startswith(b"\x1f\x8b"):
         data = _unzipped(data, name)

@@ -19,7 +19,7 @@ from ssol.panel.items import TEXT
 from ssol.tables.formats.delimited import is_quoted_by_line, read_delimited
 from ssol.tables.formats.layout import NUMBER, cell_kind, choose_table, find_layout
 from ssol.tables.options import ReadOptions
-from ssol.tables.raw import RawTable, Text, unique_names
+from ssol.tables.raw import TABLE_SHEET, RawTable, Text, unique_names
 
 _SAMPLE_ROWS = 200
 _STACKED_CELLS = 20_000  # as far as other tables are looked for
@@ -85,7 +85,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None, notes: Notes) -> t
         rows = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
         numeric = sum(NUMBER in map(cell_kind, row) for row in _as_text(rows[:_SAMPLE_ROWS]))
         best = max(best, (numeric, sheet.name, rows), key=lambda entry: entry[0])
-        if numeric >= 8:
+        if numeric >= (1 if sheet.name == TABLE_SHEET else 8):
             break
     if len(names) > 1:
         notes.say(f"Read the sheet {quoted(best[1])} of {listed(names)}; --sheet picks another.")

@@ -2,10 +2,13 @@
 
 import datetime
 import gzip
+import math
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
@@ -17,26 +20,32 @@ import pyarrow.compute as pc
 
 from ssol.errors import OutputError
 from ssol.files import PathLike, atomic_path, check_output
-from ssol.messages import printable
+from ssol.messages import printable, quoted
 from ssol.panel.items import TEXT
+from ssol.tables.raw import TABLE_SHEET
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".parquet", ".xlsx")
-XLSX_ROWS, XLSX_COLUMNS = 1_048_576, 16_384
+XLSX_ROWS, XLSX_COLUMNS, _XLSX_LETTERS = 1_048_576, 16_384, 32_767
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _CHUNK_CELLS = 1_000_000
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _PLAIN_NUMBER = r"^\s*[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?\s*$"
 
 
-def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | None) -> None:
-    """Write a frame, or a stream of frames with the same columns, without the index. None is CSV on stdout."""
+def write_table(
+    table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | None, add_sheets: Callable[[Any], None] | None = None
+) -> None:
+    """Write a frame, or a stream of frames with the same columns, without the index. None is CSV on stdout.
+
+    `add_sheets` is given a workbook, once the table is its first sheet.
+    """
     if path is not None:
         check_output(path, suffixes=TABLE_SUFFIXES)
     name = "" if path is None else Path(path).name.lower()
     dates: list[int] = []  # only a whole table shows that no time of day is to come
     if isinstance(table, pd.DataFrame):
         dates = [at for at in range(table.shape[1]) if _dates_only(table.iloc[:, at])]
-        if name.endswith(".xlsx"):
+        if is_workbook(path):
             _check_sheet(*table.shape)
         table = [table]
     chunks = _chunks(table)
@@ -53,12 +62,16 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | N
     with atomic_path(path) as temporary:
         if name.endswith(".parquet"):
             _write_parquet(chunks, temporary)
-        elif name.endswith(".xlsx"):
-            _write_xlsx(chunks, temporary)
+        elif is_workbook(path):
+            _write_xlsx(chunks, temporary, add_sheets)
         else:
             with open_binary(temporary, compress=name.endswith(".gz")) as file:
                 for text in _delimited(chunks, "\t" if name.endswith(".tsv") else ",", dates):
                     file.write(text.encode())
+
+
+def is_workbook(path: PathLike | None) -> bool:
+    return str(path).lower().endswith(".xlsx")
 
 
 @contextmanager
@@ -144,39 +157,62 @@ def _check_sheet(rows: int, columns: int) -> None:
         )
 
 
-def _write_xlsx(chunks: Iterator[pd.DataFrame], path: Path) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("table")
-
-    def cell(value: Any) -> Any:
-        if pd.isna(value):
-            return None
-        if isinstance(value, float) and np.isfinite(value):
-            text, kind = repr(float(value)), "n"  # openpyxl would keep 16 digits; a float needs up to 17
-        elif isinstance(value, str | float) or getattr(value, "tzinfo", None) or _too_long(value) or _too_early(value):
-            text, kind = _NOT_XML.sub(lambda found: printable(found[0]), str(value)), "s"
-        else:
-            return value
-        made = WriteOnlyCell(sheet, text)
-        made.data_type = kind
-        return made
-
-    rows = 0
+def _write_xlsx(chunks: Iterator[pd.DataFrame], path: Path, add_sheets: Callable[[Any], None] | None) -> None:
+    book = _openpyxl().Workbook(write_only=True)
+    sheet, rows = book.create_sheet(TABLE_SHEET), 0
     try:
         for number, chunk in enumerate(chunks):
             rows += len(chunk)
             _check_sheet(rows, chunk.shape[1])
             if number == 0:
-                sheet.append([cell(str(name)) for name in chunk.columns])
+                for at, (_, column) in enumerate(chunk.items(), 1):
+                    sheet.column_dimensions[_openpyxl().utils.get_column_letter(at)].width = column_width(column)
+                sheet.freeze_panes = "A2"
+                sheet.append([sheet_cell(sheet, str(name)) for name in chunk.columns])
             for row in chunk.itertuples(index=False, name=None):
-                sheet.append([cell(value) for value in row])
+                sheet.append([sheet_cell(sheet, value) for value in row])
+        if add_sheets:
+            add_sheets(book)
     except BaseException:
-        sheet.close()
+        for begun in book.worksheets:
+            begun.close()
         raise
     book.save(path)
+
+
+@cache
+def _openpyxl() -> Any:
+    """It takes a while to import, and few tables need it."""
+    return import_module("openpyxl")
+
+
+def column_width(column: pd.Series) -> int:
+    """In letters. A spreadsheet rounds a number to fit, but shows #### for a time that does not."""
+    if column.dtype.kind in "fM":
+        return max(len(str(column.name)) + 2, 13 if column.dtype.kind == "f" else 26 if column.dt.tz else 20)
+    return min(40, 2 + max(len(str(cell)) for cell in (column.name, *column.unique()[:10_000])))
+
+
+def sheet_cell(sheet: Any, value: Any, style: str | None = None) -> Any:
+    """Text stays text, whatever it begins with."""
+    kind = None
+    if pd.isna(value):
+        value = None
+    elif isinstance(value, float) and math.isfinite(value):
+        value, kind = repr(float(value)), "n"  # openpyxl would keep 16 digits; a float needs up to 17
+    elif isinstance(value, str | float) or getattr(value, "tzinfo", None) or _too_long(value) or _too_early(value):
+        value, kind = _NOT_XML.sub(lambda found: printable(found[0]), str(value)), "s"
+        if len(value) > _XLSX_LETTERS:
+            raise OutputError(
+                f"{quoted(value)} is longer than a cell's {_XLSX_LETTERS:,} letters; write .parquet or .csv."
+            )
+    if kind is None and style is None:
+        return value
+    made = _openpyxl().cell.WriteOnlyCell(sheet, value)
+    made.data_type = kind or made.data_type
+    if style is not None:
+        made.style = style
+    return made
 
 
 def _too_long(value: Any) -> bool:

@@ -5,6 +5,7 @@
   const content = JSON.parse(element("content").textContent);
   const INK = "#1c2430", BLUE = "#1f63b5", GRID = "#e9ecf1", SOFT = "#566173";
   const PARTS = [BLUE, "#1a9e8f", "#d9730d", "#8250df", "#cf222e", "#bf9b00", "#d16ba5", "#7a5230"];
+  const MOST_ROWS = 200, hasMean = content.kind === "forecast";
   const touch = matchMedia("(pointer: coarse)").matches;
   const plain = (text) => text.replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
 
@@ -45,11 +46,12 @@
 
   // One channel of a fan: its times, its actual values, and its curves (five quantiles, then paths).
   function series(fan, channel) {
-    const x = (fan.x ??= Array.from(unpack(fan.stamps, Float64Array), (t) => (fan.dated ? new Date(t).toISOString().slice(0, -1) : t)));
-    const values = row(fan, channel, x.length + fan.curves * fan.steps);
+    const x = (fan.x ??= Array.from(unpack(content.timelines[fan.stamps], Float64Array), (t) => (fan.dated ? new Date(t).toISOString().slice(0, -1) : t)));
+    const values = row(fan, channel, x.length + (fan.curves + hasMean) * fan.steps);
     const curves = Array.from({ length: fan.curves }, (_, k) => values.slice(x.length + k * fan.steps, x.length + (k + 1) * fan.steps));
     const size = Math.abs(arrays(fan).low[channel]) / (arrays(fan).step[channel] * 2 ** content.bits || Infinity);
-    return { x, actual: values.slice(0, x.length), curves, digits: Math.min(15, 5 + Math.max(0, Math.floor(Math.log10(size)))) };
+    const mean = hasMean && values.slice(-fan.steps);
+    return { x, actual: values.slice(0, x.length), curves, mean, digits: Math.min(15, 5 + Math.max(0, Math.floor(Math.log10(size)))) };
   }
 
   function fanTraces({ x, actual, curves, digits }) {
@@ -87,7 +89,33 @@
     ];
   }
 
-  const chosenItem = () => content.items[element("item")?.selectedIndex ?? 0];
+  const chosenItem = () => content.items[element("item")?.value ?? 0];
+
+  function tableRow([name, ...cells], tag = "td") {
+    const line = document.createElement("tr");
+    line.appendChild(document.createElement("th")).append(name);
+    for (const cell of cells) line.appendChild(document.createElement(tag)).append(cell);
+    return line;
+  }
+
+  // Three digits of the largest forecast, and none that the packing, in steps of `step`, has lost.
+  function listNumbers({ x, actual, curves, mean }, step) {
+    const ahead = x.slice(-curves[0].length), dated = typeof x[0] === "string";
+    const columns = {
+      ...(mean ? { "Forecast (mean)": mean } : { Actual: actual.slice(-ahead.length) }),
+      "Low (5%)": curves[0], "25%": curves[1], Median: curves[2], "75%": curves[3], "High (95%)": curves[4],
+    };
+    const largest = [...curves[0], ...curves[4]].reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+    const place = Math.max(Math.min(0, Math.floor(Math.log10(largest || 100)) - 2), Math.ceil(Math.log10(step)));
+    const digits = Math.max(0, -place), unit = 10 ** Math.max(0, place);
+    const format = new Intl.NumberFormat("en", digits > 8 ? { notation: "scientific" } : { minimumFractionDigits: digits, maximumFractionDigits: digits });
+    const text = (value) => (value === null ? "–" : format.format(unit > 1 ? Math.round(value / unit) * unit : value));
+    const idle = dated && ["T00:00:00.000", ":00.000", ".000", ""].find((end) => x.every((time) => time.endsWith(end)));
+    const when = (time) => (dated ? time.slice(0, time.length - idle.length).replace("T", " ") : time);
+    const { tHead, tBodies: [body] } = element("numbers");
+    tHead.replaceChildren(tableRow([dated ? "Time" : "Row", ...Object.keys(columns)], "th"));
+    body.replaceChildren(...ahead.map((time, i) => tableRow([when(time), ...Object.values(columns).map((of) => text(of[i]))])));
+  }
 
   // Each part is piled on the level: upwards where it adds, and downwards where it takes away.
   function drawParts(item, channel) {
@@ -121,6 +149,7 @@
     const last = one.x.at(-fan.steps - 1), origin = { type: "line", x0: last, x1: last, yref: "paper", y0: 0, y1: 1 };
     element("fan-title").textContent = [item.name, content.channels[channel]].filter(Boolean).join(" · ");
     if (element("parts")) drawParts(item, channel);
+    if (element("numbers")) listNumbers(one, arrays(fan).step[channel]);
     draw("fan", fanTraces(one), {
       xaxis: { type: fan.dated ? "date" : "linear", rangeslider: { thickness: 0.08, bgcolor: "#f8f9fb" } },
       shapes: last === undefined ? [] : [{ ...origin, line: { color: SOFT, width: 1, dash: "dot" } }],
@@ -139,22 +168,68 @@
     select.parentElement.hidden = fans.length < 2;
   }
 
+  // The places of the names that hold every word sought, whatever the case and accents. Whole words come first.
+  function matches(names) {
+    const simple = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+    const split = (text) => text.split(/[^\p{L}\p{N}]+/u).filter(Boolean);
+    const sought = simple(element("find")?.value ?? "").trim(), words = sought.split(/\s+/);
+    names.simple ??= names.map(simple);
+    const found = [...names.keys()].filter((place) => words.every((word) => names.simple[place].includes(word)));
+    const fit = (name) => (name === sought ? Infinity : split(sought).filter((word) => split(name).includes(word)).length);
+    const fits = new Map(found.map((place) => [place, sought ? fit(names.simple[place]) : 0]));
+    return found.sort((one, other) => fits.get(other) - fits.get(one) || 0);
+  }
+
+  function choose(choices) {
+    for (const [id, place] of Object.entries(choices)) if (element(id)) element(id).selectedIndex = place;
+    listOrigins();
+    drawFan();
+  }
+
+  const hasChart = ([item, channel]) => item !== null && channel < content.channels.length;
+
+  function listFigures(found) {
+    element("figures").tBodies[0].replaceChildren(...found.slice(0, MOST_ROWS).map((place) => {
+      const [item, channel, total, from, name, ...cells] = content.figures[place];
+      const label = document.createElement(hasChart([item, channel]) ? "button" : "span"), line = tableRow([label, ...cells]);
+      label.textContent = name;
+      if (from) line.firstChild.appendChild(document.createElement("small")).append(`from ${from}`);
+      if (total) line.className = "total";
+      if (hasChart([item, channel])) label.addEventListener("click", () => {
+        choose({ item, channel });
+        element("chart").scrollIntoView({ behavior: "smooth" });
+      });
+      return line;
+    }));
+  }
+
+  // The chart goes to the best match.
+  function find(names) {
+    const found = matches(names), count = found.length.toLocaleString("en"), sought = element("find")?.value.trim();
+    const best = content.figures ? content.figures[found[0]] : [found[0], element("channel").selectedIndex];
+    const said = [sought ? `${count} found.` : content.figures?.length > 1 ? `${count} series.` : ""];
+    if (content.figures) listFigures(found);
+    if (content.figures && found.length > MOST_ROWS) said.push(`The first ${MOST_ROWS} are listed; search for any other.`);
+    if (sought && found.length && !hasChart(best)) said.push(`The page has no room for a chart of ${names[found[0]]}.`);
+    else if (sought && found.length) choose({ item: best[0], channel: best[1] });
+    element("found").textContent = said.join(" ").trim();
+  }
+
   function startFans() {
-    if (element("item")) fill(element("item"), content.items.map((item) => item.name), 0);
+    const items = content.items.map((item) => item.name), names = content.figures?.map((figures) => figures[4]) ?? items;
+    if (element("item")) fill(element("item"), items, 0);
     fill(element("channel"), content.channels, 0);
-    element("item")?.addEventListener("change", listOrigins);
-    for (const id of ["item", "channel", "origin"]) element(id)?.addEventListener("change", drawFan);
+    for (const id of ["item", "channel", "origin"]) element(id)?.addEventListener("change", () => choose({}));
+    element("find")?.addEventListener("input", () => find(names));
     for (const table of document.querySelectorAll("[data-chooser]")) {
       table.addEventListener("click", ({ target }) => {
         if (target.tagName !== "BUTTON") return;
-        const select = element(table.dataset.chooser);
-        select.selectedIndex = +target.value;
-        select.dispatchEvent(new Event("change"));
-        select.closest("section").scrollIntoView({ behavior: "smooth" });
+        choose({ [table.dataset.chooser]: +target.value });
+        element("chart").scrollIntoView({ behavior: "smooth" });
       });
     }
-    listOrigins();
-    drawFan();
+    choose({});
+    find(names);
   }
 
   function modelLines(x, values, format) {
