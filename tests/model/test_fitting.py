@@ -185,3 +185,15 @@ def test_a_checkpoint_holds_its_settings_and_is_found_only_by_the_same_fit(frame
     others = (frame + 1, {}), (frame.shift(freq="h"), {}), (frame, {"seed": 1}), (frame, {"columns": "a"})
     for table, change in others:
         assert Fitting(table, **QUICK | change, checkpoints=tmp_path).model.settings.batch_rows == 99
+
+
+def test_a_checkpoint_is_not_found_after_any_change_to_the_table_or_to_the_model_to_start_from(frame, tmp_path):
+    table = pd.concat(frame[:200].assign(site=site, kind="x", price=frame.c * 0 + 2) for site in "pq").dropna()
+    options = QUICK | {"validation": 20, "id": "site", "static": "kind", "known": "price", "checkpoints": tmp_path}
+    for one in (table, table.copy(), table.assign(kind="y"), table.assign(price=3.0)):
+        Fitting(one, **options)
+    assert len(list(tmp_path.iterdir())) == 3
+    for bounds in (None, (-9, 9)):  # The two have the same weights.
+        earlier = ssol.fit(table, **options | {"effort": 0, "validation": None, "bounds": bounds})
+        Fitting(table, start_from=earlier, effort=0.02, checkpoints=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 5

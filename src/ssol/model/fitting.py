@@ -18,8 +18,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import torch
 from tqdm.auto import tqdm
 
@@ -38,7 +36,6 @@ from ssol.methods.choice import method_for, method_of
 from ssol.methods.method import Method, Start
 from ssol.methods.stored.first import convert_checkpoints, released_name, released_starts
 from ssol.model.model import Model, load, load_model, save_model
-from ssol.nets.network import Network
 from ssol.panel.items import log_notes
 from ssol.prepare.planning import Request, steps_of
 from ssol.results.result import DEFAULT_QUANTILES
@@ -105,7 +102,7 @@ class Fitting:
         if checkpoints is None or not effort:
             start = begin()
         else:
-            self._checkpoints = folder = Path(checkpoints) / folder_name(method, earlier.network if earlier else None)
+            self._checkpoints = folder = Path(checkpoints) / folder_name(method, earlier)
             start = kept_start(folder, method, earlier is not None) or keep_start(folder, method, begin(), warm_effort)
         plan, network, self._trainer = start
         record = TrainingRecord.of(self.panel, plan.ends, seed, on_device, earlier.record if earlier else None)
@@ -214,15 +211,12 @@ def fit(data: Any, horizon: Any = None, **options: Any) -> Model:
     return model
 
 
-def folder_name(method: Method, earlier: Network | None) -> str:
+def folder_name(method: Method, earlier: Model | None) -> str:
     panel = method.panel
-    asked = [asdict(method.request), method.device.type, panel.channels, panel.targets, panel.grid.to_json()]
+    table = [panel.digest(), panel.known, panel.has_ids, panel.sentinels, panel.grid.to_json()]
+    asked = [asdict(method.request), method.device.type, table, earlier and earlier.schema.to_json()]
     digest = hashlib.sha256(json.dumps(_given(asked), default=str).encode())
-    for item in panel.items:
-        rows = item.timestamps if item.known is None else item.known
-        digest.update(repr(item.id).encode() + pd.util.hash_pandas_object(rows).to_numpy().tobytes())
-        digest.update(np.ascontiguousarray(item.values).data)
-    for tensor in () if earlier is None else earlier.state_dict().values():
+    for tensor in () if earlier is None else earlier.network.state_dict().values():
         digest.update(tensor.cpu().numpy().tobytes())
     return digest.hexdigest()[:16]
 

@@ -1,5 +1,6 @@
 """A table after reading: one or more items on a regular grid, and the same in a few figures, for `ssol inspect`."""
 
+import hashlib
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -65,6 +66,18 @@ class Panel:
     def origin(self) -> Any:
         """Where the cells came from, for the functions of `tables` that give the table back."""
         return self._origin().origin if callable(self._origin) else self._origin
+
+    def digest(self) -> str:
+        """Of all that its items hold, so that the same rows exported afresh are nothing new. Feeds keep it."""
+        total = hashlib.sha256(repr((self.channels, self.targets)).encode())
+        for item in self.items:
+            times = np.asarray(item.timestamps, "M8[us]" if item.timestamps.dtype.kind == "M" else np.int64)
+            total.update(repr(item.id).encode() + times.tobytes() + item.values.tobytes())
+            for frame in (item.known, item.ahead):
+                if frame is not None:
+                    total.update(pd.util.hash_pandas_object(frame).to_numpy().tobytes())
+            total.update(repr(item.static).encode() if item.static else b"")
+        return total.hexdigest()
 
     def to_frame(self) -> pd.DataFrame:
         """The cleaned table: id, time, the targets, the known and static columns, with the rows that lie ahead."""

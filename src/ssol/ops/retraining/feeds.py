@@ -15,7 +15,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ssol.config import check_effort, preset, whole_number
 from ssol.errors import DataError, InputError, OutputError, SettingError
@@ -214,16 +213,6 @@ class Snapshot:
     """Why the champion cannot read this table."""
     left_out: str | None = None
     """A sentence on the stray rows that `panel` lacks."""
-
-    def digest(self) -> str:
-        """Of what was read, so that the same rows exported afresh are nothing new."""
-        total = hashlib.sha256(repr((self.panel.channels, self.panel.targets)).encode())
-        for item in self.panel.items:
-            total.update(repr(item.id).encode() + ticks(item.timestamps).tobytes() + item.values.tobytes())
-            for frame in (item.known, item.ahead):
-                if frame is not None:
-                    total.update(pd.util.hash_pandas_object(frame).to_numpy().tobytes())
-        return total.hexdigest()
 
 
 @dataclass(frozen=True)

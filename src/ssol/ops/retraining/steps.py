@@ -61,7 +61,7 @@ class FeedRun:
                 "if the change is meant, run `ssol retrain` once with --replace."
             )
         settings = {key: value for key, value in feed.settings().items() if key not in _NO_BEARING}
-        self.fingerprint = digest([self.snapshot.digest(), settings])
+        self.fingerprint = digest([self.snapshot.panel.digest(), settings])
         if last is not None and last.fingerprint == self.fingerprint:
             self.report = Report(feed.name, "unchanged", [f"Nothing is new since {last.extent.end_shown}."])
         elif isinstance(plan := plan_contest(feed, self.snapshot, self.champion), str):
