@@ -125,7 +125,7 @@ def structured(tmp_path_factory):
     [
         ("structure.terms.0", {"source": "column", "code": 0, "form": "fading", "number": 1}),
         ("structure.terms.0", {"source": "column", "code": 0, "form": "later", "number": -2}),
-        ("structure.terms.0", {"source": "column", "code": 0, "form": "log"}),
+        ("structure.terms.0", {"source": "column", "code": 0, "origin": 1e300}),
         ("structure.terms.0", {"source": "column", "code": 0, "form": "squared"}),
         ("structure.terms.0", {"source": "column", "code": 1}),
         ("structure.terms.0", {"source": "named holiday", "code": 99}),

@@ -10,7 +10,7 @@ from dateutil.easter import easter
 
 import ssol
 from ssol.methods.structure import find_structures
-from tests.model.laws import days, fitted, flags, forecast, labels, median, medians, noise, stacked, table
+from tests.model.laws import days, fitted, flags, forecast, labels, median, medians, noise, split, stacked, table
 
 
 def follows(time, mean, horizon, size=2.0, columns=(), **options):
@@ -279,3 +279,32 @@ def test_the_columns_that_act_are_found_among_very_many():
     columns = {f"x{n}": noise(400, seed=n + 1) for n in range(80)}
     mean = 9 * columns["x5"] - 6 * np.r_[0, 0, columns["x71"][:-2]]
     assert {"x5", "x71, 2 days later"} <= labels(follows(days(400), mean, 5, 1.0, columns))
+
+
+def sold_at(model, past, ahead, prices):
+    """[price, item]: the median of the total."""
+    results = (model.forecast(past, future=ahead.assign(price=price), quiet=True) for price in prices)
+    return np.array([result.total(quantiles=0.5)["0.5"] for result in results])
+
+
+def priced(mean_of, items):
+    """The history of some items whose prices vary round 4, their next rows, and their model."""
+    prices = 4 * np.exp(0.15 * np.random.default_rng(0).normal(size=(items, 160)))
+    sold = [mean_of(n, price) * np.exp(0.1 * noise(160, seed=n)) for n, price in enumerate(prices)]
+    whole = stacked({f"s{n}": table(days(160), sold[n], price=prices[n]) for n in range(items)})
+    past, ahead = split(whole, 8, ["price"])
+    return fitted(whole, 8, known=["price"]), past, ahead
+
+
+def test_a_price_with_a_rebound_keeps_its_elasticity_beyond_the_prices_seen():
+    def mean(_, price):
+        return 100 * (price / 4) ** -4 * (np.r_[4, price[:-1]] / 4) ** 2
+
+    sold = sold_at(*priced(mean, 8), (4, 6, 9, 13.5))
+    assert (np.diff(sold, axis=0) < 0).all() and np.median(sold[1] / sold[0]) == pytest.approx(0.41, abs=0.06)
+
+
+def test_a_higher_price_sells_more_only_where_the_data_shows_it():
+    elasticities = [1.0] + [-2.0] * 9 + [0.0] * 14
+    cheap, dear = sold_at(*priced(lambda n, price: 100 * (price / 4) ** elasticities[n], 24), (4, 6))
+    assert np.flatnonzero(dear > 1.001 * cheap).tolist() == [0]

@@ -19,13 +19,26 @@ from ssol.prepare.structure.candidates import (
     Bars,
     column_terms,
     day_terms,
+    on_one_scale,
     peak_terms,
     relatives,
     trend_terms,
+    turning,
 )
 from ssol.prepare.structure.days import FAMILIES, Calendar, covered_days, families_for
 from ssol.prepare.structure.regression import Filter, Normal, deviations, filter_for, forward_selection, robust_weights
-from ssol.prepare.structure.terms import COLUMN, TIMED, WAVES, YEAR, Structure, Term, day_steps, design, timed_values
+from ssol.prepare.structure.terms import (
+    COLUMN,
+    TIMED,
+    WAVES,
+    YEAR,
+    Structure,
+    Term,
+    day_steps,
+    design,
+    slopes,
+    timed_values,
+)
 from ssol.training.rows import spread_indices
 
 _MOST_CELLS, _MOST_SERIES, _MOST_SIZED = 60_000, 200, 40_000_000
@@ -132,12 +145,14 @@ def _choose(stack: _Stack, offset: float, plain: Bars, calendar: Calendar, less:
     families = families_for(grid) if searching and days.any() else ()
     is_weekly = abs(stack.sieve.period * grid.step.length / WEEK - 1) < 0.01 and grid.step.length < WEEK
     chosen: Bars = {}
+    origins: dict[int, float] = {}
     errors, common = stack.sieve(target, weights), np.zeros(0)
-    for turn in range(_ROUNDS):
+    for turn in count():
         spread = deviations(errors, seen)
         precision = (1 / np.maximum(spread, np.median(spread) / 2) ** 2 * (spread > 2e-4)).astype(np.float32)
+        chosen = on_one_scale(chosen, origins, known)
         bars = relatives(chosen, known, day_steps(grid) > 1, int(np.diff(days, axis=0).max()))
-        bars = (bars if searching else {}) | (plain if turn < 2 else {}) | chosen
+        bars = on_one_scale((bars if searching else {}) | (plain if turn < 2 else {}) | chosen, origins, known)
         if families and precision.any():
             bars = (
                 day_terms(families, days, errors.flat[cells], (weights * precision).flat[cells], calendar, is_weekly)
@@ -159,7 +174,8 @@ def _choose(stack: _Stack, offset: float, plain: Bars, calendar: Calendar, less:
         places, common = forward_selection(*weighted, times, clusters, np.array([*bars.values()]), rare)
         errors -= np.tensordot(common.astype(np.float32), columns[places], 1)
         earlier, chosen = chosen, {terms[place]: bars[terms[place]] for place in places}
-        if turn and chosen.keys() == earlier.keys():
+        origins |= (mixed := turning([*chosen], common, known))
+        if turn and not mixed and (turn + 1 >= _ROUNDS or chosen.keys() == earlier.keys()):
             break
         weights = robust_weights(errors, seen)
     levels = stack.values.sum(1, keepdims=True) / seen.sum(1, keepdims=True).clip(1)
@@ -276,7 +292,8 @@ class _Group:
                 target = target - np.einsum("sk,ksr->sr", sizes.astype(np.float32), values)
                 weights = robust_weights(sieve(target, stack.seen.astype(np.float32)), stack.seen)
                 normal = Normal.of(sieve(values[own], weights), sieve(target, weights), weights)
-                sizes[:, own] += normal.departures(scatters.setdefault(number, normal.scatter(choice.common)))
+                scatter = scatters.setdefault(number, normal.scatter(choice.common))
+                sizes[:, own] = normal.sizes(choice.common, scatter, slopes(choice.terms, choice.common))
                 if not number:
                     off, scale = np.hstack((stack.stops(values) & is_day, stops)), unit
             sizes = np.pad(sizes * scale, ((0, 0), (0, len(switches))))

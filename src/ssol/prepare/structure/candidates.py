@@ -1,6 +1,6 @@
 """Which terms are worth trying, each with the bar that its evidence must pass. A larger family has a higher bar."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from ssol.prepare.structure.days import Calendar, occurrences, years_of
 from ssol.prepare.structure.regression import CYCLES_AROUND
-from ssol.prepare.structure.terms import COLUMN, PEAK, TREND, WAVES, Term, column_values
+from ssol.prepare.structure.terms import COLUMN, PEAK, TREND, WAVES, Term, column_values, gradients
 
 Bars = dict[Term, float]
 _NAMED_BAR, _COLUMN_BAR, _FORM_BAR, _RELATIVE_BAR = 8.0, 12.0, 18.0, 10.0
@@ -26,7 +26,7 @@ def _at_rest(term: Term, column: np.ndarray) -> Term:
     """A column that is often at its least, as a flag or the sun is, rests there; another at its mean."""
     least = column.min()
     rest = np.full(1, least) if (column == least).mean() > 0.2 else column.reshape(-1)[:: column.size // 2000 + 1]
-    plain = term if term.form in ("log", "above") else replace(term, form="")
+    plain = term if term.form == "above" else replace(term, form="")
     return replace(term, rest=float(column_values(plain, rest).mean()))
 
 
@@ -42,7 +42,9 @@ def column_terms(known: np.ndarray, zeros: np.ndarray) -> Bars:
             forms = [*(("later", lag) for lag in range(1, _LAGS + 1)), ("fading", 0.8)]
             if _is_graded(column):
                 origin = zeros[code] - _LOG_OFFSET * (column.mean() - zeros[code]) * (column.min() < zeros[code] + 1e-5)
-                forms += [("above", float(np.median(column))), *[("log", float(origin))] * bool(column.min() > origin)]
+                forms.append(("above", float(np.median(column))))
+                if column.min() > origin != 0:
+                    bars[_at_rest(Term(COLUMN, code, origin=float(origin)), column)] = _FORM_BAR
             bars[_at_rest(Term(COLUMN, code), column)] = _COLUMN_BAR
             bars |= {_at_rest(Term(COLUMN, code, *form), column): _FORM_BAR for form in forms}
     return bars
@@ -59,9 +61,35 @@ def relatives(chosen: Iterable[Term], known: np.ndarray, has_hours: bool, days: 
             found += [_at_rest(Term(COLUMN, term.code, *form), column) for form in forms]
         elif term.source not in ("count", "holiday", "weekday") and days == 1:
             found += [_moved(term, int(term.number) + apart) for apart in range(-_DAYS_ROUND, _DAYS_ROUND + 1)]
-        if has_hours and term.form in ("", "above", "log") and not term.wave:
+        if has_hours and term.form in ("", "above") and not term.wave:
             found += [replace(term, wave=wave) for wave in range(1, WAVES + 1)]
     return dict.fromkeys(found, _RELATIVE_BAR)
+
+
+def turning(chosen: Sequence[Term], sizes: np.ndarray, known: np.ndarray) -> dict[int, float]:
+    """The columns whose effect turns round beyond the bulk of their values, as a line outgrows a logarithm.
+
+    With each comes the origin of its leading term.
+    """
+    origins: dict[int, list[float]] = {}
+    for term in sorted((term for term in chosen if term.source == COLUMN), key=lambda term: bool(term.form)):
+        origins.setdefault(term.code, []).append(term.origin)
+    found = {}
+    for code, its in origins.items():
+        if len({*its}) > 1:
+            values = np.r_[max(its, key=abs) + 1e-6, np.quantile(known[code], (0.1, 0.9)), 1e6]
+            rises = gradients(chosen, code, values) @ sizes > 0
+            found |= {code: its[0]} if (rises[::2] != rises[1::2]).any() else {}
+    return found
+
+
+def on_one_scale(bars: Bars, origins: dict[int, float], known: np.ndarray) -> Bars:
+    found: Bars = {}
+    for term, bar in bars.items():
+        if term.source == COLUMN and (origin := origins.get(term.code, term.origin)) != term.origin:
+            term = _at_rest(replace(term, origin=origin), known[term.code])
+        found[term] = min(bar, found.get(term, bar))
+    return found
 
 
 def _moved(term: Term, days: int) -> Term:

@@ -13,6 +13,7 @@ CYCLES_AROUND = 3
 _STRETCHES = 48
 _HUBER, _ABSURD = 2.5, 6.0
 _MOST_TERMS, _LEAST_REACH = 64, 6
+_SHOWN, _PASSES = 2.5, 30
 
 
 def _moving_sums(values: np.ndarray, reach: int, axis: int) -> np.ndarray:
@@ -123,5 +124,12 @@ class Normal(NamedTuple):
         found = (self.scores**2 / (precisions + 1e-9) - (precisions > 0)).sum(0) / (precisions.sum(0) + 1e-9)
         return found.clip(0) + (0.1 * common) ** 2 + 1e-12
 
-    def departures(self, scatter: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(self.grams + np.diag(1 / scatter), self.scores[..., None])[..., 0]
+    def sizes(self, common: np.ndarray, scatter: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """[series, term]: the likeliest at which none of the `slopes` is below 0, unless the data shows that it is."""
+        doubts = np.linalg.inv(self.grams + np.diag(1 / scatter))
+        sizes, ways = common + (doubts @ self.scores[..., None])[..., 0], slopes @ doubts
+        variances = (ways * slopes).sum(2) + 1e-300
+        unproven = sizes @ slopes.T > -_SHOWN * np.sqrt(variances)
+        for at in [*range(len(slopes))] * _PASSES:
+            sizes -= ways[:, at] * ((sizes @ slopes[at]).clip(max=0) * unproven[:, at] / variances[:, at])[:, None]
+        return sizes

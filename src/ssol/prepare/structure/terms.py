@@ -32,25 +32,28 @@ class Term:
     code: int
     """The column's feature, the year's wave, the kind of day, or the peak's place in its cycle."""
     form: str = ""
-    """`later` by `number` steps, or for a day by that many days; `fading` by that factor a step; its `log` from that
-    origin; the part `above` that value; whether it `equals` it; or only `until` that day."""
+    """`later` by `number` steps, or for a day by that many days; `fading` by that factor a step; the part `above`
+    that value; whether it `equals` it; or only `until` that day."""
     number: float = 0
     wave: int = 0
     """Which wave of the time of day multiplies it, if any."""
     rest: float = 0.0
     """The value at which it has no effect."""
+    origin: float = 0.0
+    """Unless it is 0, the form is that of the column's logarithm, from this origin."""
 
     def is_sound(self) -> bool:
         """Whether its values can be worked out."""
         number = self.number
         if self.source == COLUMN:
-            forms = {"later": 0 < number <= _FARTHEST, "fading": 0 < number < 0.999, "log": number != 0}
+            forms = {"later": 0 < number <= _FARTHEST, "fading": 0 < number < 0.999}
             forms |= dict.fromkeys(("", "above", "equals"), True)
         elif self.source in FAMILIES:
             forms = {"": number == 0, "later": abs(number) <= _FARTHEST, "until": True}
         else:
             forms = {"": self.source != PEAK or self.code + 1 <= number}
-        return forms.get(self.form, False) and 0 <= self.wave <= WAVES and max(abs(number), abs(self.rest)) < 1e18
+        largest = max(map(abs, (number, self.rest, self.origin)))
+        return forms.get(self.form, False) and 0 <= self.wave <= WAVES and largest < 1e18
 
 
 def wave(turns: np.ndarray, number: int) -> np.ndarray:
@@ -76,7 +79,10 @@ def timed_values(terms: Sequence[Term], days: np.ndarray, calendar: Calendar) ->
 
 def column_values(term: Term, column: np.ndarray) -> np.ndarray:
     """Along the last axis. Before its first row a column is taken to have stood still."""
-    number = np.float32(term.number)
+    number, origin = np.float32(term.number), np.float32(term.origin)
+    if origin:
+        column, bend = (np.log(np.maximum(one - origin, 0.01 * abs(origin))) for one in (column, number))
+        number = bend if term.form == "above" else number
     match term.form:
         case "later":
             return column[..., (np.arange(column.shape[-1]) - int(number)).clip(0)]
@@ -86,13 +92,31 @@ def column_values(term: Term, column: np.ndarray) -> np.ndarray:
                 faded[..., step:] += number**step * faded[..., :-step]
                 step *= 2
             return faded + column[..., :1]
-        case "log":
-            return np.log(np.maximum(column - number, 0.01 * abs(number)))
         case "above":
             return np.maximum(column - number, 0)
         case "equals":
             return (np.abs(column - number) < 1e-5).astype(np.float32)
     return column
+
+
+def gradients(terms: Sequence[Term], code: int, values: np.ndarray) -> np.ndarray:
+    """[value, term]: what each size adds to the slope of a column's lasting effect, just below these values of it."""
+    found = np.zeros((len(values), len(terms)))
+    for term, slope in zip(terms, found.T, strict=True):
+        if (term.source, term.code, term.wave) == (COLUMN, code, 0):
+            slope[:] = 1 / (values - term.origin) if term.origin else 1
+            slope *= values > term.number if term.form == "above" else 1
+    return found
+
+
+def slopes(terms: Sequence[Term], common: np.ndarray) -> np.ndarray:
+    """The `gradients` of each column round its bends, signed so that at the `common` sizes its steepest is above 0."""
+    found = [np.zeros((0, len(terms)))]
+    for code in {term.code for term in terms if term.source == COLUMN}:
+        bends = [term.number for term in terms if (term.source, term.code, term.form) == (COLUMN, code, "above")]
+        its = gradients(terms, code, np.array([*bends, max([0, *bends]) + 1]))
+        found.append(its * np.sign(max(its @ common, key=abs)))
+    return np.concatenate(found)
 
 
 def day_steps(grid: Grid) -> int:
