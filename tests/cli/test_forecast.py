@@ -40,6 +40,8 @@ def test_the_files_agree(ssol):
     assert list(paths) == ["timestamp", "channel", "sample_id", "value"] and len(paths) == 6 * 3 * 100
     means = paths.groupby(["timestamp", "channel"], sort=False)["value"].mean()
     np.testing.assert_allclose(means, pd.read_excel("f.xlsx", engine="openpyxl")["mean"])
+    summary = pd.read_excel("f.xlsx", "Summary", header=4, engine="openpyxl")
+    np.testing.assert_allclose(summary["Forecast total"], means.groupby("channel", sort=False).sum())
     assert ">price<" in picture and ">load<" not in picture
 
 

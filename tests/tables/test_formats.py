@@ -178,9 +178,21 @@ def test_tables_of_other_libraries(library):
     else:
         polars = pytest.importorskip("polars")
         table = polars.DataFrame(columns)
+        pd.testing.assert_frame_equal(read(table.lazy(), id="shop"), expected)
         pd.testing.assert_frame_equal(read(table.cast({"shop": polars.Categorical}), id="shop"), expected)
     pd.testing.assert_frame_equal(read(table, id="shop"), expected)
     assert read(table["n"]).iloc[1:, 1].tolist() == list(range(15))
+
+
+def test_lists_and_arrays_are_tables():
+    for numbers in (VISITS, tuple(VISITS), np.array(VISITS), [[one] for one in VISITS]):
+        assert read(numbers)["0"].tolist() == VISITS
+    frame = pd.DataFrame({"day": DAYS, "visits": VISITS})
+    for table in (frame.to_dict("list"), frame.to_dict("records")):
+        pd.testing.assert_frame_equal(read(table), read(frame))
+    for no_table in (np.ones((3, 3, 3)), {"a": [1, 2], "b": [1]}):
+        with pytest.raises(DataError, match="give numbers, rows or columns"):
+            read(no_table)
 
 
 @pytest.mark.parametrize("excels_count", [False, True])

@@ -142,6 +142,8 @@ class _Oddity(NamedTuple):
 
 def value_symptoms(panel: Panel, champion: Model | None, last: Outline | None) -> Iterator[Symptom]:
     """With no earlier run, the table's last day counts as new."""
+    if champion is not None:
+        champion = Model(champion.schema, champion.network.for_rare_values(), champion.record)
     day = day_rows(panel.grid)
     for item in panel.items:
         times = ticks(item.timestamps)
@@ -194,8 +196,7 @@ class _Asking:
         if hidden is not None:
             item = replace(item, values=item.values.copy())
             item.values[hidden, schema.chosen[target]] = np.nan
-        network = self.model.network.for_rare_values()
-        return quantiles_ahead(schema, network, item, origins, self.model.horizon)[..., target]
+        return quantiles_ahead(schema, self.model.network, item, origins, self.model.horizon)[..., target]
 
     def is_swayed_by(self, rows: np.ndarray, grain: np.ndarray) -> bool:
         """Whether the forecast that would be published is wild beside the one made without these rows."""
