@@ -59,12 +59,11 @@ def test_sparse_counts_are_mostly_zero_and_never_negative(paths):
     assert 0.03 < paths["counts"].mean() < 0.25 and (paths["counts"] == 0).mean() > 0.75
 
 
-def test_the_sun_is_zero_at_night(paths, table):
+def test_the_sun_is_exactly_zero_at_night(paths, table):
     night = table["sun"][ROWS:].to_numpy() == 0
     alone = ssol.fit(table[["sun"]][:ROWS], horizon=24, effort=0.2, quiet=True).forecast(table[:ROWS]).paths[..., 0]
-    assert (alone[:, night] == 0).mean() > 0.99 and (np.median(paths["sun"][:, ~night], 0) > 0).all()
-    # From four days of history, and trained among eight other channels, a few paths keep a glimmer.
-    assert (paths["sun"][:, night] == 0).mean() > 0.9 and paths["sun"][:, night].mean() < 1e-3 * table["sun"].max()
+    for drawn in (alone, paths["sun"]):
+        assert (drawn[:, night] == 0).all() and (np.median(drawn[:, ~night], 0) > 0).all()
 
 
 def test_bounds_can_be_set_and_lifted(model, table):

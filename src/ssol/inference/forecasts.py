@@ -308,7 +308,9 @@ def _cycles(stacked: Stacked) -> dict[float, np.ndarray]:
     if drivers := schema.encoder.width:
         known = windows.known[..., :drivers].mT.numpy().repeat(width, 0)
         rest = rest - effects(rest, seen, known, periods, leads).past
-    scale = np.broadcast_to(stacked.units.scaling.scale, (cases, layout.channels))[:, None, schema.chosen]
+    scale = np.broadcast_to(stacked.units.scaling.scale * schema.signs, (cases, layout.channels))[
+        :, None, schema.chosen
+    ]
     first, clock, shapes = seen.argmax(1)[:, None], windows.clock[:, rows].numpy().repeat(width), {}
     for period in periods:
         shape = np.zeros((len(rest), layout.horizon))

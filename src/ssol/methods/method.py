@@ -128,7 +128,8 @@ class Method:
     def _structured(self, plan: Plan, settings: Settings) -> list[Schema]:
         """With each structure that the rows which it may describe suggest, the likelier first."""
         schema = self._with_items(replace(plan.schema, structure=Structure()))
-        found = find_structures(schema, self._described(plan)) if settings.structure else [Structure()]
+        upright = [replace(item, values=item.values * schema.signs) for item in self._described(plan)]
+        found = find_structures(replace(schema, turned=()), upright) if settings.structure else [Structure()]
         return [replace(schema, structure=one) for one in found]
 
     def _described(self, plan: Plan) -> list[Item]:

@@ -71,12 +71,25 @@ class Schema:
     attributes: tuple[tuple[float, ...], ...] = ()
     """The static columns as numbers, for each of the `items` and then for any other."""
 
+    turned: tuple[str, ...] = ()
+    """The channels, mostly negative, that the model sees upside down. So a table and its negation get one model."""
+
     least_still: ClassVar[int] = 0
     """The equal values that prove a series never to move."""
 
     @cached_property
     def item_places(self) -> dict[str | None, int]:
         return {item_id: place for place, item_id in enumerate(self.items)}
+
+    @cached_property
+    def signs(self) -> np.ndarray:
+        return np.where(pd.Index(self.channels).isin(self.turned), -1.0, 1.0)
+
+    @property
+    def one_signed(self) -> np.ndarray:
+        """Which channels were never negative, as the model sees them."""
+        kinds = self.bounds.kinds
+        return np.where(self.signs < 0, kinds is not None and kinds.ceilings[1] <= 0, self.bounds.never_negative)
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -270,6 +283,7 @@ class Schema:
             "items": self.items,
             "structure": self.structure.to_json(),
             "attributes": self.attributes,
+            "turned": self.turned,
         } | ({"span": self.span} if self.span else {})
 
     @classmethod

@@ -15,8 +15,9 @@ from ssol.methods.forecaster.experts.advice import Advice
 from ssol.methods.forecaster.prior import Prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trees import Trees, features_of, recent_rows
+from ssol.methods.marginals import PINNED_DEPTH
 from ssol.nets.layers import by_phase
-from ssol.nets.quantiles import KNOTS, thinned
+from ssol.nets.quantiles import KNOTS, knot_scores, thinned, to_scores
 from ssol.nets.windows import Conditioning, Windows, rest_of, with_structure
 from ssol.prepare.structure.regression import Filter
 from ssol.training.rows import Rows
@@ -31,6 +32,7 @@ _LOG_DEPTH = 3.0
 _LARGEST_GROWTH = 3.0
 """Beyond a history's largest value the way back from logarithms is a straight line, so that no tail explodes. The
 median may first grow this much."""
+_RESTING = 0.1
 _NO_CHANCE = -12.0
 """The log of a chance that is put down to a cause."""
 
@@ -92,9 +94,35 @@ class Leaders(nn.Module):
                 self.slopes[target] = float(its[leader, lag] * sizes[target] / sizes[leader])
 
 
-def _always_zero(zeros: Tensor, seen: Tensor) -> Tensor:
-    """From counts [..., place in a cycle]: where every value was zero, too often to be chance."""
-    return (zeros == seen) & (seen * (zeros.sum(-1, keepdim=True) / seen.sum(-1, keepdim=True)).log() < _NO_CHANCE)
+def _always_resting(rests: Tensor, seen: Tensor) -> Tensor:
+    """From counts [..., place in a cycle]: where every value was on the floor, too often to be chance."""
+    return (rests == seen) & (seen * (rests.sum(-1, keepdim=True) / seen.sum(-1, keepdim=True)).log() < _NO_CHANCE)
+
+
+def _upright(windows: Windows) -> tuple[Tensor, Tensor]:
+    """Each series' sign and zero [window, channel, 1] for the prior, which knows best what rises from zero.
+
+    Its zero is the bound that it mostly rests on, if there is one.
+    """
+    assert windows.zero is not None
+    values = windows.values
+    on_floor, on_ceiling = ((values == bound).sum(-1, keepdim=True) for bound in (windows.floor, windows.ceiling))
+    rests = on_floor.maximum(on_ceiling) > _RESTING * (~values.isnan()).sum(-1, keepdim=True)
+    is_below = (values - windows.zero).nansum(-1, keepdim=True) < 0
+    is_turned = torch.where(rests & (on_floor != on_ceiling), on_ceiling > on_floor, is_below)
+    return 1 - 2.0 * is_turned, torch.where(is_turned, windows.ceiling, windows.floor).where(rests, windows.zero)
+
+
+def _as_flags(knots: Tensor, windows: Windows) -> Tensor:
+    """The prior takes a flag for a count. Its mean is the chance of a 1, which a cut at the ceiling would lower."""
+    assert windows.grain is not None
+    is_flag = windows.ceiling - windows.floor < 1.5 * windows.grain
+    if not is_flag.any():
+        return knots
+    edges = [(windows.floor + (step + 0.5) * windows.grain).expand_as(knots[:, 0]) for step in range(-2, 3)]
+    chance = torch.stack([torch.special.ndtr(-to_scores(knots, edge)) for edge in edges]).sum(0) - 2
+    scores = knot_scores(knots.device)[:, None, None] + torch.special.ndtri(chance.clamp(1e-5, 1 - 1e-5))[:, None]
+    return torch.where(is_flag[:, None], edges[2][:, None] + scores * windows.grain[:, None], knots)
 
 
 class View(NamedTuple):
@@ -119,7 +147,7 @@ class CorrectedPrior(Prior):
     acting: Tensor
     """[known feature]: those that the trees are shown."""
     resting: Tensor
-    """[place in the short cycle, channel]: where the whole table was always at zero."""
+    """[place in the short cycle, channel]: where the whole table was always on its floor."""
     tails: Tensor
     """What is kept of the lower and the upper one, as `thinned` takes it."""
 
@@ -140,9 +168,8 @@ class CorrectedPrior(Prior):
         self.tails.fill_(1)
 
     def find_rests(self, rows: Rows) -> None:
-        assert rows.zero is not None
-        cells = rows.values == rows.zero[rows.item].T, ~rows.values.isnan()
-        self.resting.copy_(_always_zero(*(by_phase(part, rows.clock, self.period).T for part in cells)).T)
+        cells = rows.values == rows.floor[rows.item].T, ~rows.values.isnan()
+        self.resting.copy_(_always_resting(*(by_phase(part, rows.clock, self.period).T for part in cells)).T)
 
     def findings(self, channels: Sequence[str]) -> list[str]:
         leaders = zip(channels, self.leaders.channels.tolist(), self.leaders.lags.tolist(), strict=True)
@@ -154,15 +181,18 @@ class CorrectedPrior(Prior):
         """`channels` [window or 1, channel] says which the windows hold."""
         assert windows.zero is not None and windows.grain is not None
         seen, logged, origin = replace(windows, values=rest_of(windows)), self.logs[channels, None], windows.zero
+        sign, zero = _upright(seen)
         if self.logs.any():
             height = seen.values - windows.zero
             mean = height.nanmean(-1, keepdim=True)
             logged, origin = logged & (mean > 0) & ~(height < 0).any(-1, keepdim=True), origin - _LOG_OFFSET * mean
             values = torch.where(logged, (seen.values - origin).log(), seen.values)
-            zero = torch.where(logged, (windows.zero - origin).log() - _LOG_DEPTH, windows.zero)
-            seen = replace(seen, values=values, zero=zero, grain=windows.grain * ~logged)
-        advice = self.advice(seen, leads, self.drivers.nonzero()[:, 0].tolist())
-        return View(seen, advice, self.quantiles(advice), logged, origin)
+            zero = torch.where(logged, (windows.zero - origin).log() - _LOG_DEPTH, zero)
+            seen, sign = replace(seen, values=values, grain=windows.grain * ~logged), sign.masked_fill(logged, 1)
+        upright, sign = replace(seen, values=sign * seen.values, zero=sign * zero), sign.reshape(-1, 1)
+        advice = self.advice(upright, leads, self.drivers.nonzero()[:, 0].tolist())
+        knots = self.quantiles(advice)
+        return View(seen, advice.times(sign), torch.where(sign < 0, -knots.flip(0), knots), logged, origin)
 
     def restored(self, view: View, knots: Tensor, windows: Windows, rows: Tensor | slice) -> Tensor:
         """[window, knot, channel, row] in the windows' units."""
@@ -206,21 +236,20 @@ class CorrectedPrior(Prior):
         return knots, self.told(view.advice, windows)
 
     def rested(self, knots: Tensor, windows: Windows) -> Tensor:
-        """With no quantile above zero where the cycle has always been at zero, as the sun is at night.
+        """With flags as flags, and on the floor where the cycle has always been there, as the sun is at night.
 
         The prior leaves room for a surprise there, which costs its score too little for the trees to learn better.
         """
-        assert windows.zero is not None
-        horizon, period = self.layout.horizon, self.period
+        horizon, period, knots = self.layout.horizon, self.period, _as_flags(knots, windows)
         if period == 1:
             return knots
         history, places = windows.values[..., :-horizon], torch.arange(horizon, device=knots.device) % period
         cycles = pad(history, (-history.shape[-1] % period, 0), value=torch.nan).unflatten(-1, (-1, period))
-        zeros, seen = (cycles == windows.zero[..., None]).sum(-2), (~cycles.isnan()).sum(-2)
-        as_in_the_table = self.resting[windows.clock[:, -horizon:] % period].mT & (zeros == seen)[..., places]
-        rests = _always_zero(zeros, seen)[..., places] | as_in_the_table
-        rests &= (windows.floor == windows.zero) & (knots[:, KNOTS // 2] <= windows.zero)
-        return knots - ((knots[:, -1] - windows.zero).relu() * rests)[:, None]
+        rests, seen = (cycles == windows.floor[..., None]).sum(-2), (~cycles.isnan()).sum(-2)
+        as_in_the_table = self.resting[windows.clock[:, -horizon:] % period].mT & (rests == seen)[..., places]
+        lately = _always_resting(rests, seen)[..., places] & (knots[:, KNOTS // 2] <= windows.floor)
+        pinned = (as_in_the_table | lately) & (rests > 0).any(-1, keepdim=True)
+        return torch.where(pinned[:, None], windows.floor[:, None] - PINNED_DEPTH, knots)
 
     def features(self, view: View, leads: np.ndarray, channels: Tensor, neighbours: Tensor) -> np.ndarray:
         """[feature, series, lead] for the trees. `neighbours` are every channel's recent rows."""

@@ -192,7 +192,7 @@ def _aligned(schema: Schema, panel: Panel, ends: list[int]) -> tuple[np.ndarray,
     for place, (item, end, last) in enumerate(zip(panel.items, ends, lasts, strict=True)):
         stop = max(0, rows - latest + clocks[last])
         values[place, :, max(0, stop - end) : stop] = item.values[max(0, end - stop) : end].T
-    return values[:, schema.order], latest
+    return (values * schema.signs[:, None])[:, schema.order], latest
 
 
 def _errors(values: np.ndarray, schema: Schema, clock: int) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -86,7 +87,9 @@ class Forecaster(Method):
         shape: Any = vars(layout) | {"lookback": lookback}
         layout = PriorLayout(**shape, periods=periods, drivers=schema.encoder.width, table_lookback=own)
         counts = tuple(np.all([is_whole(item.values, 0) for item in panel.items], axis=0).tolist())
-        about: Any = vars(schema) | {"layout": layout, "counts": counts}
+        totals = np.sum([np.nansum(item.values, 0) for item in panel.items], 0)
+        turned = tuple(compress(panel.channels, totals < 0)) if self.sees_kinds else ()
+        about: Any = vars(schema) | {"layout": layout, "counts": counts, "turned": turned}
         return replace(plan, schema=self._with_items(PriorSchema(**about)))
 
     def _table_pays(self, wanted_lookback: int) -> bool:

@@ -19,6 +19,7 @@ from ssol.errors import SettingError
 from ssol.methods.forecaster.correlations import RESPONSES, Memory, correlations
 from ssol.methods.forecaster.experts.advice import KINDS, Advice, Histories, group_widths
 from ssol.methods.forecaster.schema import PriorLayout
+from ssol.methods.forecaster.tails import within_reason
 from ssol.nets.layers import phase_features, zero_linear
 from ssol.nets.quantiles import KNOTS, accumulation, applied, knot_scores, to_scores
 from ssol.nets.windows import Conditioning, Windows
@@ -154,7 +155,8 @@ class Prior(nn.Module):
         count, leads = advice.effect.shape
         step = count if advice.effect.is_cuda else max(1, _CACHED_CELLS // leads)
         parts = (slice(first, first + step) for first in range(0, count, step))
-        return torch.cat([self.combiner(Advice(*(one[..., at, :] for one in advice)), hint(at)) for at in parts], 1)
+        knots = [self.combiner(Advice(*(one[..., at, :] for one in advice)), hint(at)) for at in parts]
+        return within_reason(torch.cat(knots, 1), advice)
 
     def findings(self, channels: Sequence[str]) -> list[str]:
         return []

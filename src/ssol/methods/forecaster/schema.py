@@ -67,7 +67,9 @@ class PriorSchema(Schema):
         speaks_for_itself = self.layout.pooled & (lengths[..., None] >= _SIGN_ROWS)
         kept_to = self.bounds.overridden(self.channels, bounds).of(histories, speaks_for_itself, self.layout.horizon)
         whole = is_whole(histories, -1) & self.counts if any(self.counts) else np.zeros(histories.shape[:-1], bool)
-        return Units(self.scaling or Scaling.of_each(histories), *kept_to, whole)
+        scaling = self.scaling or Scaling.of_each(histories * self.signs[:, None] if self.turned else histories)
+        centre = scaling.centre if self.scaling else scaling.centre * self.signs
+        return Units(replace(scaling, centre=centre, sign=self.signs), *kept_to, whole)
 
     def faults(self) -> dict[str, bool]:
         layout = self.layout

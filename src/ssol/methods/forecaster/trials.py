@@ -116,7 +116,7 @@ def choose_view(
     tried = list(trials(source, targets, _TRIED, seed))
     channels = torch.cat([one.channels[:, 0] for one in tried]).cpu().numpy()
     series = channels + layout.channels * torch.cat([source.rows.item[one.starts] for one in tried]).cpu().numpy()
-    can_log = np.intersect1d(targets, np.flatnonzero(schema.bounds.never_negative[schema.order] & settings.logarithms))
+    can_log = np.intersect1d(targets, np.flatnonzero(schema.one_signed[schema.order] & settings.logarithms))
     best = option(schema, False, tried) if acting or len(can_log) else None
     if best and acting:
         best = reduce(better, (option(other, False) for other in schemas[1:]), best)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssol.methods.forecaster.experts.levels import LEAST_ROWS, Plain, Rest
+from ssol.methods.forecaster.experts.levels import LEAST_ROWS, Plain, Rest, record_misses
 from ssol.methods.forecaster.experts.parts import Cycle, Effect, effects, no_cycle, picked, ratio, squash
 
 _ABSURD_RANGES = 30
@@ -154,6 +154,7 @@ class Analysis:
         least_unit = 0.002 + 0.02 * scaled.grain + 0.5 * unknown.astype(np.float32)
         moving = (1 - presence.repeats[_ALWAYS]).clip(0.02)
         self.rest = Rest(rest, seen, first, moving, least_unit, spans, ahead)
+        self.record = record_misses(rest, seen, ahead) / self.rest.unit
         self.plain = Plain(whole, presence.rows - first, short, ahead)
         self.ahead, self.length = (leads + 1 + stale).astype(np.float32), (presence.rows - first).astype(np.float32)
         # Whether taking the cycles out has made the series any calmer.
@@ -273,19 +274,27 @@ class Advice(NamedTuple):
     nearness: Tensor
     """One over the height above zero."""
     cycle_level: Tensor
+    length: Tensor
+    """The rows since the first value."""
+    breadth: Tensor
+    """The history's range, and one step more."""
+    record: Tensor
+    """The worst miss that a naive forecast has made on it, cycles aside."""
 
     @classmethod
     def of(cls, histories: Histories, leads: np.ndarray) -> "Advice":
         """For these `leads`, of which 0 is the first future row."""
         found = Analysis(histories, leads)
         groups, scaled, unit = experts(found).items(), found.scaled, found.rest.unit
+        step = (scaled.grain / unit).clip(1)
         parts = (
             np.hstack(list(series_features(found).values())).T[..., None].clip(-12, 12),
             np.concatenate(list(lead_features(found).values())).clip(-12, 12),
             *(np.concatenate([group for (its, _), group in groups if its == kind]) for kind in KINDS),
             *(found.ahead, found.effect.total, scaled.origin + scaled.scale * found.rest.centre, scaled.scale * unit),
             np.where(scaled.positive, 1 / np.maximum(-found.zero, 0.05 / unit), np.float32(0)),
-            found.short.level,
+            *(found.short.level, found.length),
+            *(found.highest - found.lowest + step, np.maximum(found.record, step)),
         )
         return cls(*(torch.from_numpy(np.ascontiguousarray(part, np.float32)) for part in parts))
 
@@ -299,6 +308,11 @@ class Advice(NamedTuple):
 
     def to(self, device: torch.device) -> "Advice":
         return Advice(*(part.to(device) for part in self))
+
+    def times(self, sign: Tensor) -> "Advice":
+        """As for the histories times `sign` [series, 1]. The features stay as they are."""
+        signed = ("levels", "slopes", "terms", "wholes", "effect", "centre", "cycle_level")
+        return self._replace(**{name: sign * getattr(self, name) for name in signed})
 
     def in_units(self, values: Tensor) -> Tensor:
         return (values - self.centre) / self.unit

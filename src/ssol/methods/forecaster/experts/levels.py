@@ -86,6 +86,14 @@ def _order_statistics(rest: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, n
     return (found[..., 0] + found[..., 1]) / 2, found[:, 2:, 2:]
 
 
+def record_misses(values: np.ndarray, seen: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+    """[series, lead]: the worst miss of the last value so far ahead, or that of the mean where it did better."""
+    lags = 4 ** np.arange(np.ceil(np.log2(ahead.max()) / 2) + 1).astype(int)
+    moves = [np.abs(values - values.take((np.arange(values.shape[1]) - lag).clip(0), 1)).max(1) for lag in lags]
+    strays = np.abs(values - np.average(values, 1, seen, keepdims=True)).max(1, keepdims=True)
+    return np.minimum(picked(np.maximum.accumulate(moves).T, np.searchsorted(lags, ahead)), strays)
+
+
 class Rest:
     """All but `centre` and `unit`, which are [series, 1], is measured from the one in the other."""
 
