@@ -139,7 +139,6 @@ class View(NamedTuple):
 
 
 class CorrectedPrior(Prior):
-    widest = 8.0  # A stuck sensor's history shows no scale, and only the table's own network knows the table's.
     logs: Tensor
     """[channel]: which are forecast by their logarithm, where their history allows it."""
     drivers: Tensor
@@ -175,6 +174,8 @@ class CorrectedPrior(Prior):
         leaders = zip(channels, self.leaders.channels.tolist(), self.leaders.lags.tolist(), strict=True)
         found = [f"{channels[leader]} leads {name} by {counted(lag, 'step')}" for name, leader, lag in leaders if lag]
         logged = [name for name, is_logged in zip(channels, self.logs.tolist(), strict=True) if is_logged]
+        for name, steps in zip(channels, self.resting.sum(0).tolist(), strict=True):
+            found += [f"{name} always rests for {steps} of the cycle's {self.period} steps"] * bool(steps)
         return found + [f"logarithms suit {listed(logged)}"] * bool(logged)
 
     def view(self, windows: Windows, leads: np.ndarray, channels: Tensor) -> View:

@@ -67,8 +67,7 @@ class Blend(nn.Module):
             knots, conditioning = self.prior(windows)
         else:
             prior, own, conditioning = self.members(windows)
-            is_lost = _band(prior) > (2 * _band(own)).clamp_min(self.prior.widest)
-            knots = prior.lerp(own, (self.share * self.trust(windows, prior, own)).masked_fill(is_lost, 1)[:, None])
+            knots = prior.lerp(own, (self.share * self.trust(windows, prior, own))[:, None])
         return self.prior.rested(knots, windows), conditioning
 
 

@@ -129,9 +129,6 @@ def migrated(stored: Mapping[str, Tensor], network: nn.Module) -> dict[str, Tens
 
 
 class Prior(nn.Module):
-    widest = torch.inf
-    """With a band beyond this many of the table's deviations, it gives way to a much surer network of the table."""
-
     def __init__(self, layout: PriorLayout, width: int) -> None:
         super().__init__()
         self.combiner, self.memory = Combiner(width), Memory(width)
