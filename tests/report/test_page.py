@@ -235,7 +235,7 @@ def test_a_forecast_page_finds_an_item_among_thousands_and_lists_its_numbers(sho
     assert cells(page, "figures")[0][:2] == ["Total of all", f"{3 * 3000 * 3001 // 2:,}"]
     assert len(cells(page, "figures")) == 200 and "3,001 series" in page.text_content("#found")
     assert cells(page, "numbers")[0][:2] == ["2024-01-01", "4,501,500"]
-    page.fill("#find", "2950 cafe")
+    page.fill("#find", "2950/cafe")
     assert [row[:2] for row in cells(page, "figures")] == [["Café 2950", "8,850"]]
     assert page.text_content("#fan-title") == "Café 2950 · c0"
     assert [(row[0], row[1], row[4]) for row in cells(page, "numbers")][2] == ("2024-01-03", "2,950", "2,950")

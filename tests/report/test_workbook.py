@@ -63,7 +63,7 @@ def test_the_summary_has_every_level_and_names_stay_text(tmp_path):
 def test_time_runs_across_after_the_recent_actuals(tmp_path):
     _, rows = written(shops(), tmp_path)
     above, head, first, *_ = rows["Forecast"]
-    assert above[3:] == ["Actual"] * 7 + ["Forecast"] * 3
+    assert above[3:] == ["Actual 2023"] * 7 + ["Forecast 2024"] * 3
     assert head == ["store", "product", "Series", *pd.date_range("2023-12-25", periods=10)]
     assert first[:3] == ["north", "bread", "units"] and first[3:] == pytest.approx([*range(400, 1001, 100), *[100] * 3])
     assert rows["Totals"][2][4:] == pytest.approx(np.sum([row[3:] for row in rows["Forecast"][2:]], 0))
@@ -94,6 +94,15 @@ def test_totals_that_were_asked_for_are_not_added_twice(levels, tmp_path):
 def test_totals_that_would_be_wrong_are_left_out_with_the_reason(fault, tmp_path):
     _, rows = written(shops(**fault), tmp_path)
     assert "Totals" not in rows and rows["Summary"][3][0].startswith("There are no totals over items.")
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [([3, 1200], "#,##0"), ([0.07, 0.02], "#,##0.000"), ([49.98, 50.01], "#,##0.00"), ([3e-12, 1e-12], "0.00E+00")],
+)
+def test_a_format_shows_the_digits_that_tell_values_apart(values, shown, tmp_path):
+    book, _ = written(result_of(np.ones((4, 2, 1)) * np.array(values)[:, None], quantiles=[0.5]), tmp_path)
+    assert book["Forecast"][3][-1].number_format == shown
 
 
 def test_a_worksheets_limits_are_met(tmp_path, monkeypatch):

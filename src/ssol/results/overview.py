@@ -120,7 +120,11 @@ def _labels(result: Result) -> Iterable[Label]:
 
 
 def decimals(values: Any) -> int:
-    """Enough for three digits of the largest, or two of a fraction. Whole numbers have none."""
-    sizes = np.abs(np.asarray(values, float))
-    sizes = sizes[np.isfinite(sizes)]
-    return max(0, 1 + int(sizes.max() >= 1) - math.floor(math.log10(sizes.max()))) if (sizes % 1).any() else 0
+    """For three digits of the largest, two of a fraction, or up to six where they differ so little. None if whole."""
+    values = np.asarray(values, float)
+    values = values[np.isfinite(values)]
+    if not (values % 1).any():
+        return 0
+    size, spread = np.abs(values).max(), np.ptp(values)
+    places = 1 + int(size >= 1) - math.floor(math.log10(size))
+    return max(0, places, -math.floor(math.log10(spread)) if spread > 1e-5 * size else 0)

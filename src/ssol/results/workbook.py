@@ -37,7 +37,7 @@ def write_workbook(result: Result, path: PathLike) -> None:
 
 
 def _time_format(grid: Grid, year: str) -> str:
-    """`year` is for steps of a day or less, whose headers can do without."""
+    """`year` is for steps of a day or less, whose headers have it in the row above."""
     step = grid.step
     if step.kind in ("row", "month"):
         return "0" if step.kind == "row" else "mmm yyyy"
@@ -161,7 +161,9 @@ def _time_across(
     out = _Sheet(book, name, labels, [width] * (actuals + max(steps for _, steps in blocks)), 2)
     for number, (_, block) in enumerate(sorted(blocks.items(), reverse=True)):
         past, ahead = max((items[at].history[0][-actuals:] for at in block), key=len), items[block[0]].timestamps
-        above = [*[None] * len(out.names), *["Actual"] * len(past), *["Forecast"] * len(ahead)]
+        above: list[str | None] = [None] * len(out.names)
+        for word, stamps in (("Actual", past), ("Forecast", ahead)):
+            above += [f"{word} {stamp.year}" if "ddd" in form else word for stamp in stamps]
         if number:
             out.sheet.append([])
         else:

@@ -4,16 +4,16 @@ import base64
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from ssol.backtesting.result import Backtest, format_score, stamp_text
 from ssol.backtesting.verdict import title_of
+from ssol.inference.fills import Imputation
 from ssol.inference.trained import Trained
 from ssol.messages import counted, listed
 from ssol.report import figures
 from ssol.report.html.page import PAGES, figure_rows, period_of, short_name
-from ssol.results.fans import choose_panels, gaps_of
+from ssol.results.fans import choose_panels
 from ssol.results.overview import FIGURES_EXPLAINED, Overview
 from ssol.results.result import Result
 
@@ -28,14 +28,14 @@ def _card(heading: str, figure: Figure, table: Sequence[Sequence[Any]], *notes: 
 def result_html(result: Result) -> str:
     """Of the first few series, so that a large result shows at once."""
     first, series = result.head(_ROWS), max(1, len(result.item_ids)) * len(result.channels)
-    if gaps_of(next(first.each())[1]) is None:
+    if not isinstance(first, Imputation):
         overview = Overview.of(first, totals=False)
         found = overview.figures().drop(columns=["From", "To"])[:_ROWS]
         table, notes = [["", *found], *figure_rows(overview, found)], [FIGURES_EXPLAINED, *overview.notes]
     else:
         table, notes = [["", "Values filled", "Share of rows"]], []
         for item_id, one in first.each():
-            for name, gaps in zip(result.channels[:_ROWS], np.transpose(gaps_of(one)), strict=False):
+            for name, gaps in zip(result.channels[:_ROWS], one.gaps.T, strict=False):
                 label = short_name(" · ".join(filter(None, (item_id, name))))
                 table.append([label, f"{gaps.sum():,}", f"{gaps.mean():.1%}"])
     notes += [f"These are the first {_ROWS} of {series:,} series."] * (series > _ROWS)
@@ -63,7 +63,7 @@ def model_html(model: Trained) -> str:
         "Training": f"{sum(model.record.seconds.values()):,.0f} s on {model.record.device}",
     }
     if held_out:
-        title = f"CRPS on {counted(held_out.windows, 'held-out window')}, in standard deviations"
+        title = f"CRPS on {counted(held_out.windows, 'held-out window')}"
         bars[title] = {title_of(name): scores["crps"] for name, scores in held_out.models.items()}
         facts["Its 90% band covers"] = format_score("coverage", held_out.models["ssol"]["coverage"])
     table = [["", ""], *([name, fact] for name, fact in facts.items() if fact)]

@@ -115,6 +115,11 @@ def _packed(values: np.ndarray, bits: int) -> dict[str, Any]:
     return {"low": _base64(low, "<f8"), "step": _base64(step, "<f8"), "values": whole}
 
 
+def _rows_of(fan: Fan) -> np.ndarray:
+    """For each channel its actual values, its curves and its mean, end to end."""
+    return np.concatenate((fan.actual, *fan.curves, *([] if fan.mean is None else [fan.mean]))).T
+
+
 def _pack(fan: Fan, bits: int, timelines: dict[str, int]) -> dict[str, Any]:
     """Its stamps join `timelines`, unless another fan has the same."""
     stamps, steps = fan.timestamps, fan.curves.shape[1]
@@ -126,7 +131,7 @@ def _pack(fan: Fan, bits: int, timelines: dict[str, int]) -> dict[str, Any]:
         "stamps": timelines.setdefault(packed, len(timelines)),
         "steps": steps,
         "curves": len(fan.curves),
-    } | _packed(np.concatenate((fan.actual, *fan.curves, *([] if fan.mean is None else [fan.mean]))).T, bits)
+    } | _packed(_rows_of(fan), bits)
 
 
 def pack_fans(
@@ -137,7 +142,7 @@ def pack_fans(
     Sixteen bits are finer than any screen. Where there is room for 32, an outlier cannot coarsen the rest.
     """
     channels = channels[: fans[0].actual.shape[1] if fans else 0]
-    used = sum(fan.actual.size + fan.curves.size + np.size(fan.mean) + _ITEM_VALUES for fan in fans)
+    used = sum(_rows_of(fan).size + _ITEM_VALUES for fan in fans)
     used += 4 * sum(rows for _, rows in {span_of(fan.timestamps) for fan in fans})
     parts: dict[str | None, np.ndarray] = {}
     names: list[str] = []

@@ -98,14 +98,14 @@ def _dates_only(column: pd.Series) -> bool:
 def _delimited(chunks: Iterator[pd.DataFrame], mark: str, dates: list[int], terminal: bool = False) -> Iterator[str]:
     for number, chunk in enumerate(chunks):
         if number == 0:
-            yield mark.join(_as_cells(pd.Series(map(str, chunk.columns)), mark, False, terminal).to_pylist()) + "\n"
+            yield mark.join(_as_cells(pd.Series(map(str, chunk.columns)), False, terminal).to_pylist()) + "\n"
         if len(chunk):
-            cells = [_as_cells(column, mark, at in dates, terminal) for at, (_, column) in enumerate(chunk.items())]
+            cells = [_as_cells(column, at in dates, terminal) for at, (_, column) in enumerate(chunk.items())]
             lines = pc.binary_join_element_wise(*cells, mark, null_handling="replace")
             yield pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py() + "\n"
 
 
-def _as_cells(column: pd.Series, mark: str, date_only: bool, terminal: bool) -> pa.Array:
+def _as_cells(column: pd.Series, date_only: bool, terminal: bool) -> pa.Array:
     if column.dtype.kind in "iuf":
         numbers = pa.array(column, from_pandas=True)
         return pc.cast(numbers.combine_chunks() if isinstance(numbers, pa.ChunkedArray) else numbers, pa.string())

@@ -98,15 +98,16 @@
     return line;
   }
 
-  // Three digits of the largest forecast, and none that the packing, in steps of `step`, has lost.
+  // Three digits of the largest forecast or two of its band, and none that the packing, in steps of `step`, has lost.
   function listNumbers({ x, actual, curves, mean }, step) {
     const ahead = x.slice(-curves[0].length), dated = typeof x[0] === "string";
     const columns = {
       ...(mean ? { "Forecast (mean)": mean } : { Actual: actual.slice(-ahead.length) }),
       "Low (5%)": curves[0], "25%": curves[1], Median: curves[2], "75%": curves[3], "High (95%)": curves[4],
     };
-    const largest = [...curves[0], ...curves[4]].reduce((most, value) => Math.max(most, Math.abs(value)), 0);
-    const place = Math.max(Math.min(0, Math.floor(Math.log10(largest || 100)) - 2), Math.ceil(Math.log10(step)));
+    const order = (values) => Math.floor(Math.log10(values.reduce((most, value) => Math.max(most, Math.abs(value)), 0) || 100));
+    const wanted = Math.min(0, order([...curves[0], ...curves[4]]) - 2, order(curves[4].map((high, i) => high - curves[0][i])) - 1);
+    const place = Math.max(wanted, Math.ceil(Math.log10(step)));
     const digits = Math.max(0, -place), unit = 10 ** Math.max(0, place);
     const format = new Intl.NumberFormat("en", digits > 8 ? { notation: "scientific" } : { minimumFractionDigits: digits, maximumFractionDigits: digits });
     const text = (value) => (value === null ? "–" : format.format(unit > 1 ? Math.round(value / unit) * unit : value));
@@ -168,14 +169,15 @@
     select.parentElement.hidden = fans.length < 2;
   }
 
-  // The places of the names that hold every word sought, whatever the case and accents. Whole words come first.
+  // The places of the names that hold every word sought, whatever the case and accents. Whole words in the order sought come first.
   function matches(names) {
     const simple = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
     const split = (text) => text.split(/[^\p{L}\p{N}]+/u).filter(Boolean);
-    const sought = simple(element("find")?.value ?? "").trim(), words = sought.split(/\s+/);
+    const sought = simple(element("find")?.value ?? "").trim(), words = sought.split(/[\s/]+/);
     names.simple ??= names.map(simple);
     const found = [...names.keys()].filter((place) => words.every((word) => names.simple[place].includes(word)));
-    const fit = (name) => (name === sought ? Infinity : split(sought).filter((word) => split(name).includes(word)).length);
+    const phrases = split(sought).flatMap((word, at, all) => [` ${word} `, ` ${all[at - 1]} ${word} `]);
+    const fit = (name) => (name === sought ? Infinity : phrases.filter((phrase) => ` ${split(name).join(" ")} `.includes(phrase)).length);
     const fits = new Map(found.map((place) => [place, sought ? fit(names.simple[place]) : 0]));
     return found.sort((one, other) => fits.get(other) - fits.get(one) || 0);
   }
