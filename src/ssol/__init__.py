@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ssol.backtesting.result import Backtest
     from ssol.inference.fills import Imputation
     from ssol.inference.forecasts import Forecast
-    from ssol.model.fitting import backtest, fit
+    from ssol.model.fitting import backtest, fit, forecast
     from ssol.model.model import Model, load
     from ssol.report.demo import demo
     from ssol.report.html.page import write_report
@@ -30,6 +30,7 @@ _HOMES = {
     "backtest": "ssol.model.fitting",
     "demo": "ssol.report.demo",
     "fit": "ssol.model.fitting",
+    "forecast": "ssol.model.fitting",
     "load": "ssol.model.model",
     "plot": "ssol.report.plots",
     "read": "ssol.tables",
@@ -53,6 +54,7 @@ __all__ = [
     "backtest",
     "demo",
     "fit",
+    "forecast",
     "load",
     "plot",
     "read",

@@ -180,7 +180,7 @@ def test_a_week_that_straddles_two_months_is_shared_by_its_days(start, freq, blo
 def test_numbered_rows():
     result = result_of(GivenPaths(np.ones((2, 10, 1)), start=100))
     assert result.total(start=102, end="105")[["start", "end", "mean"]].values.tolist() == [[102, 105, 4]]
-    for period in ({"per": "day"}, {"start": "2024-01-01"}, {"end": 110}, {"start": 99}):
+    for period in ({"per": "day"}, {"start": "2024-01-01"}, {"end": 110}, {"start": 89}):
         with pytest.raises(SettingError):
             result.total(**period)
 
@@ -198,7 +198,8 @@ def test_an_item_that_does_not_cover_the_period_is_named(caplog):
     [
         ("total", {"end": "2024-01-03"}, "beyond the paths"),
         ("total", {"start": "2024", "end": "2024-01"}, "beyond the paths"),
-        ("total", {"start": "2023-12-31 23:00"}, "beyond the paths"),
+        ("total", {"start": "2023-12-31 13:00"}, "beyond the paths"),
+        ("peak", {"start": "2023-12-31 23:00"}, "beyond the paths"),
         ("total", {"end": "+49"}, "beyond the paths"),
         ("total", {"start": "+9", "end": "+3"}, "holds no row"),
         ("total", {"start": "01/02/2024"}, "Cannot use"),

@@ -12,6 +12,10 @@ DAYS = pd.date_range("2024-12-20", periods=10)
 OPTIONS = ReadOptions(known="price,event")
 
 
+def known_for(panel, future, options, horizon):
+    return future_known(panel, future, options, {item.timestamps[-1]: range(horizon) for item in panel.items})
+
+
 def table():
     sales = [3.0, 4, 5, 4, 6, 7] + [np.nan] * 4
     return pd.DataFrame({"date": DAYS, "sales": sales, "price": np.arange(10) + 0.5, "event": ["None", "fair"] * 5})
@@ -21,7 +25,7 @@ def test_rows_with_only_known_columns_lie_ahead(panel_of):
     panel = panel_of(table().to_csv(index=False), known="price,event")
     item = panel.items[0]
     assert panel.channels == ("sales",) and item.timestamps.equals(DAYS[:6]) and item.ahead.index.equals(DAYS[6:])
-    rows = future_known(panel, None, OPTIONS, 2)[0][None]
+    rows = known_for(panel, None, OPTIONS, 2)[0][None]
     assert rows.to_dict("list") == {"price": [6.5, 7.5], "event": ["None", "fair"]}
     assert len(panel.to_frame()) == 10 and len(read_panel(table()).items[0].values) == 10
 
@@ -30,13 +34,13 @@ def test_one_future_serves_every_item_or_each_its_own():
     both = pd.concat([table().assign(site="a"), table().assign(site="b", price=9.0)])
     options = OPTIONS.merged(id="site")
     panel = read_panel(both.dropna(), options)
-    shared, own = (future_known(panel, future, options, 1)[0] for future in (table(), both))
+    shared, own = (known_for(panel, future, options, 1)[0] for future in (table(), both))
     assert {name: rows.price.item() for name, rows in shared.items()} == {"a": 6.5, "b": 6.5}
     assert {name: rows.price.item() for name, rows in own.items()} == {"a": 6.5, "b": 9}
-    found, lacking = future_known(panel, both[:10], options, 1)
+    found, lacking = known_for(panel, both[:10], options, 1)
     assert list(found) == ["a"] and lacking == {"b": "its known column 'price' has no value at 2024-12-26 00:00:00"}
     with pytest.raises(DataError, match="2024-12-26 00:00:00 for item 'a'"):
-        future_known(panel, both[:6], options, 1)
+        known_for(panel, both[:6], options, 1)
 
 
 @pytest.mark.parametrize(
@@ -53,18 +57,18 @@ def test_one_future_serves_every_item_or_each_its_own():
 )
 def test_a_future_that_falls_short(future, message):
     with pytest.raises(DataError, match=message):
-        future_known(read_panel(table()[:6], OPTIONS), future, OPTIONS, 4)
+        known_for(read_panel(table()[:6], OPTIONS), future, OPTIONS, 4)
 
 
 def test_a_future_takes_the_date_order_and_decimal_mark_of_its_history(panel_of, tmp_path):
     panel = panel_of("t;x;p\n30/01/2024;1;0,5\n31/01/2024;2;1,5\n", known="p")
     (tmp_path / "future.csv").write_text("t;p\n01/02/2024;1,250\n")
-    assert future_known(panel, tmp_path / "future.csv", ReadOptions(known="p"), 1)[0][None].p.tolist() == [1.25]
+    assert known_for(panel, tmp_path / "future.csv", ReadOptions(known="p"), 1)[0][None].p.tolist() == [1.25]
 
 
 def test_a_future_for_numbered_rows():
     rows = table().drop(columns="date")
-    found = future_known(read_panel(rows[:6], OPTIONS), rows[6:], OPTIONS, 2)[0][None]
+    found = known_for(read_panel(rows[:6], OPTIONS), rows[6:], OPTIONS, 2)[0][None]
     assert found.price.to_dict() == {6: 6.5, 7: 7.5}
 
 

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
+from ssol.backtesting.schedule import Schedule
 from ssol.backtesting.verdict import LEAST_ORIGINS
 from ssol.errors import DataError, SettingError
 from ssol.inference.trained import Trained, comes_after
@@ -23,22 +24,25 @@ _USUAL_CELLS = 2_000_000
 _MOST_SUMMED = 20_000
 
 
-def _test_rows(rows: int, horizon: int, least_to_fit: int) -> int:
+def _test_rows(rows: int, horizon: int, least_to_fit: int, apart: int) -> int:
     """A fifth of the rows, or up to a third for ten horizons, or up to a half for the usual number of origins."""
-    for_origins = horizon + USUAL_ORIGINS - 1
+    for_origins = horizon + apart * USUAL_ORIGINS - 1
     wanted = max(rows // 5, min(10 * horizon, rows // 3), for_origins if for_origins <= rows // 2 else rows // 3)
     return max(horizon, min(wanted, rows - least_to_fit))
 
 
-def earlier_rows(panel: Panel, horizon: int, test: int | None, least_to_fit: int, together: bool = False) -> Panel:
+def earlier_rows(
+    panel: Panel, horizon: int, test: int | None, least_to_fit: int, together: bool = False, apart: int = 1
+) -> Panel:
     """The rows to fit on. Items are cut at the same time, so that none tells the model of another's future.
 
     An item that would then have nothing to test is cut before its own last rows, unless all must be tested `together`.
+    Origins are at least `apart` rows from each other.
     """
     if test is not None and test < horizon:
         raise SettingError(f"test is {test} rows; give at least {horizon}, so that one forecast fits.")
     rows = typical_length(panel)
-    tested = test or _test_rows(rows, horizon, least_to_fit)
+    tested = test or _test_rows(rows, horizon, least_to_fit, apart)
     if rows < tested + least_to_fit:
         whose = "The typical item" if panel.has_ids else "The table"
         raise DataError(
@@ -69,17 +73,21 @@ def first_unseen(item: Item, grid: Grid, models: Sequence[Trained]) -> int:
 
 def any_within(present: np.ndarray, first: np.ndarray, stop: np.ndarray) -> np.ndarray:
     total = np.concatenate(([0], present.cumsum()))
-    return total[stop] > total[first.clip(0)]
+    return total[stop.clip(max=len(present))] > total[first.clip(0, len(present))]
 
 
-def possible_origins(item: Item, unseen_from: int, models: Sequence[Trained]) -> np.ndarray:
+def _scores_any(present: np.ndarray, origins: np.ndarray, schedule: Schedule) -> np.ndarray:
+    return any_within(present, origins + schedule.gap, origins + schedule.gap + schedule.horizon)
+
+
+def possible_origins(item: Item, unseen_from: int, models: Sequence[Trained], schedule: Schedule) -> np.ndarray:
     """Unseen rows with something before them to go on, and something to score in a whole horizon from them."""
-    schema, horizon = models[0].schema, models[0].horizon
+    schema = models[0].schema
     first = max(unseen_from, *(model.schema.least_history for model in models))
-    rows = np.arange(first, len(item.values) - horizon + 1)
+    rows = schedule.origins(item.timestamps, first)
     present = ~np.isnan(item.values[:, schema.chosen]).all(1)
     lookback = min(model.lookback for model in models)
-    return rows[any_within(present, rows - lookback, rows) & any_within(present, rows, rows + horizon)]
+    return rows[any_within(present, rows - lookback, rows) & _scores_any(present, rows, schedule)]
 
 
 @lru_cache(maxsize=1024)
@@ -97,6 +105,11 @@ def choose_origins(possible: Sequence[np.ndarray], each: int | None, cells: int)
             each += 1
     # Items with few origins each must not all take the same few times, or there would be too few for a verdict.
     return [np.sort(rows[(_spread(len(rows), each) + number) % len(rows)]) for number, rows in enumerate(possible)]
+
+
+def days_each(forecasts_a_day: int) -> int:
+    """Forecasts that are issued once a day are tested on every day, unless that would be too many."""
+    return max(LEAST_ORIGINS, _MOST_SUMMED // forecasts_a_day)
 
 
 def origins_for_totals(possible: Sequence[np.ndarray], each: int | None, items: int) -> list[np.ndarray]:
@@ -128,7 +141,7 @@ def item_case(schema: Schema, item: Item, possible: np.ndarray) -> BacktestCase:
     return BacktestCase(item.id, item.timestamps, values, possible, [(item, 0)])
 
 
-def total_case(schema: Schema, name: str | None, members: Sequence[BacktestCase]) -> BacktestCase:
+def total_case(schema: Schema, schedule: Schedule, name: str | None, members: Sequence[BacktestCase]) -> BacktestCase:
     """An item adds nothing before it begins. The total ends with the first to end; its origins are those of all."""
     starts = np.array([ticks(member.timestamps)[0] for member in members])
     stamps = members[int(starts.argmin())].timestamps
@@ -141,29 +154,35 @@ def total_case(schema: Schema, name: str | None, members: Sequence[BacktestCase]
             values[first:] += member.values[: stop - first]
             votes[first + member.rows[member.rows < stop - first]] += 1
     rows = np.flatnonzero(votes == len(members))
-    rows = rows[any_within(np.isnan(values).sum(1) < values.shape[1], rows, rows + schema.layout.horizon)]
+    rows = rows[_scores_any(np.isnan(values).sum(1) < values.shape[1], rows, schedule)]
     parts = [(member.parts[0][0], first) for first, member in zip(firsts, members, strict=True)]
     return BacktestCase(name, stamps[:stop], values, rows, parts)
 
 
 def total_cases(
-    schema: Schema, cases: Sequence[BacktestCase], groups: Mapping[str | None, str | None]
+    schema: Schema, schedule: Schedule, cases: Sequence[BacktestCase], groups: Mapping[str | None, str | None]
 ) -> list[BacktestCase]:
     members: dict[str | None, list[BacktestCase]] = {}
     for case in cases:
         members.setdefault(groups[case.id], []).append(case)
-    return [total_case(schema, name, its) for name, its in members.items()]
+    return [total_case(schema, schedule, name, its) for name, its in members.items()]
 
 
 class Trials:
-    """Every forecast to be tested, as a window each: case by case, and in each by origin."""
+    """Every forecast to be tested, as a window each: case by case, and in each by origin.
 
-    def __init__(self, cases: Sequence[BacktestCase], horizon: int) -> None:
-        self.cases, self.horizon = cases, horizon
+    A window has the `horizon` of the longest forecast. After its own `steps`, it has no actual values.
+    """
+
+    def __init__(self, cases: Sequence[BacktestCase], schedule: Schedule) -> None:
+        self.cases, self.schedule = cases, schedule
+        self.gaps, stops = np.concatenate([schedule.steps(case.timestamps, case.rows) for case in cases], 1)
+        self.steps, reach = stops - self.gaps, stops.max()
+        self.horizon = int(self.steps.max())
         self.counts = np.array([len(case.rows) for case in cases])
         self.case = np.arange(len(cases)).repeat(self.counts)
         self.row = np.concatenate([case.rows for case in cases])
-        spans = [slice(case.rows[0] - 1, case.rows[-1] + horizon) for case in cases]
+        spans = [slice(case.rows[0] - 1, min(case.rows[-1] + reach, len(case.values))) for case in cases]
         first, *others = (case.timestamps[span] for case, span in zip(cases, spans, strict=True))
         self._stamps = first.append(others)
         self._values = np.concatenate([case.values[span] for case, span in zip(cases, spans, strict=True)])
@@ -179,7 +198,11 @@ class Trials:
 
     def stamps(self, lead: int | np.ndarray) -> pd.Index:
         """[window and lead]. Lead 0 is the last time seen."""
-        return self._stamps.take((self._at[:, None] + lead - 1).ravel())
+        return self._stamps.take(self._places(slice(None), lead).ravel())
+
+    def _places(self, windows: slice, lead: int | np.ndarray) -> np.ndarray:
+        after = np.where(lead, self.gaps[windows, None] + np.minimum(lead, self.steps[windows, None]), 0)
+        return self._at[windows, None] + after - 1
 
     @property
     def leads(self) -> np.ndarray:
@@ -187,7 +210,11 @@ class Trials:
 
     def actual(self, windows: slice = slice(None)) -> np.ndarray:
         """[window, time, target]"""
-        return self._values[self._at[windows, None] + np.arange(self.horizon)]
+        return np.where(self.asked(windows)[..., None], self._values[self._places(windows, self.leads)], np.nan)
+
+    def asked(self, windows: slice = slice(None)) -> np.ndarray:
+        """[window, time]"""
+        return self.leads <= self.steps[windows, None]
 
     @cached_property
     def _begun(self) -> np.ndarray:

@@ -12,10 +12,12 @@ from ssol.backtesting import origins
 from ssol.backtesting.origins import BacktestCase, Trials, first_unseen, item_case, possible_origins, total_cases
 from ssol.backtesting.result import stamp_text
 from ssol.backtesting.rival import RivalTable, describe_lacking, from_its_origins, named_like, points_of, read_rival
+from ssol.backtesting.schedule import Schedule, time_of_day
 from ssol.backtesting.verdict import NAIVE_BASELINES, RIVAL
 from ssol.config import check_type, whole_number
 from ssol.errors import DataError, ModelError, SettingError
 from ssol.files import PathLike, check_output
+from ssol.inference.timing import Timing
 from ssol.inference.trained import Trained
 from ssol.limits import check_path_cells, check_samples
 from ssol.messages import counted, listed, log, quoted
@@ -45,6 +47,8 @@ class BacktestRequest:
     forecasts: PathLike | bool | None
     quantiles: Any
     sum_by: Any
+    timing: Timing
+    issued_at: Any
     rivals: Mapping[str, Trained] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -52,6 +56,7 @@ class BacktestRequest:
         self.samples, self.seed = int(self.samples), whole_number("seed", self.seed, 0)
         self.origins = None if self.origins is None else whole_number("origins", self.origins)
         self.quantiles = check_quantiles(self.quantiles)
+        self.issued_at = None if self.issued_at is None else time_of_day(self.issued_at)
         check_type("forecasts", self.forecasts, str | os.PathLike | bool | None, "True, or a path to write them to")
         check_type("rivals", self.rivals, Mapping, "a dict of models by name")
         for name, model in self.rivals.items():
@@ -81,6 +86,8 @@ def plan_backtest(model: Trained, panel: Panel, request: BacktestRequest, earlie
     _check_rivals(model, request.rivals)
     check_path_cells(request.samples * model.horizon * len(panel.channels))
     everyone, schema = [model, *request.rivals.values()], model.schema
+    schedule = Schedule(schema, panel.grid, request.timing, request.issued_at)
+    schedule.ahead(panel.items[0].timestamps[-1])  # which refuses steps beyond the model's
     fitted_on = {item.id: len(item.values) for item in earlier.items} if earlier else None
     seen = [
         first_unseen(item, panel.grid, everyone) if fitted_on is None else fitted_on.get(item.id, 0)
@@ -88,7 +95,7 @@ def plan_backtest(model: Trained, panel: Panel, request: BacktestRequest, earlie
     ]
     seen_until = stamp_text(max((one.record.seen_until for one in everyone), key=lambda at: getattr(at, "value", at)))
     cases = [
-        item_case(schema, item, possible_origins(item, first, everyone))
+        item_case(schema, item, possible_origins(item, first, everyone, schedule))
         for item, first in zip(panel.items, seen, strict=True)
     ]
     unscored, cases = [case.id for case in cases if not len(case.rows)], [case for case in cases if len(case.rows)]
@@ -96,7 +103,8 @@ def plan_backtest(model: Trained, panel: Panel, request: BacktestRequest, earlie
         unseen = max(len(item.values) - first for item, first in zip(panel.items, seen, strict=True))
         raise DataError(
             f"The model saw the rows up to {seen_until}, and the {counted(unseen, 'row')} after that "
-            f"{'leaves' if unseen == 1 else 'leave'} no room for {model.horizon} steps with history before them; "
+            f"{'leaves' if unseen == 1 else 'leave'} no room for {schedule.gap + schedule.horizon} steps "
+            f"{f'after a row at {schedule.issued_at}' if schedule.issued_at else 'with history before them'}; "
             "give newer rows, or backtest with a horizon in place of a model."
         )
     notes = [_on_split(sum(seen), seen_until, earlier is not None)]
@@ -112,8 +120,8 @@ def plan_backtest(model: Trained, panel: Panel, request: BacktestRequest, earlie
     if request.sum_by is not None:
         groups, id_columns = id_columns.groups((case.id for case in cases), request.sum_by)
         totals = describe_totals(len(groups), id_columns)
-        cases = _with_origins(total_cases(schema, cases, groups), notes)
-    plan = BacktestPlan(_trials(cases, model, request), id_columns, seen_until, sum(seen), notes, totals)
+        cases = _with_origins(total_cases(schema, schedule, cases, groups), notes)
+    plan = BacktestPlan(_trials(cases, model, schedule, request), id_columns, seen_until, sum(seen), notes, totals)
     if request.rival is not None:
         theirs = read_rival(request.rival, panel, schema.targets, schema.reading)
         rival = named_like(theirs, cases)
@@ -167,14 +175,15 @@ def _check_totals_whole(left_out: Sequence[Item], trials: Trials, schema: Schema
         )
 
 
-def _trials(cases: Sequence[BacktestCase], model: Trained, request: BacktestRequest) -> Trials:
-    possible = [case.rows for case in cases]
+def _trials(cases: Sequence[BacktestCase], model: Trained, schedule: Schedule, request: BacktestRequest) -> Trials:
+    possible, items = [case.rows for case in cases], sum(len(case.parts) for case in cases)
+    each = request.origins or (None if schedule.issued_at is None else origins.days_each(items))
     if request.sum_by is None:
-        chosen = origins.choose_origins(possible, request.origins, model.horizon * len(model.schema.channels))
+        chosen = origins.choose_origins(possible, each, model.horizon * len(model.schema.channels))
     else:
-        chosen = origins.origins_for_totals(possible, request.origins, sum(len(case.parts) for case in cases))
+        chosen = origins.origins_for_totals(possible, each, items)
         check_path_cells(max(map(len, chosen)) * request.samples * model.horizon * len(model.channels))
-    return Trials([case.at(rows) for case, rows in zip(cases, chosen, strict=True)], model.horizon)
+    return Trials([case.at(rows) for case, rows in zip(cases, chosen, strict=True)], schedule)
 
 
 def _meet_rival(
@@ -187,8 +196,8 @@ def _meet_rival(
         # Planners forecast once a week or a month, and so from few of the origins that a backtest would choose.
         theirs = {case.id: case for case in from_its_origins(rival, cases) if len(case.rows)}
         if theirs:
-            chosen = {case.id: case for case in _trials(list(theirs.values()), model, request).cases}
-            trials = Trials([chosen.get(case.id, case) for case in trials.cases], model.horizon)
+            chosen = {case.id: case for case in _trials(list(theirs.values()), model, trials.schedule, request).cases}
+            trials = Trials([chosen.get(case.id, case) for case in trials.cases], trials.schedule)
             points = points_of(rival, trials)
             plan.notes.append("The origins are the rival's own.")
     scored = ~np.isnan(trials.truth())
@@ -212,5 +221,5 @@ def _meet_rival(
         log.warning(message, f"{lacking.sum():,}", f"{scored.sum():,}")
     met = (scored & ~lacking).any((1, 2))
     kept = zip(trials.cases, np.split(met, trials.counts.cumsum()[:-1]), strict=True)
-    plan.trials = Trials([case.at(case.rows[its]) for case, its in kept if its.any()], model.horizon)
-    plan.rival_points = points[met]
+    plan.trials = Trials([case.at(case.rows[its]) for case, its in kept if its.any()], trials.schedule)
+    plan.rival_points = points[met, : plan.trials.horizon]

@@ -16,6 +16,7 @@ from ssol.results.fans import Fan
 from ssol.results.frames import Explanation
 
 FORMAT_VERSION = 2
+_IF_GIVEN = ("gap", "issued_at")
 _SINCE_FORMAT_2 = ("baselines", "pooled", "totals", "rival")
 TITLES = {
     "mae": "MAE",
@@ -88,7 +89,7 @@ class Backtest:
     by_channel: dict[str, dict[str, Scores]]
     by_item: dict[str, dict[str, Scores]]
     by_lead: dict[str, dict[str, list[Any]]]
-    """For each metric, its values from one step ahead to the horizon."""
+    """For each metric, its values at each of the `leads`."""
     reliability: dict[str, list[float]]
     """The share of true values below each quantile from 0.05 to 0.95."""
     fans: list[Fan] = field(default_factory=list, compare=False)
@@ -105,6 +106,15 @@ class Backtest:
     format_version: int = FORMAT_VERSION
     explanation: Explanation | None = field(default=None, compare=False)
     """Of the first item's last forecast, for the report. It is not part of the JSON."""
+    gap: int = 0
+    """The steps left out before the `horizon`."""
+    issued_at: str | None = None
+    """The time of day of the last row that each forecast saw. The JSON has this and the gap only if there is one."""
+
+    @property
+    def leads(self) -> range:
+        """How many steps after the last row seen each score of `by_lead` lies."""
+        return range(self.gap + 1, self.gap + self.horizon + 1)
 
     @property
     def channels(self) -> list[str]:
@@ -151,19 +161,20 @@ class Backtest:
         if by is None:
             return pd.DataFrame.from_dict(self.models, orient="index", dtype=float).rename_axis("model").reset_index()
         check_choice("by", by, ("channel", "item", "lead"))
-        index = range(1, self.horizon + 1)
+        index = self.leads
         frame = partial(pd.DataFrame, index=index) if by == "lead" else partial(pd.DataFrame.from_dict, orient="index")
         parts = {model: frame(scores, dtype=float) for model, scores in getattr(self, f"by_{by}").items()}
         return pd.concat(parts, names=["model", "item_id" if by == "item" else by]).reset_index()
 
     @classmethod
     def _stored(cls, version: int) -> list[str]:
-        left_out = ("fans", "forecasts", "explanation", *(_SINCE_FORMAT_2 if version < 2 else ()))
+        left_out = ("fans", "forecasts", "explanation", *_IF_GIVEN, *(_SINCE_FORMAT_2 if version < 2 else ()))
         return sorted((part.name for part in fields(cls) if part.name not in left_out), key="format_version".__ne__)
 
     def to_json(self) -> dict[str, Any]:
         """In the format that it was made in."""
         content = {name: getattr(self, name) for name in self._stored(self.format_version)}
+        content |= {name: value for name in _IF_GIVEN if (value := getattr(self, name))}
         comparisons = {name: asdict(found) for name, found in self.comparisons.items()}
         return content | {"verdict": asdict(self.verdict), "comparisons": comparisons}
 
@@ -172,6 +183,7 @@ class Backtest:
         if content.get("format_version") not in range(1, FORMAT_VERSION + 1):
             raise DataError(f"This is no backtest of format 1 to {FORMAT_VERSION}; run it again, or upgrade ssol.")
         parts = {name: content[name] for name in cls._stored(content["format_version"])}
+        parts |= {name: content[name] for name in _IF_GIVEN if name in content}
         parts["comparisons"] = {name: Comparison(**found) for name, found in content["comparisons"].items()}
         parts["verdict"] = Verdict(**content["verdict"])
         return cls(**parts)
@@ -182,9 +194,12 @@ class Backtest:
     def describe(self) -> str:
         items = f" over {counted(len(self.item_ids), 'item')}" if self.item_ids else ""
         items = f" of the {printable(self.totals)}" if self.totals else items
+        items += f", issued at {printable(self.issued_at)}" if self.issued_at else ""
+        steps = f"{self.leads[0]} to {self.leads[-1]} steps" if self.gap else counted(self.horizon, "step")
+        begin = "beginning" if self.gap or self.issued_at else "from origins"
         return (
-            f"{counted(self.origins, 'forecast')}{items}, each {counted(self.horizon, 'step')} ahead ({self.step}), "
-            f"from origins between {self.first_origin} and {self.last_origin}."
+            f"{counted(self.origins, 'forecast')}{items}, each {steps} ahead ({self.step}), "
+            f"{begin} between {self.first_origin} and {self.last_origin}."
         )
 
     def skill(self, by: str, name: str) -> float | None:
@@ -228,7 +243,7 @@ class Backtest:
         rows = [[f"{title} by lead", *map(title_of, self.by_lead)]]
         for lead in leads:
             scores = (format_score(metric, of[metric][lead - 1]) for of in self.by_lead.values())
-            rows.append([f"{counted(lead, 'step')} ahead", *scores])
+            rows.append([f"{counted(self.gap + lead, 'step')} ahead", *scores])
         return rows
 
     def __str__(self) -> str:

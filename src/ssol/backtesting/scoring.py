@@ -6,7 +6,7 @@ Each forecaster is a stream of paths [window, sample, time, target] in the order
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, compress, islice
+from itertools import chain, compress, islice, product
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from ssol.backtesting.result import Backtest, Scores, stamp_text
 from ssol.backtesting.verdict import LEAST_SKILL, MOST_PERIODS, NAIVE_BASELINES, RIVAL, ZERO, Blocks, compare, judge
 from ssol.errors import DataError
 from ssol.inference.cases import rolling_forecasts
-from ssol.inference.forecasts import forecast_within
+from ssol.inference.forecasts import Forecast, paths_within
 from ssol.inference.trained import Trained
 from ssol.messages import counted, listed, log, silence
 from ssol.panel.items import Panel
@@ -53,9 +53,14 @@ def _item_paths(
         places = pd.Index(like.channels).get_indexer(schema.channels)
     for item, rows in chain.from_iterable(case.item_origins() for case in trials.cases):
         item = item if places is None else replace(item, values=item.values[:, places])
-        for batch in rolling_forecasts(schema, model.network, item, rows, samples, seed):
-            bar.update(len(batch.paths))
-            yield batch.paths
+        if trials.schedule.plain:
+            batches = (batch.paths for batch in rolling_forecasts(schema, model.network, item, rows, samples, seed))
+        else:
+            each = paths_within(schema, model.network, product([item], rows), trials.schedule.ahead, samples, seed)
+            batches = (one.unkept().take(np.arange(trials.horizon), 1, mode="clip")[None] for one in each)
+        for paths in batches:
+            bar.update(len(paths))
+            yield paths
 
 
 def _totals(stream: Iterable[np.ndarray], trials: Trials) -> Iterator[np.ndarray]:
@@ -122,22 +127,23 @@ def baseline_paths(
     trials: Trials, limits: Sequence[np.ndarray], period: int, samples: int, seed: int
 ) -> Iterator[np.ndarray]:
     """[1, sample, time, target] for each trial, by repeating the last `period` rows."""
+    gaps = iter(trials.gaps.tolist())
     for case, (low, high) in zip(trials.cases, limits, strict=True):
         present = ~np.isnan(case.values)
         begin, began = int(np.argmax(present.any(1))), np.argmax(present, axis=0)
         # Channels that began much later have a record of their own: the rows before would count as flawless forecasts.
         late = {row: np.flatnonzero(began == row) for row in set(began.tolist()) if row - begin > case.rows[0] / 20}
         seasonal, latest = fill_forward(case.values, period), fill_forward(case.values)
-        for origin in case.rows.tolist():
+        for origin, gap in zip(case.rows.tolist(), gaps, strict=False):
             rng = np.random.default_rng(derive_seed(seed, case.id, origin, "baseline"))
-            drawing = trials.horizon, period, samples, rng
+            drawing = gap + trials.horizon, period, samples, rng
             paths = naive_paths(seasonal[min(begin, origin - 1) : origin], *drawing)
             for row, channels in sorted(late.items()):
                 if row < origin:
                     paths[..., channels] = naive_paths(seasonal[row:origin, channels], *drawing)
             # A channel that began within the last season has only its last value to repeat.
             np.copyto(paths, latest[origin - 1], where=np.isnan(paths))
-            yield paths.clip(low, high, out=paths)[None]
+            yield paths.clip(low, high, out=paths)[None, :, gap:]
 
 
 class KeptForecasts:
@@ -147,7 +153,8 @@ class KeptForecasts:
         """With no `levels` there is no table."""
         self._plan, self._channels, self._levels, trials = plan, channels, levels, plan.trials
         self._context = context_rows(trials.horizon, season)
-        self._room = room = make_room(len(trials.cases), len(channels), self._context, trials.horizon, _FANS_EACH)
+        before = self._context + trials.schedule.gap
+        self._room = room = make_room(len(trials.cases), len(channels), before, trials.horizon, _FANS_EACH)
         # The last origin and others evenly spaced: chosen without a look at how they fared.
         ends, counts = trials.counts.cumsum()[: room.items], trials.counts[: room.items]
         self._shown = np.unique(ends - counts + np.linspace(counts - 1, 0, room.fans).round().astype(int))
@@ -158,8 +165,8 @@ class KeptForecasts:
         trials, shown = self._plan.trials, slice(self._room.channels)
         for window in self._shown[slice(*self._shown.searchsorted((windows.start, windows.stop)))].tolist():
             case, origin = trials.cases[trials.case[window]], trials.row[window]
-            span = slice(max(0, origin - self._context), origin + trials.horizon)
-            curves = curves_of(paths[window - windows.start, ..., shown])
+            span = slice(max(0, origin - self._context), origin + trials.gaps[window] + trials.steps[window])
+            curves = curves_of(paths[window - windows.start, :, : trials.steps[window], shown])
             self.fans.append(Fan(case.id, case.timestamps[span], case.values[span, shown], curves))
         if self._levels is not None:
             self._summaries.append(mean_and_quantiles(paths.swapaxes(0, 1), self._levels))
@@ -176,7 +183,8 @@ class KeptForecasts:
         values = dict(zip(column_names(self._levels), np.concatenate(self._summaries, 1), strict=True))
         values |= {"actual": trials.actual()} | ({} if points is None else {RIVAL: points})
         columns = labels | {name: column.ravel() for name, column in values.items()}
-        return self._plan.id_columns.labelled(trials.ids, trials.counts * trials.horizon * width, columns)
+        table = self._plan.id_columns.labelled(trials.ids, trials.counts * trials.horizon * width, columns)
+        return table if trials.asked().all() else table[trials.asked().repeat(width)].reset_index(drop=True)
 
 
 def backtest_panel(
@@ -184,7 +192,8 @@ def backtest_panel(
 ) -> Backtest:
     plan = plan or plan_backtest(model, panel, request)
     trials, schema = plan.trials, model.schema
-    notes = [*plan.notes]
+    schedule, horizon = trials.schedule, int(np.median(trials.steps))
+    notes = [*plan.notes, *schedule.notes(trials.steps, bool(panel.known))]
     if plan.totals and not model.network.items_move_together and any(case.parts[1:] for case in trials.cases):
         log.warning(TOO_NARROW)
         notes.append(TOO_NARROW)
@@ -192,7 +201,7 @@ def backtest_panel(
     season = choose_season(schema, longest.values[: longest.rows[0]])
     baselines = [*NAIVE_BASELINES, *([ZERO] if is_sparse(trials.cases) and ZERO not in request.rivals else [])]
     stamps = trials.stamps(1)
-    blocks = Blocks(schema.grid.clock(stamps), trials.case, trials.horizon)
+    blocks = Blocks(schema.grid.clock(stamps), trials.case, trials.horizon, schedule.gap)
     kept = KeptForecasts(plan, model.channels, season, request.quantiles if request.forecasts else None)
     found = _score(model, plan, request, baselines, season, blocks, kept)
     ours, pointwise = found["ssol"], [RIVAL] if plan.rival else []
@@ -209,12 +218,16 @@ def backtest_panel(
     ids = [name for name in trials.ids if name is not None]
     against, weak = {name: comparisons[name] for name in baselines}, _weak_channels(found, baselines, schema.targets)
     result = Backtest(
-        verdict=judge(against, scores, stamps.nunique(), model.horizon, weak, len(ids) if blocks.pooled else 0),
+        verdict=judge(
+            against, scores, stamps.nunique(), schedule.gap + horizon, weak, len(ids) if blocks.pooled else 0
+        ),
         models=scores,
         comparisons=comparisons,
         source=source_name(request.data),
         step=panel.grid.describe(),
-        horizon=model.horizon,
+        horizon=horizon,
+        gap=schedule.gap,
+        issued_at=schedule.issued_at and str(schedule.issued_at).removesuffix(":00"),
         season=season,
         samples=request.samples,
         seed=request.seed,
@@ -227,7 +240,7 @@ def backtest_panel(
         repairs=[_extent(panel), *panel.notes],
         by_channel={name: _by_name(one.by_channel, name in pointwise, schema.targets) for name, one in found.items()},
         by_item={name: _by_name(one.by_item, name in pointwise, ids) for name, one in found.items()},
-        by_lead={name: _plain(one.by_lead, name in pointwise) for name, one in found.items()},
+        by_lead={name: _by_lead(one.by_lead, name in pointwise, horizon) for name, one in found.items()},
         reliability={name: _listed(one.reliability(), name in pointwise) for name, one in found.items()},
         fans=kept.fans,
         baselines=baselines,
@@ -235,7 +248,7 @@ def backtest_panel(
         totals=plan.totals,
         rival=plan.rival,
         forecasts=kept.table(),
-        explanation=None if plan.totals else _explain_last(model, trials.cases, kept, request),
+        explanation=None if plan.totals else _explain_last(model, trials, kept, request),
     )
     if isinstance(request.forecasts, str | os.PathLike):
         write_table(result.forecasts, request.forecasts)
@@ -278,14 +291,16 @@ def _score(
     return found
 
 
-def _explain_last(
-    model: Trained, cases: Sequence[BacktestCase], kept: KeptForecasts, request: BacktestRequest
-) -> Explanation:
+def _explain_last(model: Trained, trials: Trials, kept: KeptForecasts, request: BacktestRequest) -> Explanation:
     """Of each item that the report charts."""
     charted = {fan.item_id for fan in kept.fans}
-    last = {item: origins[-1] for case in cases if case.id in charted for item, origins in case.item_origins()}
+    last = {item: rows[-1] for case in trials.cases if case.id in charted for item, rows in case.item_origins()}
     with silence():
-        return forecast_within(model.schema, model.network, last, request.samples, request.seed).explain()
+        paths = paths_within(
+            model.schema, model.network, last.items(), trials.schedule.ahead, request.samples, request.seed
+        )
+        items = dict(zip((item.id for item in last), paths, strict=True))
+        return Forecast(items, model.channels, model.schema.grid, quiet=True).explain()
 
 
 def _listed(values: np.ndarray, undefined: bool) -> list[float]:
@@ -295,6 +310,11 @@ def _listed(values: np.ndarray, undefined: bool) -> list[float]:
 
 def _plain(means: Means, pointwise: bool) -> Scores:
     return {name: _listed(values, pointwise and name not in POINT_METRICS) for name, values in means.scores().items()}
+
+
+def _by_lead(means: Means, pointwise: bool, horizon: int) -> Scores:
+    """The 25th hour of one day would be a score of one forecast."""
+    return {metric: values[:horizon] for metric, values in _plain(means, pointwise).items()}
 
 
 def _by_name(means: Means, pointwise: bool, names: Sequence[str]) -> dict[str, Scores]:

@@ -82,9 +82,9 @@ class Blocks:
     of neighbours, and their cells once more by the time forecast, since items share their shocks.
     """
 
-    def __init__(self, times: np.ndarray, items: np.ndarray, horizon: int) -> None:
+    def __init__(self, times: np.ndarray, items: np.ndarray, horizon: int, gap: int = 0) -> None:
         """`times` has each forecast's origin in steps, and `items` its item, numbered from 0."""
-        self._times, self._leads, periods = times, np.arange(horizon), assign_periods(times, horizon)
+        self._times, self._leads, periods = times, np.arange(horizon), assign_periods(times, gap + horizon)
         self.pooled = bool(len(np.unique(periods)) < LEAST_PERIODS and items[-1] + 1 >= LEAST_ITEMS)
         self._targets = np.unique(np.unique(times)[:, None] + self._leads) if self.pooled else times[:0]
         self.pooled &= len(self._targets) >= LEAST_PERIODS

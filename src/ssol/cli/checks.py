@@ -17,8 +17,13 @@ from ssol.report.plots import PICTURE_SUFFIXES
 from ssol.results.questions import check_band
 from ssol.results.result import check_quantiles
 
+TIMING = ("horizon", "until", "gap")
 _ONLY_FOR_FITTING = ("lookback", "validation", "recipe", "effort", "holidays", "season")
-_TAKE_QUANTILES = {"ask": tuple(SPREADS), "impute": ("bands", "filled_cells", "plot"), "backtest": ("forecasts",)}
+_TAKE_QUANTILES = {
+    "ask": (*SPREADS, "total_above", "total_below"),
+    "impute": ("bands", "filled_cells", "plot"),
+    "backtest": ("forecasts",),
+}
 _FOR_REPRO = {"repro", "cron", "cron_timezone", "timezone", "port", "retries", "retry_delay"}
 
 
@@ -40,7 +45,7 @@ def bounds_keyword(arguments: Namespace) -> dict[str, Any]:
 
 
 def fitting_keywords(arguments: Namespace) -> dict[str, Any]:
-    return values_of(arguments, "horizon", *_ONLY_FOR_FITTING, "seed", "device", "quiet") | bounds_keyword(arguments)
+    return values_of(arguments, *TIMING, *_ONLY_FOR_FITTING, "seed", "device", "quiet") | bounds_keyword(arguments)
 
 
 def sampling_keywords(arguments: Namespace) -> dict[str, Any]:
@@ -82,7 +87,7 @@ def check_all_apply(arguments: Namespace) -> None:
 def check_flags(arguments: Namespace, **suffixes: Collection[str]) -> None:
     """Refuse what is wrong whatever the table holds. `suffixes` are the formats of each output, by its name."""
     given = fitting_keywords(arguments) | sampling_keywords(arguments)
-    if "model" in arguments and "horizon" in arguments and arguments.model is None and arguments.horizon is None:
+    if "model" in arguments and "horizon" in arguments and not values_of(arguments, "model", "horizon", "until"):
         raise SettingError("There is neither a horizon nor a model; give --horizon, such as 24 or 2d, or --model.")
     whole_number("--seed", given.get("seed", 0), 0)
     check_effort(given.get("effort", 1))
@@ -110,13 +115,16 @@ def check_checkpoints(folder: Path, model: Path) -> None:
 
 
 def check_questions(arguments: Namespace) -> None:
-    thresholds = [*arguments.above, *arguments.below]
+    thresholds = [*arguments.above, *arguments.below, *arguments.total_above, *arguments.total_below]
     asked = bool(thresholds) or any(getattr(arguments, name) for name in SPREADS)
     if not all(map(math.isfinite, thresholds)):
-        raise SettingError("A threshold is not finite; give --above and --below an ordinary number.")
+        raise SettingError("A threshold is not finite; give an ordinary number.")
     if arguments.path_band is not None:
         check_band(arguments.path_band, arguments.samples)
         if asked or arguments.per is not None:
             raise SettingError("--path-band makes a table of its own; ask it without --per and the other questions.")
     elif not asked:
-        raise SettingError("There is no question; give --total, --peak, --lowest, --above, --below or --path-band.")
+        raise SettingError(
+            "There is no question; give --total, --peak, --lowest, --above, --below, --total-above, --total-below "
+            "or --path-band."
+        )

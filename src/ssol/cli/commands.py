@@ -102,23 +102,31 @@ def ask(arguments: Namespace) -> None:
     check_flags(arguments, out=TABLES)
     model = _open(arguments.model, arguments.device)
     scope = values_of(arguments, "start", "end", "per", "channels", "across")
-    if model and model.task == "impute" and arguments.horizon is None and arguments.future is None:
+    if model and model.task == "impute" and not values_of(arguments, *checks.TIMING, "future"):
         result = _summed(arguments, model.impute(arguments.data, **_drawing_keywords(arguments)))
     else:
-        result = _draw_forecast(arguments, model, lambda shaped: model or shaped.total(**scope))
+        result = _draw_forecast(
+            arguments, model, lambda shaped: model or _answers(arguments, shaped, scope) or shaped.peak(**scope)
+        )
     if arguments.path_band is not None:
         table = result.path_band(arguments.path_band, jointly=arguments.jointly, **scope)
     else:
-        answers = {name: getattr(result, name)(**scope) for name in SPREADS if getattr(arguments, name)}
-        for side in ("above", "below"):
-            for level in getattr(arguments, side):
-                answers[f"{side} {level:.15g} at any one step"] = result.chance(**{side: level}, **scope)
-        table = pd.concat(answers, names=["question"]).reset_index("question")
+        table = pd.concat(_answers(arguments, result, scope), names=["question"]).reset_index("question")
     if arguments.out is None and sys.stdout.isatty():
         table = table.assign(**{name: table[name].map(printable) for name in table.select_dtypes("str")})
         print(table.to_string(index=False, na_rep="", float_format=lambda x: f"{float(f'{x:.6g}'):,.15g}"))
     else:
         write_table(table, arguments.out)
+
+
+def _answers(arguments: Namespace, result: Result, scope: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
+    answers = {name: getattr(result, name)(**scope) for name in SPREADS if getattr(arguments, name)}
+    for side in ("above", "below"):
+        for level in getattr(arguments, f"total_{side}"):
+            answers[f"total {side} {level:.15g}"] = result.total(**{side: level}, **scope)
+        for level in getattr(arguments, side):
+            answers[f"{side} {level:.15g} at any one step"] = result.chance(**{side: level}, **scope)
+    return answers
 
 
 def impute(arguments: Namespace) -> None:
@@ -165,14 +173,11 @@ def backtest(arguments: Namespace) -> None:
     check_flags(arguments, json=(), report=(".html", ".htm"), forecasts=TABLES)
     if arguments.origins is not None:
         whole_number("--origins", arguments.origins)
-    keywords = _drawing_keywords(arguments) | values_of(arguments, "origins", "rival", "sum_by", "test")
+    keywords = _drawing_keywords(arguments) | values_of(
+        arguments, "horizon", "gap", "issued_at", "origins", "rival", "sum_by", "test"
+    )
     keywords["forecasts"] = arguments.forecasts is not None
     if model := _open(arguments.model, arguments.device):
-        model.require_task("forecast")
-        if (steps := model.schema.grid.steps(arguments.horizon or model.horizon)) != model.horizon:
-            raise SettingError(
-                f"The model forecasts {model.horizon} steps, not {steps}; leave out --horizon, or fit another model."
-            )
         result = model.backtest(arguments.data, **keywords)
     else:
         result = ssol.backtest(arguments.data, **fitting_keywords(arguments) | keywords)
@@ -251,7 +256,7 @@ def _draw_forecast(arguments: Namespace, model: "ssol.Model | None", check: Call
     """Forecast with `model`, or else fit one. `check` is shown a forecast of the right shape before any training."""
     if arguments.data == arguments.future == "-":
         raise SettingError("Standard input cannot hold both the table and --future; give one of them as a file.")
-    keywords = _drawing_keywords(arguments) | {"horizon": arguments.horizon}
+    keywords = _drawing_keywords(arguments) | values_of(arguments, *checks.TIMING)
     if model is not None:
         check(result := _summed(arguments, model.forecast(arguments.data, future=arguments.future, **keywords)))
         return result

@@ -118,10 +118,17 @@ def _add_running(parser: argparse.ArgumentParser, *, samples: bool, quantiles: b
     _add_quiet(group)
 
 
-def _add_modelling(parser: Any, *, horizon: bool = True, samples: bool = True, quantiles: bool = True) -> None:
+def _add_modelling(
+    parser: Any, *, horizon: bool = True, until: bool = False, samples: bool = True, quantiles: bool = True
+) -> None:
     """What every command that may fit a model ends with: the flags for fitting, sampling and reading."""
     if horizon:
         parser.add_argument("--horizon", metavar="H", help="how far to forecast: steps (192) or a duration (8d, 6h)")
+        text = "steps or a duration left out before the horizon: from a last row at 09:00, 14h starts at midnight"
+        parser.add_argument("--gap", metavar="G", help=text)
+    if until:
+        text = "in place of a horizon: up to the end of this time, day or month, such as 2024-12"
+        parser.add_argument("--until", metavar="TIME", help=text)
     group = parser.add_argument_group("fitting")
     add = group.add_argument
     add("--lookback", metavar="L", help="rows that the model reads at once, as steps or a duration (default: chosen)")
@@ -202,7 +209,7 @@ def _fit(command: Any) -> None:
     add("--task", choices=TASKS, help="(default: forecast)")
     add("--from", dest="start_from", metavar="MODEL", help="go on from this model, in a fraction of the time")
     add("--checkpoints", metavar="FOLDER", help="keep the progress here, so that the same command resumes after a kill")
-    _add_modelling(parser, samples=False)
+    _add_modelling(parser, until=True, samples=False)
 
 
 def _forecast(command: Any) -> None:
@@ -212,6 +219,7 @@ examples:
   ssol forecast my.csv --horizon 2d --plot f.png
   ssol forecast my.csv --model model --out forecast.csv --paths paths.parquet
   ssol forecast sites.csv --id site --known price --future future.csv --horizon 24
+  ssol forecast load.csv --gap 14h --horizon 1d --known temperature --future tomorrow.csv
   ssol forecast sales.csv --id store,product --horizon 28d --sum-by store"""
     usage = "DATA (--horizon H | --model MODEL) [--out FILE] [--plot FILE]"
     parser = command("forecast what follows a table's last row", notes, usage)
@@ -221,7 +229,7 @@ examples:
     add("--explain", metavar="FILE", help="write the median's parts, as a table or a .png or .svg")
     _add_totals(add)
     _add_paths_and_plot(add)
-    _add_modelling(parser)
+    _add_modelling(parser, until=True)
 
 
 def _ask(command: Any) -> None:
@@ -231,6 +239,7 @@ With a model for imputation, the questions are about the table itself, gaps fill
 examples:
   ssol ask my.csv --horizon 7d --channels load --total --peak --per day
   ssol ask my.csv --model model --channels temperature --below 0 --end +1d
+  ssol ask sales.csv --until 2024-12 --start 2024-01 --total-above 1200000
   ssol ask my.csv --model model --path-band --out band.csv"""
     usage = "DATA (--horizon H | --model MODEL) QUESTION..."
     parser = command("ask about totals, peaks and the chance of passing a level", notes, usage)
@@ -242,17 +251,23 @@ examples:
     for side in ("above", "below"):
         text = f"the chance that any one step of the period goes {side} X"
         add(f"--{side}", type=float, action="append", default=[], metavar="X", help=text)
+        text = f"the period's sum, and the chance that it ends {side} X"
+        add(f"--total-{side}", type=float, action="append", default=[], metavar="X", help=text)
     text = "instead, a band that holds the entire path with this chance (default: 0.9)"
     add("--path-band", type=float, nargs="?", const=0.9, metavar="LEVEL", help=text)
     add("--jointly", action="store_true", help="make that band hold all the channels at once")
     add = parser.add_argument_group("about what", "By default each item and channel, over all the steps.").add_argument
     _add_totals(add)
-    add("--start", metavar="TIME", help="2024-03-01, '2024-03-01 18:00', or a lead such as +1d or +24")
+    add(
+        "--start",
+        metavar="TIME",
+        help="2024-03-01, '2024-03-01 18:00', or a lead such as +1d; a total takes in past rows",
+    )
     add("--end", metavar="TIME", help="likewise, and included: a date stands for all of its day")
     add("--per", metavar="PART", help="answer for each step, day, week, month, quarter or year, or each 6h")
     add("--channels", metavar="NAMES", help="the channels to ask about")
     add("--across", choices=("sum", "mean", "max", "min"), help="first combine those channels at each time")
-    _add_modelling(parser)
+    _add_modelling(parser, until=True)
 
 
 def _impute(command: Any) -> None:
@@ -275,6 +290,7 @@ examples:
 def _backtest(command: Any) -> None:
     notes = """examples:
   ssol backtest sales.csv --horizon 14d --report report.html
+  ssol backtest load.csv --issued-at 09:00 --gap 14h --horizon 1d
   ssol backtest newer.csv --model sales-model --json scores.json
   ssol backtest sales.csv --horizon 3mo --rival ours.csv --forecasts tested.csv
 
@@ -290,6 +306,7 @@ The exit status is 0 whatever the verdict; scripts can read verdict.outcome from
     add("--rival", metavar="FILE", help=text)
     add("--sum-by", metavar="all|COLUMN", help="score totals over items: of all, or for each value of id columns")
     add("--test", metavar="ROWS", help="rows at the end to keep back from fitting (default: 20 to 50%%)")
+    add("--issued-at", metavar="HH:MM", help="forecast once a day, with this as the time of the last row seen")
     add("--origins", type=int, metavar="N", help="the most origins for each item (default: 100 or more)")
     _add_modelling(parser)
 

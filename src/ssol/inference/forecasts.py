@@ -1,7 +1,7 @@
 """Drawing the future of each item of a panel, and what each cycle and each known column adds to it."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from ssol.devices import in_threads
-from ssol.errors import DataError, SettingError
+from ssol.errors import DataError
 from ssol.files import PathLike
 from ssol.inference.cases import Case, Stacked, batch_size, noise_run, stack
+from ssol.inference.timing import Ahead, Timing
 from ssol.limits import check_path_cells
 from ssol.messages import counted, listed, log, quoted
 from ssol.methods.forecaster.experts.parts import Cycle, effects, picked, ratio
@@ -53,32 +54,6 @@ def _repeat_cycles(history: Tensor, present: int, cycles: tuple[int, ...]) -> No
     period, absent = max((period for period in cycles if period <= present), default=1), history.shape[1] - present
     later = torch.arange(-absent, 0, device=history.device) % (present // period * period)
     history[:, :absent] = history[:, absent + later]
-
-
-class _Ahead(NamedTuple):
-    """The times that follow one last row."""
-
-    asked: pd.Index
-    drawn: pd.Index
-    """Those of the model's whole horizon."""
-    rows: slice | np.ndarray
-    """Where each of `asked` is among them."""
-
-
-def _ahead(schema: Schema, grid: Grid, last: Any, horizon: Any) -> _Ahead:
-    """On the table's own grid, whose months or weeks may be stamped on another day than the model's were."""
-    own, steps = schema.layout.horizon, grid.steps_from(last, horizon)
-    if steps <= own:
-        drawn = grid.after(last, own)
-        return _Ahead(drawn[:steps], drawn, slice(steps))
-    if not grid.calendar_span(horizon) or np.ptp(grid.clock(grid.shifted(last, np.array([1, steps])))) >= own:
-        raise SettingError(
-            f"The model forecasts {own} steps, not {steps}; give a shorter horizon, or fit another model."
-        )
-    # The clocks go back. The hour that comes twice is drawn once, and the rest keep their time of day.
-    asked = grid.after(last, steps)
-    rows = (grid.clock(asked) - grid.clock(asked[:1])).clip(0)
-    return _Ahead(asked, asked[np.maximum.accumulate(rows).searchsorted(np.arange(own))], rows)
 
 
 class _Drawing:
@@ -132,7 +107,7 @@ class _Drawing:
 
 
 class _FuturePaths(ItemPaths):
-    def __init__(self, drawing: _Drawing, number: int, item: Item, ahead: _Ahead) -> None:
+    def __init__(self, drawing: _Drawing, number: int, item: Item, ahead: Ahead) -> None:
         self.drawing, self.number, self.item, self.block_rows = drawing, number, item, drawing.block_rows
         self.timestamps, self.shape = ahead.asked, (drawing.samples, len(ahead.asked), len(drawing.schema.targets))
         self.rows, self.kept, self._summaries = ahead.rows, None, {}
@@ -143,54 +118,70 @@ class _FuturePaths(ItemPaths):
         values = self.drawing.cases[self.number].history
         return self.item.timestamps[-len(values) :], values[:, self.drawing.schema.chosen]
 
+    @property
+    def actuals(self) -> tuple[pd.Index, np.ndarray]:
+        return self.item.timestamps, self.item.values[:, self.drawing.schema.chosen]
+
     @cached_property
     def limits(self) -> np.ndarray:  # type: ignore[override]
         return self.drawing.limits(self.number)
 
     def draw(self, rows: slice) -> np.ndarray:
-        return self.drawing.paths(self.number)[:, rows if isinstance(self.rows, slice) else self.rows[rows]]
+        places = self.rows[rows]
+        in_a_row = places[-1] - places[0] + 1 == len(places)  # and so needs no copy
+        return self.drawing.paths(self.number)[:, slice(places[0], places[-1] + 1) if in_a_row else places]
 
     def effects(self) -> Parts:
         return {name: part[self.rows] for name, part in self.drawing.effects(self.number).items()}
 
 
+class _Asked(NamedTuple):
+    """One forecast: of what follows all of the item's rows."""
+
+    item: Item
+    ahead: Ahead
+    future: pd.DataFrame | None
+    seed: int
+
+
 def _future_paths(
-    schema: Schema,
-    network: Network,
-    items: Sequence[Item],
-    aheads: Mapping[str | None, _Ahead],
-    futures: Mapping[str | None, pd.DataFrame],
-    samples: int,
-    seed: int,
-    bounds: Any,
-) -> dict[str | None, ItemPaths]:
+    schema: Schema, network: Network, asked: Sequence[_Asked], samples: int, bounds: Any
+) -> list[ItemPaths]:
     """Items that end together share the work on their times."""
-    layout, shared_seed, cases = schema.layout, derive_seed(seed, "shared by the items"), []
+    layout, cases = schema.layout, []
     timelines: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}
-    for item in items:
-        history, ahead = item.values[-layout.lookback :], aheads[item.id]
+    for item, ahead, future, seed in asked:
+        history = item.values[-layout.lookback :]
         timeline = timelines.get((id(ahead), len(history)))
         if timeline is None or item.known is not None:
-            future = futures.get(item.id)
             if future is not None and len(future) != layout.horizon:  # The rows that nobody asked for repeat the last.
                 future = future.reindex(ahead.drawn, method="ffill")
             timeline = schema.timeline(item_rows(item, slice(-layout.lookback, None)), ahead.drawn, future)
             timelines[id(ahead), len(history)] = timeline
-        units = schema.units_to_keep(item.values, bounds)
-        cases.append(Case(item.id, history, *timeline, derive_seed(seed, item.id), shared_seed, units))
-    steps = min(layout.horizon, max(len(ahead.asked) for ahead in aheads.values()))
+        seeds = derive_seed(seed, item.id), derive_seed(seed, "shared by the items")
+        cases.append(Case(item.id, history, *timeline, *seeds, schema.units_to_keep(item.values, bounds)))
+    steps = min(layout.horizon, max(one.ahead.steps.stop for one in asked))
     drawing = _Drawing(schema, network, cases, samples, steps, bounds)
-    return {item.id: _FuturePaths(drawing, number, item, aheads[item.id]) for number, item in enumerate(items)}
+    return [_FuturePaths(drawing, number, one.item, one.ahead) for number, one in enumerate(asked)]
 
 
-def forecast_within(schema: Schema, network: Network, origins: Mapping[Item, int], samples: int, seed: int) -> Forecast:
-    """Of the rows of each item from its origin on, with their true known columns."""
-    past = [item_rows(item, slice(origin)) for item, origin in origins.items()]
-    later = [item_rows(item, slice(origin, origin + schema.layout.horizon)) for item, origin in origins.items()]
-    aheads = {item.id: _Ahead(item.timestamps, item.timestamps, slice(None)) for item in later}
-    futures = {item.id: item.known for item in later if item.known is not None}
-    items = _future_paths(schema, network, past, aheads, futures, samples, seed, "auto")
-    return Forecast(items, schema.targets, schema.grid, quiet=True)
+def paths_within(
+    schema: Schema,
+    network: Network,
+    origins: Iterable[tuple[Item, int]],
+    ahead_of: Callable[[Any], Ahead],
+    samples: int,
+    seed: int,
+) -> list[ItemPaths]:
+    """As they would have been forecast from each origin, given the true known columns but for those of a gap."""
+    asked = []
+    for item, origin in origins:
+        ahead, future = ahead_of(last := item.timestamps[origin - 1]), None
+        if item.known is not None:
+            later = item.known.iloc[origin : origin + ahead.steps.stop]
+            future = later.iloc[ahead.steps.start :].reindex(later.index)
+        asked.append(_Asked(item_rows(item, slice(origin)), ahead, future, derive_seed(seed, str(last))))
+    return _future_paths(schema, network, asked, samples, "auto")
 
 
 def _is_silent(schema: Schema, item: Item) -> bool:
@@ -240,10 +231,10 @@ def forecast_panel(
     seed: int,
     quantiles: tuple[float, ...],
     bounds: Any,
-    quiet: bool = False,
-    horizon: Any = None,
+    quiet: bool,
+    timing: Timing,
 ) -> Forecast:
-    horizon = schema.span or schema.layout.horizon if horizon is None else horizon
+    timing = timing.of_model(schema)
     schema.bounds.overridden(schema.channels, bounds)
     obstacles = {item.id: reason for item in panel.items if (reason := _obstacle(schema, item))}
     usable = tuple(item for item in panel.items if item.id not in obstacles)
@@ -252,25 +243,29 @@ def forecast_panel(
         whose = "The history" if item_id is None else f"No item can be forecast: {quoted(item_id)}, for one,"
         raise DataError(f"{whose} {reason}; give a longer history.")
     ends = {item.id: item.timestamps[-1] for item in panel.items}
-    following = {end: _ahead(schema, panel.grid, end, horizon) for end in set(ends.values())}
+    steps = timing.steps_by_end(panel)
+    following = {end: timing.ahead(panel.grid, end, its, schema.layout.horizon) for end, its in steps.items()}
     futures: dict[str | None, pd.DataFrame] = {}
     lacking = {one: f"it {reason}" for one, reason in obstacles.items()}
     if future is not None or panel.known:
-        futures, without = future_known(replace(panel, items=usable), future, reading, horizon)
+        futures, without = future_known(replace(panel, items=usable), future, reading, steps)
         lacking = {one: reason for one, reason in without.items() if one not in panel.skipped} | lacking
         usable = tuple(item for item in usable if item.id in futures)
     latest = max(following)
     over = {end for end in following if has_stopped(panel.grid, end, latest)}
-    stopped = {one for one, end in ends.items() if end in over}
-    stopped |= {item.id for item in panel.items if item.id in obstacles and _is_silent(schema, item)}
+    stopped = {
+        item.id: (item.timestamps, item.values[:, schema.chosen])
+        for item in panel.items
+        if ends[item.id] in over or (item.id in obstacles and _is_silent(schema, item))
+    }
     skipped = {str(one): f"it has stopped, and {why}" if ends.get(one) in over else why for one, why in lacking.items()}
     _warn_of_skipped(skipped)
-    _warn_of_short(schema, usable, len(following[latest].asked))
+    _warn_of_short(schema, usable, steps[latest].stop)
     if behind := [item.id for item in usable if ends[item.id] < latest]:
         message = "Some items end before the others, so their forecasts begin at times already past: %s."
         log.warning(message, listed(behind))
-    aheads = {item.id: following[ends[item.id]] for item in usable}
-    items = _future_paths(schema, network, usable, aheads, futures, samples, seed, bounds)
+    asked = [_Asked(item, following[ends[item.id]], futures.get(item.id), seed) for item in usable]
+    items = dict(zip((item.id for item in usable), _future_paths(schema, network, asked, samples, bounds), strict=True))
     schema.encoder.warn_if_strange(futures.values(), [ahead.asked for ahead in following.values()])
     if (calendar := schema.structure.calendar).place:
         warn_if_lost(calendar.place, calendar.dated)

@@ -24,14 +24,17 @@ from tqdm.auto import tqdm
 from ssol.backtesting.origins import earlier_rows
 from ssol.backtesting.planning import BacktestRequest, plan_backtest
 from ssol.backtesting.result import Backtest
+from ssol.backtesting.schedule import daily_rows
 from ssol.backtesting.scoring import backtest_panel
 from ssol.config import Settings, check_choice, check_effort, check_type, preset, whole_number, with_changes
 from ssol.devices import choose_device
 from ssol.errors import ModelError, SettingError, TrainingError
 from ssol.files import PathLike, write_json
+from ssol.inference.forecasts import Forecast
+from ssol.inference.timing import Timing
 from ssol.inference.trained import TrainingRecord, held_out_scores
-from ssol.limits import check_horizon, check_path_cells
-from ssol.messages import log, printable
+from ssol.limits import check_horizon, check_path_cells, check_samples
+from ssol.messages import log, printable, silence
 from ssol.methods.choice import method_for, method_of
 from ssol.methods.method import Method, Start
 from ssol.methods.stored.first import convert_checkpoints, released_name, released_starts
@@ -60,6 +63,8 @@ class Fitting:
         data: Any,
         *,
         horizon: Any = None,
+        until: Any = None,
+        gap: Any = None,
         lookback: Any = None,
         validation: Any = None,
         task: str = "forecast",
@@ -80,18 +85,24 @@ class Fitting:
         check_type("start_from", start_from, Model | str | os.PathLike | None, "a model or its folder")
         defaults, on_device, self.quiet = preset(recipe, task), choose_device(device), quiet
         effort, seed, options = check_effort(effort), whole_number("seed", seed, 0), ReadOptions().merged(**reading)
+        timing = Timing(horizon, gap, until)
+        earlier = start_from if isinstance(start_from, Model | None) else load(start_from, device="cpu")
+        self.panel = read_panel(data, options) if earlier is None else earlier.schema.read(data, **reading)
+        if earlier is None and self.panel is not data:
+            log_notes(self.panel)
+        if task == "impute" and (gap, until) != (None, None):
+            raise SettingError("Imputation looks at no future; leave out --gap and --until, or use the task forecast.")
+        if earlier is not None and (earlier.schema.gap or gap is not None):
+            timing = timing.of_model(earlier.schema)
+        is_timed = timing.until is not None or (timing.gap is not None and timing.horizon is not None)
+        horizon = timing.reach(self.panel) if is_timed else horizon
         request = Request(
             task, recipe, horizon, lookback, validation, holidays, bounds, season, settings, effort, seed, options
         )
-        earlier = start_from if isinstance(start_from, Model | None) else load(start_from, device="cpu")
         if earlier is None:
-            self.panel = read_panel(data, options)
-            if self.panel is not data:
-                log_notes(self.panel)
             method = method_for(with_changes(defaults, settings), task)(self.panel, request, on_device)
             begin = partial(method.begin, defaults)
         else:
-            self.panel = earlier.schema.read(data, **reading)
             if settings or holidays not in (None, earlier.schema.encoder.holidays):
                 raise SettingError(
                     "A warm start keeps the earlier model's settings and holidays; leave them out, or fit afresh."
@@ -106,7 +117,7 @@ class Fitting:
             start = kept_start(folder, method, earlier is not None) or keep_start(folder, method, begin(), warm_effort)
         plan, network, self._trainer = start
         record = TrainingRecord.of(self.panel, plan.ends, seed, on_device, earlier.record if earlier else None)
-        self.model = Model(plan.schema, network, record)
+        self.model = Model(timing.kept_in(plan.schema, self.panel) if is_timed else plan.schema, network, record)
         self._settings, self._effort, self._shrinking = network.settings, warm_effort or 1.0, 1
         self.steps = () if self._trainer is None else self._trainer.steps
         """Those of STEPS that this model has on this table."""
@@ -187,6 +198,8 @@ def fit(data: Any, horizon: Any = None, **options: Any) -> Model:
     """Train a model on a table: a path, a DataFrame or a Panel.
 
     horizon: steps to forecast, as a count or a duration (`192`, `"8d"`). Not for `task="impute"`.
+    until: in place of a horizon, up to the end of this time, day or month (`"2024-12"`).
+    gap: steps or a duration that forecasts leave out before the horizon. The model remembers it.
     lookback: rows of history that a forecast reads, or the imputation window. Chosen from the data if left out.
     validation: rows at the end that are kept for early stopping and calibration; about 15% if left out.
     task: `"forecast"` or `"impute"`.
@@ -204,7 +217,25 @@ def fit(data: Any, horizon: Any = None, **options: Any) -> Model:
 
     Other keywords say how the table is read, as for `ssol.read`: `time`, `id`, `columns`, `known`, `static`, ...
     """
-    fitting = Fitting(data, horizon=horizon, **options)
+    return _finished(Fitting(data, horizon=horizon, **options))
+
+
+def forecast(data: Any, horizon: Any = None, **options: Any) -> Forecast:
+    """Fit a model on a table, and forecast what follows it. The keywords are those of `fit` and of `Model.forecast`."""
+    for_fit, for_forecast = (set(inspect.signature(call).parameters) for call in (Fitting, Model.forecast))
+    if options.get("task", "forecast") != "forecast":
+        raise SettingError("ssol.forecast has no other task; fit a model for that with ssol.fit.")
+    fitting = Fitting(data, horizon=horizon, **{key: options[key] for key in options.keys() - (for_forecast - for_fit)})
+    drawing = {key: options[key] for key in options.keys() - (for_fit - for_forecast)} | {"horizon": horizon}
+    check_samples(samples := drawing.get("samples", 100))
+    check_path_cells(samples * fitting.model.horizon * len(fitting.model.channels))
+    if fitting.steps:
+        with silence():  # One path from the untrained model meets every refusal that the real forecast could.
+            fitting.model.forecast(fitting.panel, **drawing | {"samples": 1})
+    return _finished(fitting).forecast(fitting.panel, **drawing)
+
+
+def _finished(fitting: Fitting) -> Model:
     model = fitting.finish()
     if not fitting.quiet and model.held_out is not None:
         tqdm.write(str(model.held_out), file=sys.stderr)
@@ -263,6 +294,7 @@ def backtest(
     data: Any,
     horizon: Any = None,
     *,
+    issued_at: Any = None,
     test: Any = None,
     origins: int | None = None,
     samples: int = 100,
@@ -279,7 +311,10 @@ def backtest(
     Other keywords are those of `Model.backtest` and of `ssol.fit`. Print the result for its scores and its verdict.
     """
     seed, quiet = options.get("seed", 0), options.get("quiet", False)
-    request = BacktestRequest(data, origins, samples, seed, quiet, rival, forecasts, quantiles, sum_by)
+    timing = Timing(horizon, options.get("gap"), options.get("until"))
+    request = BacktestRequest(
+        data, origins, samples, seed, quiet, rival, forecasts, quantiles, sum_by, timing, issued_at
+    )
     if horizon is None:
         raise SettingError("A backtest needs a horizon; give a number of steps or a duration, such as 24 or 2d.")
     if options.get("start_from") is not None:
@@ -289,16 +324,18 @@ def backtest(
     panel = read_panel(data, ReadOptions().merged(**reading))
     if panel is not data:
         log_notes(panel)
-    steps = panel.grid.steps(horizon, "horizon")
+    steps = timing.reach(panel)
     check_horizon(steps)
     check_path_cells(samples * steps * len(panel.channels))
     lookback, validation = (steps_of(panel, options.get(name), name) for name in ("lookback", "validation"))
     settings = with_changes(preset(options.get("recipe", "default")), options.get("settings"))
     least = method_for(settings).least_rows(steps, lookback, validation)
     held = None if test is None else panel.grid.steps(test, "test")
-    earlier = earlier_rows(panel, steps, held, least, together=sum_by is not None)
+    earlier = earlier_rows(
+        panel, steps, held, least, sum_by is not None, 1 if issued_at is None else daily_rows(panel.grid)
+    )
     kept = sum(len(item.values) for item in panel.items) - sum(len(item.values) for item in earlier.items)
     log.info("Keeping the last %s rows back for the backtest, and fitting on the rest.", f"{kept:,}")
-    fitting = Fitting(earlier, horizon=steps, **options)
+    fitting = Fitting(earlier, horizon=horizon, **options)
     plan = plan_backtest(fitting.model, panel, request, earlier)
     return backtest_panel(fitting.finish(), panel, request, plan)

@@ -25,6 +25,7 @@ from ssol.files import PathLike, check_folder_writable, staging, write_json
 from ssol.inference.anomalies import find_anomalies
 from ssol.inference.fills import Imputation, impute_panel
 from ssol.inference.forecasts import Forecast, forecast_panel
+from ssol.inference.timing import Timing
 from ssol.inference.trained import HeldOut, Trained, TrainingRecord, comes_after, score_windows
 from ssol.limits import MAX_WINDOW, check_samples
 from ssol.messages import counted, listed
@@ -60,6 +61,8 @@ class Model(Trained):
         *,
         future: Any = None,
         horizon: Any = None,
+        until: Any = None,
+        gap: Any = None,
         samples: int = 100,
         seed: int = 0,
         quantiles: Any = DEFAULT_QUANTILES,
@@ -71,17 +74,22 @@ class Model(Trained):
         """Draw paths for the `horizon` steps after the end of `history`, a path or a DataFrame.
 
         `horizon` is any up to the model's own; the paths are the first steps of those for that one.
+        `until` and `gap` are as for `fit`. The gap's steps count among the model's; `gap=0` drops the model's own gap.
         `future` holds the known columns over the horizon, unless trailing rows of `history` do. `bounds` replace the
         model's own. Other keywords say how the table is read; those given to `fit` hold unless they are replaced.
         """
         sampling = self._ready("forecast", samples, seed, quantiles, device)
         panel, options = self.schema.read(history, **reading), self.schema.reading.merged(**reading)
-        return forecast_panel(self.schema, self.network, panel, future, options, *sampling, bounds, quiet, horizon)
+        timing = Timing(horizon, gap, until)
+        return forecast_panel(self.schema, self.network, panel, future, options, *sampling, bounds, quiet, timing)
 
     def backtest(
         self,
         data: Any,
         *,
+        horizon: Any = None,
+        gap: Any = None,
+        issued_at: Any = None,
         origins: int | None = None,
         rivals: Mapping[str, "Model"] | None = None,
         rival: Any = None,
@@ -97,6 +105,8 @@ class Model(Trained):
     ) -> Backtest:
         """Forecast from many origins in the rows of `data` that this model never saw, beside the baselines.
 
+        horizon, gap: as for `forecast`.
+        issued_at: a time of day, such as `"09:00"`. There is then a forecast each day, whose last row seen is that.
         origins: the most for each item; 100 or more in all if left out.
         rivals: other models by name. All are scored on the same origins, in rows that none of them saw.
         rival: your own forecasts, as a table shaped like the data or like `forecasts`.
@@ -107,7 +117,18 @@ class Model(Trained):
         """
         self._ready("forecast", samples, seed, quantiles, device)
         request = BacktestRequest(
-            data, origins, samples, seed, quiet, rival, forecasts, quantiles, sum_by, rivals or {}
+            data,
+            origins,
+            samples,
+            seed,
+            quiet,
+            rival,
+            forecasts,
+            quantiles,
+            sum_by,
+            Timing(horizon, gap),
+            issued_at,
+            rivals or {},
         )
         schema = replace(self.schema, bounds=self.schema.bounds.overridden(self.schema.channels, bounds))
         panel, schema = schema.read(data, **reading), replace(schema, reading=schema.reading.merged(**reading))

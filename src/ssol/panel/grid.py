@@ -271,7 +271,9 @@ class Grid:
         if offset is None:
             return steps
         first = self.shifted(last, np.array([1, steps + 1]))[:1]  # which refuses a span past the calendar's end
-        stop = wall_micros(first.tz_localize(None) + offset)
+        # Where the clocks skip midnight, the day still begins then.
+        begin = np.minimum(wall_micros(first), wall_micros(self.shifted(last, np.array([0]))) + self.step.size)
+        stop = wall_micros(from_wall(begin, None) + offset)
         if self.follows_wall:
             return int(stop[0] - wall_micros(first)[0]) // self.step.size
         return -int((first.asi8[0] - from_wall(stop, self.timezone).asi8[0]) // self.step.size)

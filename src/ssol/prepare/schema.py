@@ -66,10 +66,12 @@ class Schema:
     items: tuple[str, ...] = ()
     """The ids of the items that the network knows one by one."""
     span: str | None = None
-    """The horizon as it was given, if that was in calendar days or months, whose steps vary in number."""
+    """The horizon as it was given, if it follows a gap, or is calendar days or months, whose steps vary in number."""
     structure: Structure = field(default_factory=Structure)
     attributes: tuple[tuple[float, ...], ...] = ()
     """The static columns as numbers, for each of the `items` and then for any other."""
+    gap: str | None = None
+    """What forecasts leave out before the `span`. The layout's horizon has the steps of both."""
 
     turned: tuple[str, ...] = ()
     """The channels, mostly negative, that the model sees upside down. So a table and its negation get one model."""
@@ -284,7 +286,7 @@ class Schema:
             "structure": self.structure.to_json(),
             "attributes": self.attributes,
             "turned": self.turned,
-        } | ({"span": self.span} if self.span else {})
+        } | {name: value for name in ("span", "gap") if (value := getattr(self, name))}
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:

@@ -50,6 +50,11 @@ class ItemPaths(ABC):
     def draw(self, rows: slice) -> np.ndarray:
         """[sample, time, channel] for one block of rows."""
 
+    @property
+    def actuals(self) -> tuple[pd.Index, np.ndarray]:
+        """All the rows before a forecast, of which `history` may be only the last."""
+        return self.history
+
     def effects(self) -> Parts:
         """What each cycle and each known column adds to a forecast, where that is known."""
         return {}

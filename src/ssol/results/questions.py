@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from ssol.config import check_choice
 from ssol.errors import SettingError
 from ssol.messages import listed, log, quoted
 from ssol.panel.grid import Grid
+from ssol.results.actuals import Actuals, check_observed
 from ssol.results.item_paths import ItemPaths, batches, column_names, mean_and_quantiles, side_by_side
 from ssol.results.selection import OutsideError, Period, choose_names, choose_period, choose_rows
 from ssol.results.totals import IdColumns
@@ -112,6 +113,8 @@ class _Subject:
     channels: list[int]
     across: str | None
     names: list[str]
+    actual: np.ndarray | None = None
+    """[time, item and channel] for those of the period's first rows that come before the paths."""
 
     def combine(self, values: np.ndarray) -> np.ndarray:
         """[..., item and channel] as [..., item and name]."""
@@ -145,6 +148,22 @@ class _Subject:
         assert unfinished is not None
         yield unfinished
 
+    def observed(self) -> np.ndarray:
+        """[part, name]: the sum of the actuals in each part of the period."""
+        assert self.actual is not None
+        values, (stamps, _, starts, _) = self.combine(self.actual), self.period
+        return np.add.reduceat(np.pad(values, ((0, len(stamps) - len(values)), (0, 0))), starts)
+
+    def sums(self) -> Iterator[np.ndarray]:
+        """As `reduced`, with the actuals. The period's rows count from the first of the paths, so some are negative."""
+        observed, (stamps, rows, starts, days) = self.observed()[None], self.period
+        done = int((np.r_[starts[1:], len(stamps)] <= -rows.start).sum())
+        yield observed[:, :done]
+        if rows.stop > 0:
+            rest = Period(stamps[-rows.stop :], slice(0, rows.stop), (starts[done:] + rows.start).clip(0), days)
+            for parts in replace(self, period=rest).reduced(np.add):
+                yield parts + observed[:, done : (done := done + parts.shape[1])]
+
     def frame(self, id_columns: IdColumns, times: Mapping[str, Any], values: Mapping[str, np.ndarray]) -> pd.DataFrame:
         """A row for each item, time and name, indexed by the item's place. `values` are [time, item and name]."""
         shape = (len(self.ids), len(next(iter(times.values()))), len(self.names))
@@ -160,6 +179,26 @@ class _Subject:
 def _whole_rows(timestamps: pd.Index, grid: Grid, start: Any, end: Any) -> Period:
     rows = choose_rows(timestamps, grid, start, end)
     return Period(timestamps[rows], rows, np.zeros(1, int))
+
+
+def _passing(above: Any, below: Any) -> Callable[[np.ndarray, Sequence[str | None]], np.ndarray]:
+    """Gives the share of the figures [sample, part, item and name] that pass their item's threshold."""
+    if (above is None) == (below is None):
+        raise SettingError("A chance needs one threshold; give either above or below.")
+    given, passes = (below, np.less) if above is None else (above, np.greater)
+    by_item = {str(key): one for key, one in given.items()} if isinstance(given, Mapping | pd.Series) else None
+    for one in [given] if by_item is None else by_item.values():
+        if isinstance(one, bool) or not isinstance(one, Real) or not math.isfinite(one):
+            raise SettingError(f"The threshold is {quoted(one)}; give a finite number.")
+
+    def share(figures: np.ndarray, ids: Sequence[str | None]) -> np.ndarray:
+        if by_item is not None and (absent := [one for one in ids if one not in by_item]):
+            raise SettingError(f"There is no threshold for {listed(absent, 5)}; give one for each item's id.")
+        each = np.array([given if by_item is None else by_item[str(one)] for one in ids], float)
+        shares = passes(figures, each.repeat(figures.shape[2] // len(ids))).mean(0)
+        return np.where(np.isnan(figures[0]), np.nan, shares)[None]
+
+    return share
 
 
 def _in_order(frames: list[pd.DataFrame]) -> pd.DataFrame:
@@ -185,9 +224,13 @@ class Questions(ABC):
     def _levels(self, quantiles: Any) -> tuple[float, ...]:
         """The quantiles asked for, or the result's own."""
 
-    def total(self, *, quantiles: Any = None, **scope: Any) -> pd.DataFrame:
-        """The mean and quantiles of each path's sum over the period."""
-        return self._spread_of(np.add, quantiles, scope)
+    def total(self, *, quantiles: Any = None, above: Any = None, below: Any = None, **scope: Any) -> pd.DataFrame:
+        """The mean and quantiles of each path's sum over the period.
+
+        A period that began before the forecast includes the actuals, whose sum is the column `observed`.
+        above, below: a number, or one for each item's id. Adds the column `chance`, that the total passes it.
+        """
+        return self._spread_of(np.add, quantiles, scope, None if above is below is None else _passing(above, below))
 
     def peak(self, *, quantiles: Any = None, **scope: Any) -> pd.DataFrame:
         """The mean and quantiles of each path's highest value in the period."""
@@ -197,19 +240,9 @@ class Questions(ABC):
         """The mean and quantiles of each path's lowest value in the period."""
         return self._spread_of(np.minimum, quantiles, scope)
 
-    def chance(self, *, above: float | None = None, below: float | None = None, **scope: Any) -> pd.DataFrame:
+    def chance(self, *, above: Any = None, below: Any = None, **scope: Any) -> pd.DataFrame:
         """The share of paths that go above, or below, a threshold at any time in the period."""
-        if (above is None) == (below is None):
-            raise SettingError("A chance needs one threshold; give either above or below.")
-        threshold: Any = below if above is None else above
-        if isinstance(threshold, bool) or not isinstance(threshold, Real) or not math.isfinite(threshold):
-            raise SettingError(f"The threshold is {quoted(threshold)}; give a finite number.")
-        reducer, passes = (np.minimum, np.less) if above is None else (np.maximum, np.greater)
-
-        def share(extremes: np.ndarray) -> np.ndarray:
-            return np.where(np.isnan(extremes[0]), np.nan, passes(extremes, float(threshold)).mean(0))[None]
-
-        return self._answer(reducer, share, ["chance"], **scope)
+        return self._answer(np.minimum if above is None else np.maximum, _passing(above, below), ["chance"], **scope)
 
     def path_band(
         self,
@@ -227,7 +260,7 @@ class Questions(ABC):
         """
         check_band(level, next(iter(self._items.values())).shape[0])
         frames = []
-        for subject in self._subjects(jointly, _whole_rows, start, end, channels, across):
+        for subject in self._subjects(jointly, _whole_rows, False, start, end, channels, across):
             item, period = subject.item, subject.period
             fixed = np.zeros((1, 1), bool)
             if item.observed is not None:
@@ -241,35 +274,48 @@ class Questions(ABC):
             frames.append(subject.frame(self.id_columns, {"timestamp": period.timestamps}, edges))
         return _in_order(frames)
 
-    def _spread_of(self, reducer: np.ufunc, quantiles: Any, scope: Mapping[str, Any]) -> pd.DataFrame:
+    def _spread_of(
+        self, reducer: np.ufunc, quantiles: Any, scope: Mapping[str, Any], share: Any = None
+    ) -> pd.DataFrame:
         levels = self._levels(quantiles)
-        return self._answer(reducer, partial(mean_and_quantiles, levels=levels), column_names(levels), **scope)
+
+        def summarise(figures: np.ndarray, ids: Sequence[str | None]) -> np.ndarray:
+            return np.concatenate([mean_and_quantiles(figures, levels), *([share(figures, ids)] if share else [])])
+
+        return self._answer(reducer, summarise, column_names(levels) + ["chance"] * bool(share), **scope)
 
     def _answer(
         self,
         reducer: np.ufunc,
-        summarise: Callable[[np.ndarray], np.ndarray],
+        summarise: Callable[[np.ndarray, Sequence[str | None]], np.ndarray],
         columns: list[str],
         per: Any = None,
         **scope: Any,
     ) -> pd.DataFrame:
         """`summarise` turns each path's figure, [sample, part, name], into [column, part, name]."""
         frames = []
-        for subject in self._subjects(False, partial(choose_period, per=per), **scope):
+        for subject in self._subjects(False, partial(choose_period, per=per), reducer is np.add, **scope):
             stamps, _, starts, days = subject.period
             stops, shares = np.r_[starts[1:], len(stamps)], days if reducer is np.add else 1
-            values = np.concatenate([summarise(parts / shares) for parts in subject.reduced(reducer)], axis=1)
+            figures = subject.reduced(reducer) if subject.actual is None else subject.sums()
+            summaries = np.concatenate([summarise(parts / shares, subject.ids) for parts in figures], axis=1)
+            values = {} if subject.actual is None else {"observed": subject.observed() / shares}
             steps = stops - starts if days == 1 else (stops - starts) / days
             times = {"start": stamps[starts], "end": stamps[stops - 1], "steps": steps}
-            frames.append(subject.frame(self.id_columns, times, dict(zip(columns, values, strict=True))))
+            frames.append(subject.frame(self.id_columns, times, values | dict(zip(columns, summaries, strict=True))))
         if days > 1:
             log.info(_SHARED)
-        return _in_order(frames)
+        if not any("observed" in frame for frame in frames):
+            return _in_order(frames)
+        for frame in (frame for frame in frames if "observed" not in frame):
+            frame.insert(frame.columns.get_loc("mean"), "observed", 0.0)
+        return check_observed(_in_order(frames))
 
     def _subjects(
         self,
         singly: bool,
         choose: Callable[..., Period],
+        with_actuals: bool,
         /,
         start: Any = None,
         end: Any = None,
@@ -286,18 +332,21 @@ class Questions(ABC):
             check_choice("across", across, tuple(_ACROSS))
             names = [f"{across}({', '.join(names) if len(names) <= 4 else f'{len(names)} channels'})"]
         outside: dict[str | None, OutsideError] = {}
-        done = 0
+        done, actuals = 0, Actuals(self._items, self.grid) if with_actuals and start is not None else None
         for ids, items in batches(self._items, "Answering", self.quiet):
             for alike, item in (([at], one) for at, one in enumerate(items)) if singly else side_by_side(items):
                 named = [ids[at] for at in alike]
                 try:
-                    period = choose(item.timestamps, self.grid, start, end)
+                    within = partial(choose, grid=self.grid, start=start, end=end)
+                    period, actual = actuals.period(within, named) if actuals else (within(item.timestamps), None)
                 except OutsideError as error:
                     outside.update(dict.fromkeys(named, error))
                 else:
-                    yield _Subject(named, done + np.array(alike), item, period, places, across, names)
+                    yield _Subject(named, done + np.array(alike), item, period, places, across, names, actual)
             done += len(ids)
         if len(outside) == done:
             raise next(iter(outside.values()))
         if outside:
             log.warning("Left out, as their paths do not cover the period: %s.", listed(outside))
+        if actuals and actuals.begun_late:
+            log.warning("These begin within the period, and add nothing before: %s.", listed(actuals.begun_late, 5))

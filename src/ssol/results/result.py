@@ -1,7 +1,7 @@
 """Sampled paths, and the tables made from them a block of rows at a time."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
@@ -13,6 +13,7 @@ from ssol.errors import DataError, SettingError
 from ssol.files import PathLike
 from ssol.messages import counted, listed, log, quoted
 from ssol.panel.grid import Grid
+from ssol.results.actuals import Series
 from ssol.results.frames import Explanation, Parts, aligned, completed
 from ssol.results.item_paths import ItemPaths, batches, column_names, end_to_end
 from ssol.results.questions import Questions
@@ -55,11 +56,12 @@ class Result(Questions):
         id_columns: IdColumns | None = None,
         items_move_together: bool = False,
         quiet: bool = False,
-        stopped: Collection[str | None] = (),
+        stopped: Mapping[str | None, Series] | None = None,
     ) -> None:
+        """`stopped` has the actuals of the items that have stopped, with paths or without."""
         self.id_columns, self.items_move_together, self.quiet = id_columns or IdColumns(), items_move_together, quiet
         self._items, self.channels, self.grid = dict(items), list(channels), grid
-        self.quantile_levels, self.skipped, self._stopped = tuple(quantiles), dict(skipped or {}), set(stopped)
+        self.quantile_levels, self.skipped, self._stopped = tuple(quantiles), dict(skipped or {}), stopped or {}
 
     @property
     def item_ids(self) -> list[str]:
@@ -71,11 +73,12 @@ class Result(Questions):
         if key not in self._items:
             others = f"the items are {listed(self.item_ids)}" if self.item_ids else "it has no ids"
             raise KeyError(f"The result has no item {quoted(key)}: {self.skipped.get(key) or others}.")
-        return self._but(_items={key: self._items[key]}, skipped={}, _stopped=set())
+        return self._but(_items={key: self._items[key]}, skipped={}, _stopped={})
 
     def head(self, items: int) -> Self:
         """The result of the first so many items."""
-        return self._but(_items=dict(islice(self._items.items(), items)))
+        first = dict(islice(self._items.items(), items))
+        return self._but(_items=first, _stopped={key: its for key, its in self._stopped.items() if key in first})
 
     def _but(self, **changes: Any) -> Self:
         other = object.__new__(type(self))
@@ -98,9 +101,8 @@ class Result(Questions):
             raise SettingError("Only forecasts are summed over items; for filled gaps, add up the filled table.")
         if self._has_levels:
             raise SettingError("These totals hold every item once for each level; sum the forecast of the items.")
-        groups, id_columns, totals = self.id_columns.levels(self._items, (by, *further))
+        groups, id_columns, totals = self.id_columns.levels({**self._items, **self._stopped}, (by, *further))
         going = {key: item for key, item in self._items.items() if key not in self._stopped}
-        stopped = {key: item for key, item in self._items.items() if key in self._stopped}
         lacking = [key for key in self.skipped if key not in self._stopped and not self.totals]
         if not going or (lacking and not partial):
             raise DataError(
@@ -112,11 +114,11 @@ class Result(Questions):
         adds = any(len(set(level)) < len(going) for level in zip(*map(groups.get, going), strict=True))
         if adds and not (independent or self.items_move_together):
             raise SettingError(f"{TOO_NARROW[:-1]}; fit one with the default recipe, or give --independent.")
-        items = sum_items(going, stopped, groups, shared_times(going, partial), self.quiet)
+        items = sum_items(going, self._stopped, groups, shared_times(going, partial), self.quiet)
         for message, ids in (("Having stopped, these add nothing", self._stopped), ("The totals lack", lacking)):
             if ids:
                 log.warning("%s: %s.", message, listed(sorted(map(str, ids)), 5))
-        about = {"items_move_together": independent or self.items_move_together, "_stopped": set()}
+        about = {"items_move_together": independent or self.items_move_together, "_stopped": {}}
         several = len(next(iter(groups.values()))) > 1
         return self._but(_items=items, id_columns=id_columns, totals=totals, _has_levels=several, **about)
 

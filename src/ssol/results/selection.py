@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ssol.errors import SettingError
+from ssol.limits import MAX_HORIZON
 from ssol.messages import listed, quoted
 from ssol.panel.grid import DAY, WEEK, YEAR, Grid, from_wall, wall_micros
 
@@ -33,18 +34,18 @@ def choose_names(wanted: Any, names: Sequence[str], what: str) -> list[str]:
     return chosen
 
 
-def choose_rows(timestamps: pd.Index, grid: Grid, start: Any = None, end: Any = None) -> slice:
+def choose_rows(timestamps: pd.Index, grid: Grid, start: Any = None, end: Any = None, past: int = 0) -> slice:
     """The rows from `start` to `end`, both included, so that a date stands for its whole day.
 
-    `"+2d"` or `"+48"` is that long after the first row begins. A period that sticks out is refused, since a total of
-    part of it would pass for the whole.
+    `"+2d"` or `"+48"` is that long after the paths begin, which is after `past` rows of actuals. A period that sticks
+    out is refused, since a total of part of it would pass for the whole.
     """
     if start is None and end is None:
         return slice(0, len(timestamps))
     around = grid.shifted(timestamps[0], np.array([-1])).append([timestamps, grid.after(timestamps[-1], 1)])
-    first = 0 if start is None else _edge(around, grid, start, "left")
-    stop = len(timestamps) if end is None else _edge(around, grid, end, "right")
-    span = f"the paths run from {timestamps[0]} to {timestamps[-1]}"
+    first = 0 if start is None else _edge(around, grid, start, "left", past)
+    stop = len(timestamps) if end is None else _edge(around, grid, end, "right", past)
+    span = f"the {'actuals and the ' * bool(past)}paths run from {timestamps[0]} to {timestamps[-1]}"
     if not (0 <= first < len(timestamps) and 0 < stop <= len(timestamps)):
         raise OutsideError(f"The period reaches beyond the paths: {span}; choose a start and an end within that.")
     if first >= stop:
@@ -56,10 +57,10 @@ def _is_lead(when: Any) -> bool:
     return isinstance(when, str) and when.startswith("+")
 
 
-def _edge(around: pd.Index, grid: Grid, when: Any, side: str) -> int:
+def _edge(around: pd.Index, grid: Grid, when: Any, side: str, past: int = 0) -> int:
     what = "start" if side == "left" else "end"
     if _is_lead(when):
-        return 0 if when == "+0" else grid.steps_from(around[0], when[1:], what)
+        return past + (0 if when == "+0" else grid.steps_from(around[past], when[1:], what))
     try:
         if grid.freq is None:
             return int(around.get_slice_bound(int(str(when)), side)) - 1
@@ -106,7 +107,7 @@ class Period(NamedTuple):
     """How many of `rows` one row of the paths makes."""
 
 
-def choose_period(timestamps: pd.Index, grid: Grid, start: Any, end: Any, per: Any) -> Period:
+def choose_period(timestamps: pd.Index, grid: Grid, start: Any, end: Any, per: Any = None, past: int = 0) -> Period:
     """As `choose_rows`, in parts. `per` is None, "step", a day or week and so on, a count of steps or a duration."""
     length, step, days = _PERIODS.get(per, 0) if isinstance(per, str) else 0, grid.step, 1
     if length and grid.freq is None:
@@ -126,5 +127,20 @@ def choose_period(timestamps: pd.Index, grid: Grid, start: Any, end: Any, per: A
         closes = "W-" in str(grid.freq) and (grid.binned or timestamps[0].weekday() > 0)
         grid = Grid("D", grid.timezone)
         timestamps = grid.shifted(timestamps[0], np.arange(days * len(timestamps)) - (days - 1) * closes)
-    rows = choose_rows(timestamps, grid, start, end)
+    rows = choose_rows(timestamps, grid, start, end, past * days)
     return Period(timestamps[rows], rows, _split_rows(timestamps[rows], grid, per), days)
+
+
+def steps_until(grid: Grid, last: Any, until: Any) -> int:
+    """How many rows after `last` a period needs that ends with `until`."""
+    room = 16
+    while _edge(grid.shifted(last, np.arange(room + 1)), grid, until, "right") >= room:
+        if room > MAX_HORIZON:
+            raise SettingError(f"{quoted(until)} is beyond the limit of {MAX_HORIZON:,} steps; give an earlier time.")
+        room *= 2
+    stamps = grid.after(last, room)
+    try:
+        period = choose_period(stamps, grid, None, until)
+    except OutsideError:
+        raise SettingError(f"The forecast begins at {stamps[0]}, after {quoted(until)}; give a later time.") from None
+    return -(-period.rows.stop // period.days)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ssol.limits import check_path_cells
 from ssol.messages import counted, listed
 from ssol.panel.grid import DAY, Grid
 from ssol.panel.items import ID_COLUMN, Panel, id_labels, joined_id
+from ssol.results.actuals import Series, laid_on
 from ssol.results.frames import Parts
 from ssol.results.item_paths import HeldPaths, ItemPaths, batches, span_of, ticks
 from ssol.results.selection import choose_names
@@ -91,6 +92,15 @@ class _Total(HeldPaths):
     """Each with its rows at the total's times."""
     like: ItemPaths
     """Any item, for the names of the parts."""
+    stopped: list[Series]
+    longest: ItemPaths
+    """Of the items that end last, the one with the longest history."""
+
+    @cached_property
+    def actuals(self) -> Series:  # type: ignore[override]
+        going = [item.actuals for item, _ in self.members]
+        every = reduce(pd.Index.union, {span_of(its): its for its, _ in (*going, *self.stopped)}.values())
+        return _summed(every.union(self.longest.history[0]), going, self.stopped)
 
     def effects(self) -> Parts:
         total: Parts = {name: np.zeros(self.shape[1:]) for name in self.like.effects()} if not self.members else {}
@@ -121,7 +131,7 @@ def shared_times(items: Mapping[str | None, ItemPaths], partial: bool) -> pd.Ind
 
 def sum_items(
     items: Mapping[str | None, ItemPaths],
-    stopped: Mapping[str | None, ItemPaths],
+    stopped: Mapping[str | None, Series],
     groups: Mapping[str | None, Sequence[str | None]],
     stamps: pd.Index,
     quiet: bool,
@@ -144,25 +154,23 @@ def sum_items(
             for group in groups[item_id]:
                 sums[group] += paths
     totals: dict[str | None, ItemPaths] = {}
-    past = max((item.history[0] for key, item in items.items() if not rows[key].start), key=len)
+    longest = max((item for key, item in items.items() if not rows[key].start), key=lambda item: len(item.history[0]))
     for group, ids in members.items():
         going = [(items[one], rows[one]) for one in ids if one in items]
-        history = _summed_history(past, [item for item, _ in going], [stopped[one] for one in ids if one in stopped])
+        over = [stopped[one] for one in ids if one in stopped]
+        history = _summed(longest.history[0], [item.history for item, _ in going], over)
         totals[group] = total = _Total(stamps, sums[group], history)
-        total.members, total.like = going, like
+        total.members, total.like, total.stopped, total.longest = going, like, over, longest
         limits = [item.limits for item, _ in going if item.limits is not None]
-        total.limits = np.sum(limits, 0) if going and len(limits) == len(going) else None
+        total.limits = None if like.limits is None else sum(limits, np.zeros_like(like.limits))
     return totals
 
 
-def _summed_history(stamps: pd.Index, going: list[ItemPaths], stopped: list[ItemPaths]) -> tuple[pd.Index, np.ndarray]:
+def _summed(stamps: pd.Index, going: list[Series], stopped: list[Series]) -> Series:
     """An item adds nothing before it began or once it has stopped. Where one has a gap, the total is not known."""
-    every, times, first = [*going, *stopped], ticks(stamps), len(stamps) - 1
-    total = np.zeros((len(stamps), every[0].shape[2]))
-    for number, item in enumerate(every):
-        stop = int(times.searchsorted(ticks(item.history[0])[-1], "right"))
-        values = item.history[1][::-1][:stop][::-1]
-        total[stop - len(values) : stop] += values
-        total[stop:] += np.nan if number < len(going) else 0
-        first = min(first, stop - len(values))
-    return stamps[first:], total[first:]
+    times = ticks(stamps)
+    total = sum(laid_on(times, one, after) for ones, after in ((going, np.nan), (stopped, 0.0)) for one in ones)
+    first = min(
+        [len(stamps) - 1, *(int(times.searchsorted(ticks(its[:1])[0])) for its, _ in going + stopped if len(its))]
+    )
+    return stamps[first:], np.asarray(total)[first:]

@@ -3,6 +3,7 @@
 The values of known columns over the horizon are read by the same steps.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -197,34 +198,38 @@ def _is_on_grid(index: pd.DatetimeIndex, expect: Expected) -> bool:
 
 
 def future_known(
-    panel: Panel, future: Any, options: ReadOptions, horizon: Any
+    panel: Panel, future: Any, options: ReadOptions, steps: Mapping[Any, range]
 ) -> tuple[dict[str | None, pd.DataFrame], dict[str | None, str]]:
-    """The known columns over the `horizon` after each item's end, from `future` or else from its rows ahead.
+    """The known columns after each item's end, from `future` or else from its rows ahead.
 
+    `steps` has those that are forecast, by that end. The gap before them may have holes.
     With them comes why any item has none: it lacks a value, or it is only in `future`.
     """
     if future is not None and not panel.known:
         raise SettingError("A future table was given but no known column; name the columns with --known.")
     given, grid = None if future is None else _read_future(panel, future, options), panel.grid
-    after = cache(lambda last: grid.after(last, grid.steps_from(last, horizon)))
+    after = cache(lambda last: grid.after(last, steps[last].stop))
     found: dict[str | None, pd.DataFrame] = {}
     lacking: dict[str | None, str] = {}
     for item in panel.items:
-        stamps = after(item.timestamps[-1])
+        stamps, gap = after(item.timestamps[-1]), steps[item.timestamps[-1]].start
         rows = item.ahead if given is None else given.get(item.id, given.get(None))
         if rows is None:
             rows = pd.DataFrame(index=stamps[:0], columns=list(panel.known))
         elif given is not None and grid.freq is None:
-            rows = rows.set_axis(grid.after(item.timestamps[-1], len(rows)))
+            rows = rows.set_axis(grid.after(item.timestamps[-1] + gap, len(rows)))
         rows = rows.reindex(stamps)
-        if (holes := rows.isna().to_numpy(bool)).any():
+        if gap and given is not None and item.ahead is not None:
+            rows = rows.fillna(item.ahead.reindex(stamps[:gap]))
+        if (holes := rows.isna().to_numpy(bool)[gap:]).any():
             at, column = divmod(int(holes.argmax()), holes.shape[1])
-            lacking[item.id] = f"known column {quoted(rows.columns[column])} has no value at {stamps[at]}"
+            lacking[item.id] = f"known column {quoted(rows.columns[column])} has no value at {stamps[gap + at]}"
         else:
             found[item.id] = rows
     if not found:
         item = max(panel.items, key=lambda item: item.timestamps[-1])
-        stamps, whose = after(item.timestamps[-1]), "" if item.id is None else f" for item {quoted(item.id)}"
+        stamps = after(item.timestamps[-1])[steps[item.timestamps[-1]].start :]
+        whose = "" if item.id is None else f" for item {quoted(item.id)}"
         where = "--future, or rows at the end that fill only the known columns" if given is None else "--future"
         raise DataError(
             f"The {lacking[item.id]}{whose}; give one for every step from {stamps[0]} to {stamps[-1]} in {where}."

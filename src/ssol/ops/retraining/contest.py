@@ -18,8 +18,10 @@ from typing import Any
 import numpy as np
 
 from ssol.backtesting.origins import first_unseen, possible_origins
+from ssol.backtesting.schedule import Schedule
 from ssol.errors import DataError, SettingError
 from ssol.inference.cases import rolling_forecasts
+from ssol.inference.timing import Timing
 from ssol.inference.trained import comes_after
 from ssol.messages import log
 from ssol.methods.choice import method_of
@@ -124,7 +126,7 @@ def rows_before(panel: Panel, tick: int | None) -> Panel:
 def plan_contest(feed: Feed, snapshot: Snapshot, champion: Champion | None) -> Contest | str:
     """The contest to run, or the reason why there is none."""
     panel, rows = replace(snapshot.panel, _origin=None), snapshot.extent.rows
-    horizon = panel.grid.steps(feed.horizon)
+    horizon = feed.timing.reach(panel)
     needed = UNSEEN_HORIZONS * horizon if feed.min_unseen is None else panel.grid.steps(feed.min_unseen, "min_unseen")
     if needed < horizon:
         raise SettingError(f"min_unseen is {needed} rows; give at least the horizon, {horizon}.")
@@ -162,7 +164,7 @@ def plan_contest(feed: Feed, snapshot: Snapshot, champion: Champion | None) -> C
 
 def _validation(panel: Panel, feed: Feed, lookback: Any) -> dict[str, int]:
     """Raises if the table is too short. The usual share of a long one is months of rows, so it is capped."""
-    horizon, given = panel.grid.steps(feed.horizon), steps_of(panel, feed.fitting.get("validation"), "validation")
+    horizon, given = feed.timing.reach(panel), steps_of(panel, feed.fitting.get("validation"), "validation")
     rows = feed.method.held_out_rows(panel, horizon, steps_of(panel, lookback, "lookback"), given)
     rows = given or min(rows, max(_VALIDATION_HORIZONS * horizon, _VALIDATION_ROWS))
     return {"validation": rows} if rows >= max(horizon, 2) else {}  # `fit` takes fewer only by its own choice
@@ -185,9 +187,10 @@ def score_together(models: dict[str, Model], panel: Panel, test_from: int, seed:
     """Every model on the same windows and noise, in standard deviations of each channel before the test."""
     scorers, count = {name: Scorer() for name in models}, int(np.clip(_WINDOWS // len(panel.items), *_ITEM_WINDOWS))
     everyone = list(models.values())
+    schedule = Schedule(everyone[0].schema, panel.grid, Timing(everyone[0].horizon, 0), None)
     for item in panel.items:
         first = max(int(ticks(item.timestamps).searchsorted(test_from)), first_unseen(item, panel.grid, everyone))
-        if not len(rows := possible_origins(item, first, everyone)):
+        if not len(rows := possible_origins(item, first, everyone, schedule)):
             continue
         origins = rows[np.unique(np.linspace(0, len(rows) - 1, min(count, len(rows))).round().astype(int))]
         for name, model in models.items():

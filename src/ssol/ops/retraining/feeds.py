@@ -19,6 +19,7 @@ import numpy as np
 from ssol.config import check_effort, preset, whole_number
 from ssol.errors import DataError, InputError, OutputError, SettingError
 from ssol.files import PathLike, check_output, same_file
+from ssol.inference.timing import Timing
 from ssol.limits import MAX_TEXT_BYTES, check_samples
 from ssol.messages import listed, printable, quoted
 from ssol.methods.choice import method_for
@@ -32,7 +33,7 @@ from ssol.tables import TABLE_SUFFIXES, ReadOptions, future_known, read_panel
 
 FORECASTS = "forecasts"
 PATHS = ("data", "future", "out")
-_FITTING = ("lookback", "validation", "recipe", "effort", "holidays", "bounds", "season")
+_FITTING = ("lookback", "validation", "recipe", "effort", "holidays", "bounds", "season", "gap")
 _READING = tuple(option.name for option in fields(ReadOptions))
 _TEXTS = (*PATHS, "device", "cron", "cron_timezone", "holidays")
 _DAY_MICROS, _NUMBERED_DAY, _LASTING_DAYS = 86_400e6, 8, 3
@@ -97,6 +98,10 @@ class Feed:
     @property
     def method(self) -> type[Method]:
         return method_for(preset(self.fitting.get("recipe", "default")))
+
+    @property
+    def timing(self) -> Timing:
+        return Timing(self.horizon, self.fitting.get("gap", 0))
 
     @property
     def inputs(self) -> list[str]:
@@ -351,5 +356,5 @@ def _with_future(panel: Panel, feed: Feed, reading: ReadOptions) -> Panel:
     """The known columns over the horizon become rows ahead, so that a hole in them shows before any training."""
     if feed.future is None and not panel.known:
         return panel
-    ahead, _ = future_known(panel, feed.future, reading, feed.horizon)
+    ahead, _ = future_known(panel, feed.future, reading, feed.timing.steps_by_end(panel))
     return replace(panel, items=tuple(replace(item, ahead=ahead.get(item.id)) for item in panel.items))

@@ -54,7 +54,7 @@ class FeedRun:
             self.champion, self.entries = self.registry.open(self.version), self.journal.entries(RECALLED)
         self._pass_gate()
         last = next(iter(self.entries), None)
-        horizon = self.snapshot.panel.grid.steps(feed.horizon)
+        horizon = feed.timing.reach(self.snapshot.panel)
         if self.champion and horizon != self.champion.model.horizon:
             raise SettingError(
                 f"The champion forecasts {self.champion.model.horizon} steps, not {horizon}; keep that or, "
@@ -145,7 +145,7 @@ class FeedRun:
         feed, report, panel, out = self.feed, self.report, self.snapshot.panel, Path(self.feed.out).resolve()
         sampling: dict[str, Any] = {"samples": feed.samples, "seed": feed.seed, "quantiles": feed.quantiles}
         with overheard() as heard:
-            forecast = model.forecast(panel, horizon=feed.horizon, **sampling)
+            forecast = model.forecast(panel, horizon=feed.horizon, gap=feed.timing.gap, **sampling)
         report.champion, report.forecast, report.warnings = version.number, feed.out, self.warnings + heard
         report.past = recall(self.run, self.entries, panel)
         keep_forecast(self.run, forecast)
