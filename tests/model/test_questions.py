@@ -87,7 +87,7 @@ def test_the_band_keeps_to_bounds_and_to_what_is_certain():
     paths = np.maximum(0, 1 + noise(np.random.default_rng(5), 100, 1))
     paths[:, :10], paths[:, 10:20] = 0, -7
     item = GivenPaths(paths)
-    item.limits, item.observed = np.array([[0], [np.inf]]), np.where(paths[0] == -7, -7, np.nan)
+    item.limits, item.observed = np.array([[[0]], [[np.inf]]]), np.where(paths[0] == -7, -7, np.nan)
     band = result_of(item).path_band()
     assert band["lower"].tolist() == [0] * 10 + [-7] * 10 + [0] * 28
     assert band["upper"][:20].tolist() == [0] * 10 + [-7] * 10 and (band["upper"][20:] > 3).all()

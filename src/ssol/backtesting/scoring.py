@@ -22,6 +22,7 @@ from ssol.inference.forecasts import Forecast, paths_within
 from ssol.inference.trained import Trained
 from ssol.messages import counted, listed, log, silence
 from ssol.panel.items import Panel
+from ssol.prepare.column_bounds import column_limits, narrowed
 from ssol.prepare.schema import Schema
 from ssol.results.fans import Fan, context_rows, curves_of, make_room
 from ssol.results.frames import Explanation
@@ -118,9 +119,14 @@ def is_sparse(cases: Sequence[BacktestCase]) -> bool:
 
 
 def limits_of(schema: Schema, case: BacktestCase) -> np.ndarray:
-    """[2, target]: the bounds that the model keeps to."""
-    each = [schema.units(item.values[: rows[0]]).limits for item, rows in case.item_origins()]
-    return np.sum(each, 0)[:, schema.chosen]
+    """[2, time, target]: the bounds that the model keeps to, from the first origin on. One row stands for all."""
+    total, later = np.zeros((2, 1, len(schema.targets))), len(case.values) - case.rows[0]
+    for item, (first, *_) in case.item_origins():
+        by_row = column_limits(
+            schema, item, None if item.known is None else item.known.iloc[first : first + later], later
+        )
+        total = total + narrowed(schema.units(item.values[:first]).limits[:, schema.chosen], by_row)
+    return total
 
 
 def baseline_paths(
@@ -128,7 +134,7 @@ def baseline_paths(
 ) -> Iterator[np.ndarray]:
     """[1, sample, time, target] for each trial, by repeating the last `period` rows."""
     gaps = iter(trials.gaps.tolist())
-    for case, (low, high) in zip(trials.cases, limits, strict=True):
+    for case, by_row in zip(trials.cases, limits, strict=True):
         present = ~np.isnan(case.values)
         begin, began = int(np.argmax(present.any(1))), np.argmax(present, axis=0)
         # Channels that began much later have a record of their own: the rows before would count as flawless forecasts.
@@ -143,6 +149,7 @@ def baseline_paths(
                     paths[..., channels] = naive_paths(seasonal[row:origin, channels], *drawing)
             # A channel that began within the last season has only its last value to repeat.
             np.copyto(paths, latest[origin - 1], where=np.isnan(paths))
+            low, high = by_row.take(origin - case.rows[0] + np.arange(paths.shape[1]), 1, mode="clip")
             yield paths.clip(low, high, out=paths)[None, :, gap:]
 
 

@@ -18,6 +18,7 @@ from ssol.messages import counted, listed, log
 from ssol.nets.network import Network
 from ssol.nets.quantiles import KNOT_SPACING
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Item, Panel
+from ssol.prepare.column_bounds import column_limits, narrowed
 from ssol.prepare.schema import Schema
 from ssol.results.frames import LONGEST_GLITCH, Anomalies, Checked
 
@@ -206,7 +207,8 @@ def find_anomalies(schema: Schema, network: Network, panel: Panel, rate: float) 
     rarity = Rarity.fit(np.concatenate([np.where(w.knots[-1] > w.knots[0], w.scores, np.nan) for w in walks]))
     limit, checked, tables = rarity.limit(rate), {}, []
     for item, (knots, grain, scores) in zip(items, walks, strict=True):
-        values, (floor, ceiling) = item.values[:, schema.chosen], schema.units(item.values).limits[:, schema.chosen]
+        values, by_row = item.values[:, schema.chosen], column_limits(schema, item, item.known, len(item.values))
+        floor, ceiling = narrowed(schema.units(item.values).limits[:, schema.chosen], by_row)
         lower, upper = (value_at(knots, side * limit, grain).clip(floor, ceiling) for side in (-1, 1))
         odd = np.abs(scores) > limit
         checked[item.id] = Checked(item.timestamps, values, knots[SIDE].copy(), lower, upper, odd)

@@ -15,6 +15,7 @@ from ssol.nets.network import ONE_CALL, Network, Sampler
 from ssol.nets.quantiles import CACHED_CELLS, KNOTS
 from ssol.nets.windows import Windows
 from ssol.panel.items import Item
+from ssol.prepare.column_bounds import column_limits
 from ssol.prepare.kinds import without_turning
 from ssol.prepare.schema import Schema, Units
 from ssol.training.loop import derive_seed
@@ -36,6 +37,8 @@ class Case(NamedTuple):
     """That of the noise which items have in common."""
     units: Units | None
     """None where they are found for a whole batch at once."""
+    limits: np.ndarray | None = None
+    """[2, time, target] over the horizon, where a bound names a column."""
 
 
 def still_values(constant: np.ndarray, history: np.ndarray) -> np.ndarray:
@@ -67,6 +70,9 @@ class Stacked:
             direction, history = directions[case, target], self.cases[case].history[:, self.schema.chosen[target]]
             last = direction * np.fmax.reduce(direction * history)
             paths[case, ..., target] = without_turning(paths[case, ..., target], direction, last)
+        for its, limits in zip(paths, (case.limits for case in self.cases), strict=True):
+            if limits is not None:
+                its.clip(*limits[:, : its.shape[1]], out=its)
         return paths
 
     def draw(
@@ -153,10 +159,12 @@ def _cases(schema: Schema, item: Item, origins: np.ndarray, seed: int) -> list[C
         raise SettingError(f"An origin lies outside the table; choose rows from {schema.least_history} to {last}.")
     units = schema.units_to_keep(item.values[: origins.min()])
     (clock, known), cases = schema.timeline(item), []
+    by_row = column_limits(schema, item, item.known, len(item.values))
     for origin in origins.tolist():
         first, stop = max(0, origin - layout.lookback), origin + layout.horizon
         seeds = derive_seed(seed, item.id, origin), derive_seed(seed, "shared by the items", int(clock[origin]))
-        cases.append(Case(item.id, item.values[first:origin], clock[first:stop], known[first:stop], *seeds, units))
+        timeline, limits = (clock[first:stop], known[first:stop]), None if by_row is None else by_row[:, origin:stop]
+        cases.append(Case(item.id, item.values[first:origin], *timeline, *seeds, units, limits))
     return cases
 
 

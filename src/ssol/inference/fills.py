@@ -15,6 +15,7 @@ from ssol.messages import listed, log, quoted
 from ssol.nets.layers import bridge
 from ssol.nets.network import Network
 from ssol.panel.items import Item, Panel
+from ssol.prepare.column_bounds import column_limits, narrowed
 from ssol.prepare.kinds import without_turning
 from ssol.prepare.scaling import is_whole
 from ssol.prepare.schema import Schema
@@ -45,7 +46,8 @@ class _FilledPaths(ItemPaths):
         self.window, self.hop = schema.layout.window, max(1, schema.layout.window // 2)
         self.block_rows = self.hop * max(2, _BLOCK_CELLS // (samples * schema.layout.channels * self.hop))
         self.units = schema.units(item.values, bounds)
-        self.limits = self.units.limits[:, schema.chosen]
+        self.by_row = column_limits(schema, item, item.known, len(item.values), bounds)
+        self.limits = narrowed(self.units.limits[:, schema.chosen], self.by_row)
         self.before = max(0, self.window - len(item.values))
         self.rows = schema.rows(item, self.units, self.before)
         self.units = replace(self.units, whole=(whole := is_whole(item.values, 0)))
@@ -86,6 +88,8 @@ class _FilledPaths(ItemPaths):
                 paths[gap] = without_turning(paths[gap], self.counters[at], values[start], values[stop + 1])
         if readings:
             np.rint(paths, out=paths, where=self.whole_numbers)
+        if self.by_row is not None:
+            np.copyto(paths, paths.clip(*self.by_row[:, wider]), where=np.isnan(self.observed[wider]))
         return paths[:, rows.start - wider.start : rows.stop - wider.start]
 
     @torch.inference_mode()

@@ -23,6 +23,7 @@ from ssol.nets.network import Network
 from ssol.nets.windows import Windows, rest_of
 from ssol.panel.grid import DAY, Grid
 from ssol.panel.items import Item, Panel
+from ssol.prepare.column_bounds import column_limits, narrowed
 from ssol.prepare.planning import enough_history
 from ssol.prepare.schema import Schema, item_rows
 from ssol.prepare.special_days import warn_if_lost
@@ -124,7 +125,8 @@ class _FuturePaths(ItemPaths):
 
     @cached_property
     def limits(self) -> np.ndarray:  # type: ignore[override]
-        return self.drawing.limits(self.number)
+        by_row = self.drawing.cases[self.number].limits
+        return narrowed(self.drawing.limits(self.number), None if by_row is None else by_row[:, self.rows])
 
     def draw(self, rows: slice) -> np.ndarray:
         places = self.rows[rows]
@@ -159,7 +161,8 @@ def _future_paths(
             timeline = schema.timeline(item_rows(item, slice(-layout.lookback, None)), ahead.drawn, future)
             timelines[id(ahead), len(history)] = timeline
         seeds = derive_seed(seed, item.id), derive_seed(seed, "shared by the items")
-        cases.append(Case(item.id, history, *timeline, *seeds, schema.units_to_keep(item.values, bounds)))
+        limits = column_limits(schema, item, future, layout.horizon, bounds)
+        cases.append(Case(item.id, history, *timeline, *seeds, schema.units_to_keep(item.values, bounds), limits))
     steps = min(layout.horizon, max(one.ahead.steps.stop for one in asked))
     drawing = _Drawing(schema, network, cases, samples, steps, bounds)
     return [_FuturePaths(drawing, number, one.item, one.ahead) for number, one in enumerate(asked)]

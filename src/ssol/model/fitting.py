@@ -40,6 +40,7 @@ from ssol.methods.method import Method, Start
 from ssol.methods.stored.first import convert_checkpoints, released_name, released_starts
 from ssol.model.model import Model, load, load_model, save_model
 from ssol.panel.items import log_notes
+from ssol.prepare.column_bounds import column_limits
 from ssol.prepare.planning import Request, steps_of
 from ssol.results.result import DEFAULT_QUANTILES
 from ssol.tables import ReadOptions, read_panel
@@ -116,6 +117,8 @@ class Fitting:
             self._checkpoints = folder = Path(checkpoints) / folder_name(method, earlier)
             start = kept_start(folder, method, earlier is not None) or keep_start(folder, method, begin(), warm_effort)
         plan, network, self._trainer = start
+        for item in self.panel.items:
+            column_limits(plan.schema, item, item.known, len(item.values))  # which refuses a column that cannot bound
         record = TrainingRecord.of(self.panel, plan.ends, seed, on_device, earlier.record if earlier else None)
         self.model = Model(timing.kept_in(plan.schema, self.panel) if is_timed else plan.schema, network, record)
         self._settings, self._effort, self._shrinking = network.settings, warm_effort or 1.0, 1

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from ssol.errors import SettingError
@@ -92,6 +93,8 @@ class Bounds:
     never_negative: np.ndarray
     kinds: Kinds | None = None
     """None in a model of 0.3.0 or earlier, which knows only that what was never negative stays so."""
+    columns: Mapping[str, tuple[str | None, str | None]] = field(default_factory=dict)
+    """By channel, the columns that are its lower and its upper bound. `limits` are open on such a side."""
 
     @classmethod
     def fit(cls, items: Sequence[np.ndarray], channels: Sequence[str], request: Any, kinds: Kinds | None) -> "Bounds":
@@ -107,11 +110,13 @@ class Bounds:
         unknown = [name for name in requests if name not in channels]
         if unknown:
             raise SettingError(f"Bounds were given for {listed(unknown)}; the channels are {listed(channels)}.")
-        limits, automatic = self.limits.copy(), self.automatic.copy()
+        limits, automatic, columns = self.limits.copy(), self.automatic.copy(), dict(self.columns)
         for name, pair in requests.items():
             if not (isinstance(pair, str) and pair == "auto"):
-                limits[:, channels.index(name)], automatic[channels.index(name)] = parse_limits(pair), False
-        return replace(self, limits=limits, automatic=automatic)
+                limits[:, channels.index(name)], columns[name] = parse_limits(pair)
+                automatic[channels.index(name)] = False
+        named = {name: sides for name, sides in columns.items() if any(sides)}
+        return replace(self, limits=limits, automatic=automatic, columns=named)
 
     def of(self, histories: np.ndarray, speaks_for_itself: np.ndarray | bool, horizon: int) -> tuple[np.ndarray, Any]:
         """`Units.limits` and `Units.directions`, for `histories` [..., channel, row]."""
@@ -124,30 +129,44 @@ class Bounds:
         limits = [np.where(self.automatic, *sides) for sides in zip(assumed, self.limits, strict=True)]
         return np.array(limits), directions * self.automatic
 
-    def to_json(self) -> dict[str, list[Any]]:
+    def to_json(self) -> dict[str, Any]:
         limits = [[value if math.isfinite(value) else None for value in side] for side in self.limits.tolist()]
         flags = {"automatic": self.automatic.tolist(), "never_negative": self.never_negative.tolist()}
         kinds = {"kinds": self.kinds.to_json()} if self.kinds else {}
-        return {"lower": limits[0], "upper": limits[1], **flags, **kinds}
+        return {"lower": limits[0], "upper": limits[1], **flags, **kinds} | (
+            {"columns": self.columns} if self.columns else {}
+        )
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Bounds":
-        limits = np.array([parse_limits(pair) for pair in zip(content["lower"], content["upper"], strict=True)]).T
+        limits, named = zip(*map(parse_limits, zip(content["lower"], content["upper"], strict=True)), strict=True)
+        if any(map(any, named)):
+            raise ValueError("a bound is no number")
+        columns = msgspec.convert(content.get("columns", {}), dict[str, tuple[str | None, str | None]])
         kinds = Kinds.from_json(content["kinds"]) if "kinds" in content else None
-        return cls(limits, np.array(content["automatic"], bool), np.array(content["never_negative"], bool), kinds)
+        flags = np.array(content["automatic"], bool), np.array(content["never_negative"], bool)
+        return cls(np.array(limits).T, *flags, kinds, columns)
 
 
-def parse_limits(pair: Any) -> tuple[float, float]:
+def _parse_side(side: Any, unbounded: float) -> tuple[float, str | None]:
+    try:
+        return unbounded if side in (None, "") else float(side), None
+    except ValueError:
+        return unbounded, side.strip()
+
+
+def parse_limits(pair: Any) -> tuple[tuple[float, float], tuple[str | None, str | None]]:
+    """The numbers, and the names of columns that stand in place of either."""
     if pair is None or (isinstance(pair, str) and pair == "none"):
-        return -math.inf, math.inf
+        return (-math.inf, math.inf), (None, None)
     try:
         low, high = pair.split(":") if isinstance(pair, str) else pair
-        low, high = -math.inf if low in (None, "") else float(low), math.inf if high in (None, "") else float(high)
-    except (TypeError, ValueError):
+        (low, below), (high, above) = _parse_side(low, -math.inf), _parse_side(high, math.inf)
+    except (TypeError, ValueError, AttributeError):
         low = high = math.nan
     if not low < high:
         raise SettingError(f"Bounds of {quoted(pair)} make no range; give LOWER:UPPER such as 0:100 or 0:, or none.")
-    return low, high
+    return (low, high), (below, above)
 
 
 def learnable(values: np.ndarray, end: int) -> np.ndarray:

@@ -248,6 +248,7 @@ class Schema:
         numbers = np.append(scaling.centre, np.where(scaling.scale > 0, scaling.scale, np.nan)) if scaling else 0
         return {
             "it does not describe every channel": {np.shape(one) for one in by_channel} != {(layout.channels,)},
+            "a column bounds no channel": not {*bounds.columns} <= {*channels},
             "a channel is named twice": any(len(set(names)) < len(names) for names in (channels, self.targets)),
             "the targets are not among the channels": not self.targets or not {*self.targets} <= {*channels},
             "the task does not go with the horizon": layout.task != ("forecast" if layout.horizon else "impute"),

@@ -297,7 +297,7 @@ def draw_backtest(backtest: Backtest) -> Figure:
         curves = _Curves(median, [("90% band", low, high)], np.array(paths))
         _draw_fan(axes, x[-len(median) :], curves, np.ones(len(median), bool))
         label_axes(axes, fan.item_id, backtest.channels[0], fan.timestamps)
-    leads, metric = pd.RangeIndex(1, backtest.horizon + 1), "mase" if backtest.rival else "scaled_crps"
+    leads, metric = pd.Index(backtest.leads), "mase" if backtest.rival else "scaled_crps"
     for (name, scores), colour in zip(backtest.by_lead.items(), cycle(_COLOURS)):
         below.plot(leads, np.array(scores[metric], float), ".-", color=colour, lw=1.2, ms=4, label=title_of(name))
     label_axes(below, None, f"{TITLES[metric]} by steps ahead", leads)

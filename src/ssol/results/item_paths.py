@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ class ItemPaths(ABC):
     observed: np.ndarray | None = None
     """[time, channel], for imputation: the cells that paths repeat, and NaN in the gaps."""
     limits: np.ndarray | None = None
-    """[2, channel]: the bounds that drawn values keep to."""
+    """[2, time, channel]: the bounds that drawn values keep to. One row stands for all."""
     whole_numbers: np.ndarray | None = None
     """[channel], for imputation: the counts, whose quantiles go back into a table of whole numbers."""
 
@@ -54,6 +55,9 @@ class ItemPaths(ABC):
     def actuals(self) -> tuple[pd.Index, np.ndarray]:
         """All the rows before a forecast, of which `history` may be only the last."""
         return self.history
+
+    def limits_at(self, rows: slice = slice(None)) -> np.ndarray | None:
+        return None if self.limits is None else np.broadcast_to(self.limits, (2, *self.shape[1:]))[:, rows]
 
     def effects(self) -> Parts:
         """What each cycle and each known column adds to a forecast, where that is known."""
@@ -169,7 +173,7 @@ def side_by_side(items: Sequence[ItemPaths]) -> Iterator[tuple[list[int], ItemPa
         alike.setdefault(span_of(item.timestamps), []).append(place)
     for places in alike.values():
         joined = HeldPaths(items[places[0]].timestamps, np.concatenate([paths[place] for place in places], -1))
-        for name in ("observed", "limits"):
-            if getattr(items[0], name) is not None:
-                setattr(joined, name, np.concatenate([getattr(items[place], name) for place in places], -1))
+        for name, of in (("observed", attrgetter("observed")), ("limits", ItemPaths.limits_at)):
+            if of(items[0]) is not None:
+                setattr(joined, name, np.concatenate([of(items[place]) for place in places], -1))
         yield places, joined

@@ -266,8 +266,8 @@ class Questions(ABC):
             if item.observed is not None:
                 fixed = ~np.isnan(subject.combine(item.observed[period.rows]))
             lower, median, upper = envelope(subject.pieces, fixed, level, jointly)
-            if item.limits is not None:
-                floor, ceiling = subject.combine(item.limits)
+            if (limits := item.limits_at(period.rows)) is not None:
+                floor, ceiling = subject.combine(limits)
                 # Observed cells may lie outside the bounds, which hold only what is drawn.
                 lower, upper = lower.clip(np.minimum(floor, median)), upper.clip(None, np.maximum(ceiling, median))
             edges = {"lower": lower, "median": median, "upper": upper}

@@ -161,8 +161,8 @@ def sum_items(
         history = _summed(longest.history[0], [item.history for item, _ in going], over)
         totals[group] = total = _Total(stamps, sums[group], history)
         total.members, total.like, total.stopped, total.longest = going, like, over, longest
-        limits = [item.limits for item, _ in going if item.limits is not None]
-        total.limits = None if like.limits is None else sum(limits, np.zeros_like(like.limits))
+        if like.limits is not None:
+            total.limits = sum((item.limits_at(its) for item, its in going), np.zeros((2, *shape[1:])))
     return totals
 
 

@@ -199,7 +199,12 @@ def _score_curves(backtest: Backtest) -> dict[str, Any]:
         }
         for name, scores in backtest.by_lead.items()
     ]
-    return {"leads": leads, "levels": LEVELS.tolist(), "titles": TITLES, "models": models}
+    return {
+        "leads": [backtest.gap + lead for lead in leads],
+        "levels": LEVELS.tolist(),
+        "titles": TITLES,
+        "models": models,
+    }
 
 
 def _breakdown(backtest: Backtest, by: str, charted: Iterable[str | None]) -> tuple[Any, ...]:
