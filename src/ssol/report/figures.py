@@ -156,6 +156,8 @@ def _draw_forecast(axes: Axes, view: ItemView, name: str, fan: _Curves) -> None:
         before, last = positions(history.index), history.iloc[-1]
         draw_observed(axes, before, history.to_numpy())
         axes.axvline(before[-1], color=FAINT, lw=0.7, ls=":")
+        if (previous := view.result.grid.shifted(stamps[0], np.array([-1])))[0] > history.index[-1]:  # after a gap
+            before, last = positions(previous if len(stamps) == 1 else stamps[:1]), np.nan
         # The fan opens from the last value, which also gives a single step some width.
         opened = lambda values: np.insert(values, 0, values[..., 0] if np.isnan(last) else last, axis=-1)  # noqa: E731
         bands = [(label, opened(low), opened(high)) for label, low, high in fan.bands]
