@@ -208,3 +208,10 @@ def test_a_stuck_sensor_gets_a_band_on_the_tables_own_scale():
     table.iloc[-24:, 0] = [101.0] + [99.0] * 23
     low, high = np.quantile(model.forecast(table, samples=400).paths, [0.02, 0.98])
     assert 97 < low < 99 < high < 103
+
+
+def test_small_counts_are_not_forecast_by_their_logarithm():
+    whole = table(days(300), np.random.default_rng(0).poisson(1.4, 300).astype(float))
+    model = fitted(whole, 7)
+    model.network.conditioner.prior.logs.fill_(True)
+    assert 13 <= forecast(model, whole).total()["0.95"].item() <= 21  # The law's is 15.

@@ -187,6 +187,8 @@ class CorrectedPrior(Prior):
             height = seen.values - windows.zero
             mean = height.nanmean(-1, keepdim=True)
             logged, origin = logged & (mean > 0) & ~(height < 0).any(-1, keepdim=True), origin - _LOG_OFFSET * mean
+            # Among small counts the step from 0 to 1 would be the largest, and would swell the upper tail.
+            logged &= _LOG_OFFSET * mean >= windows.grain
             values = torch.where(logged, (seen.values - origin).log(), seen.values)
             zero = torch.where(logged, (windows.zero - origin).log() - _LOG_DEPTH, zero)
             seen, sign = replace(seen, values=values, grain=windows.grain * ~logged), sign.masked_fill(logged, 1)
