@@ -112,3 +112,33 @@ def test_a_meter_never_runs_back_in_a_gap(monkeypatch):
     assert np.diff(paths).min() >= 0 and np.abs(np.median(paths, 0) - readings)[150:222].mean() < 10
     monkeypatch.setattr("ssol.inference.fills._BLOCK_CELLS", 1)
     np.testing.assert_allclose(model.impute(holed).paths[..., 0], paths, rtol=0, atol=0.02)
+
+
+@pytest.mark.parametrize("written", ["cells", "name", "across", "plain"])
+def test_what_is_written_in_percent_is_a_share(written):
+    shares = 60 + 1.1 * np.arange(30) + 0.7 * np.random.default_rng(0).normal(size=30)
+    cells, plain = table([f"{share:.1f}%" for share in shares], "MS"), table(shares, "MS")
+    across = pd.DataFrame([["north", *cells["y"]]], columns=["site", *cells["time"].astype(str)])
+    history = {"cells": cells, "name": plain.rename(columns={"y": "y (%)"}), "across": across, "plain": plain}[written]
+    highest = paths_of(history, 24).max()
+    assert highest > 100 if written == "plain" else highest == 100
+
+
+def test_a_fit_says_what_it_assumed(caplog):
+    rng = np.random.default_rng(0)
+    history = table(uptime(rng)[:300]).assign(meter=meter(rng), given=meter(rng), signed=rng.normal(size=300))
+    with caplog.at_level("INFO", "ssol"):
+        ssol.fit(history, 7, effort=0, bounds={"given": None})
+        ssol.fit(table(profit(rng), "MS"), 12, effort=0)
+    assert [message for message in caplog.messages if message.startswith("Assumed")] == [
+        "Assumed: 'y' between 0 and 100; 'meter' never falling; 'meter' never below 0. --bounds overrules this.",
+        "Assumed: 'y' free to pass zero. --bounds overrules this.",
+    ]
+
+
+def test_a_model_without_the_prior_drops_a_limit_that_later_rows_have_passed():
+    rng = np.random.default_rng(0)
+    whole = table(np.r_[uptime(rng)[:200], 120 + rng.normal(size=100)])
+    model = ssol.fit(whole[:200], 3, lookback=8, effort=0.01, settings={"pretrained": False}, quiet=True)
+    assert model.forecast(whole[:200]).paths.max() == 100
+    assert model.backtest(whole, samples=20, forecasts=True, quiet=True).forecasts["0.5"].iloc[-1] > 110

@@ -139,7 +139,7 @@ def _add_modelling(
     add("--season", metavar="CYCLES", help="one or two cycles, such as 7,364 or 1d,1w, or none (default: chosen)")
     add("--holidays", metavar="PLACE", help="learn from the public holidays of a country or a part of it: US, DE-BY")
     text = "limits on the values: 0:100, 0:, none, or NAME=0:100 for each channel; an end may name a column"
-    add("--bounds", action="append", metavar="RANGE", help=f"{text} (default: what was never negative stays so)")
+    add("--bounds", action="append", metavar="RANGE", help=f"{text} (default: by the kind of quantity)")
     _add_running(parser, samples=samples, quantiles=quantiles)
     add_reading_arguments(parser)
 

@@ -169,7 +169,7 @@ class Method:
             known=encoder.width + calendar_width(calendar),
         )
         scaling = None if pooled else Scaling.fit(learnable(panel.items[0].values, described[0]))
-        values, in_percent = [item.values for item in panel.items], [False for name in panel.channels]
+        values, in_percent = [item.values for item in panel.items], [name in panel.percents for name in panel.channels]
         kinds = Kinds.fit(values, in_percent) if self.sees_kinds else None
         limits = Bounds.fit(values, panel.channels, request.bounds, kinds)
         # How one file was laid out need not hold for the next.

@@ -40,6 +40,7 @@ from ssol.methods.method import Method, Start
 from ssol.methods.stored.first import convert_checkpoints, released_name, released_starts
 from ssol.model.model import Model, load, load_model, save_model
 from ssol.panel.items import log_notes
+from ssol.prepare.assumptions import assumptions
 from ssol.prepare.column_bounds import column_limits
 from ssol.prepare.planning import Request, steps_of
 from ssol.results.result import DEFAULT_QUANTILES
@@ -128,6 +129,8 @@ class Fitting:
             log.info("%s", plan)
         if found := plan.schema.findings() + network.findings([plan.schema.channels[at] for at in plan.schema.order]):
             log.info("Found %s.", printable("; ".join(found)))
+        if assumed := assumptions(plan.schema, self.panel):
+            log.info("Assumed: %s. --bounds overrules this.", assumed)
 
     def run(self, step: str) -> Model:
         check_choice("step", step, STEPS)
@@ -213,7 +216,7 @@ def fit(data: Any, horizon: Any = None, **options: Any) -> Model:
     season: the cycles in steps, such as `[7, 364]`, where the calendar and the data should not decide.
     seed, device: one seed gives one result on one machine's CPU; `"auto"` takes CUDA where it works.
     holidays: a country or a part of it, whose public holidays and the days round them are learnt.
-    bounds: `"auto"` keeps data that was never negative so; else `None`, `(lower, upper)`, or those by channel.
+    bounds: `"auto"` keeps to the kind of quantity in the data; else `None`, `(lower, upper)`, or those by channel.
     start_from: a model, or its folder, to go on from in a fraction of the time.
     checkpoints: a folder from which the same call resumes after a kill.
     quiet: no progress bars, and no held-out scores on standard error.

@@ -56,6 +56,7 @@ class Panel:
     id_columns: tuple[str, ...] = ()
     sentinels: tuple[str, ...] = ()  # the numbers that the reader took as gaps of its own accord
     static: tuple[str, ...] = ()  # the items' attributes; a history may lack some that its model was fitted with
+    percents: tuple[str, ...] = ()  # the channels that were written with %
     _origin: Any = field(default=None, repr=False)  # the reader's own record, or a callable that reads the panel afresh
 
     def __post_init__(self) -> None:

@@ -72,7 +72,6 @@ class Schema:
     """The static columns as numbers, for each of the `items` and then for any other."""
     gap: str | None = None
     """What forecasts leave out before the `span`. The layout's horizon has the steps of both."""
-
     turned: tuple[str, ...] = ()
     """The channels, mostly negative, that the model sees upside down. So a table and its negation get one model."""
 
@@ -167,7 +166,14 @@ class Schema:
         """Of several forecasts, from what `units_to_keep` gave or from their histories [case, channel, time]."""
         parts = ((one.scaling.centre, one.scaling.scale, one.scaling.constant, one.directions) for one in kept)
         *scaling, directions = map(np.stack, zip(*parts, strict=True))
-        return Units(Scaling(*scaling), np.stack([units.limits for units in kept], 1), directions)
+        limits = np.stack([units.limits for units in kept], 1)
+        if self.bounds.kinds:  # The rows since they were found may gainsay them.
+            (low, high), lately = self.bounds.overridden(self.channels, bounds).of(histories, True, self.layout.horizon)
+            limits, directions = (
+                np.array([limits[0].clip(None, low), limits[1].clip(high)]),
+                directions * (directions == lately),
+            )
+        return Units(Scaling(*scaling), limits, directions)
 
     def timeline(
         self, item: Item, after: pd.Index | None = None, future: pd.DataFrame | None = None

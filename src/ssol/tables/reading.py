@@ -24,9 +24,11 @@ from ssol.tables.columns.gridding import NOWHERE, PlacedRows, build_items
 from ssol.tables.columns.ids import point_out_look_alikes, read_static, split_ids, static_columns
 from ssol.tables.formats.sources import load
 from ssol.tables.options import NO_OPTIONS, ReadOptions
-from ssol.tables.raw import RawTable
+from ssol.tables.raw import RawTable, as_text
 from ssol.tables.time.timeline import place_rows
 from ssol.tables.write.filled import Origin
+
+_SAMPLED_CELLS = 64
 
 
 def read(source: Any, **options: Any) -> pd.DataFrame:
@@ -88,8 +90,18 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None, whol
         id_columns=tuple(rows.ids.columns),
         sentinels=sentinels,
         static=tuple(static),
+        percents=tuple(name for name, column in channels.items() if _in_percent(table, readings, column)),
         _origin=_origin(table, readings, channels, positions, options.aggregate == "sum"),
     )
+
+
+def _in_percent(table: RawTable, readings: Readings, column: str) -> bool:
+    """By its name, or by some of its cells."""
+    name = readings.across[len(readings.across) // 2] if readings.across else column
+    if "%" in name or (cells := table.cells[name]).dtype.kind != "O":
+        return "%" in name
+    text = as_text(cells.iloc[readings.rows[:: len(readings.rows) // _SAMPLED_CELLS + 1]]).dropna()
+    return bool(2 * text.str.endswith("%").sum() > len(text))
 
 
 def _attributes(table: RawTable, readings: Readings, static: dict[str, str], options: ReadOptions) -> list[dict]:
