@@ -348,3 +348,19 @@ def test_the_manuals_way_to_free_space_works(run_with):
     with pytest.raises(ssol.SettingError, match="Version 1, the champion before, was deleted"):
         roll_back("space")
     assert run_with("space", GROWN + 48).decision == "kept" and is_champions_forecast("space")
+
+
+def test_a_feed_with_a_gap_writes_tomorrow_alone():
+    def morning(days):
+        """Up to 09:00, with a future file for the next day."""
+        whole = table(24 * (days + 2)).assign(tariff=lambda rows: np.where(rows.time.dt.hour < 8, "low", "high"))
+        whole[-24:][["time", "tariff"]].to_csv("tomorrow.csv", index=False)
+        settings = {"horizon": "1d", "gap": "14h", "known": "tariff", "future": "tomorrow.csv", "min_unseen": 48}
+        with feed_run(feed_in(".", "ahead", whole[:-38], **settings)) as (run, _):
+            report = run.conclude(run_contest(run.prepare()))
+        return report, whole.time[-24:].repeat(2).tolist()
+
+    for days in (12, 15):
+        report, tomorrow = morning(days)
+        assert pd.read_csv("forecasts/ahead.csv", parse_dates=["timestamp"]).timestamp.tolist() == tomorrow
+    assert report.scores and load_registered(f"models:/ahead/{report.challenger}").schema.gap == "14h"

@@ -157,3 +157,13 @@ def test_what_mlflow_answers_before_ssol_is_called_is_as_the_manual_says(served)
     assert answer("[" * 100_000, "application/json").status_code == 500
     assert (empty := answer("", "text/csv")).status_code == 400 and "stack_trace" in empty.json()
     assert answer(table(FIRST).to_csv(index=False), "text/csv").status_code == 200
+
+
+def test_a_model_with_a_gap_answers_for_the_steps_after_it(tmp_path):
+    whole = table(FIRST + 38).assign(most=45.0, tariff=lambda rows: np.where(rows.time.dt.hour < 8, "low", "high"))
+    whole.loc[FIRST:, ["load", "CO(GT)"]] = np.nan
+    posted = whole.drop(range(FIRST, FIRST + 14))
+    _, loaded, folder = bundled(tmp_path, posted, gap=14, known="most,tariff", bounds={"load": "0:most"})
+    for body in (request(posted), (folder / "serving_input_example.json").read_text()):
+        answer = post(loaded, body).query("channel == 'load'")
+        assert pd.to_datetime(answer.timestamp).tolist() == whole.time[-24:].tolist() and answer["0.95"].max() == 45
