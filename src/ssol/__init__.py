@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ssol.report.html.page import write_report
     from ssol.report.plots import plot
     from ssol.results.frames import Anomalies, Explanation
+    from ssol.results.scenarios import Scenarios
     from ssol.tables import read
 
 _HOMES = {
@@ -27,6 +28,7 @@ _HOMES = {
     "Forecast": "ssol.inference.forecasts",
     "Imputation": "ssol.inference.fills",
     "Model": "ssol.model.model",
+    "Scenarios": "ssol.results.scenarios",
     "backtest": "ssol.model.fitting",
     "demo": "ssol.report.demo",
     "fit": "ssol.model.fitting",
@@ -48,6 +50,7 @@ __all__ = [
     "Model",
     "ModelError",
     "OutputError",
+    "Scenarios",
     "SettingError",
     "SsolError",
     "TrainingError",

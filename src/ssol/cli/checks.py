@@ -44,6 +44,15 @@ def bounds_keyword(arguments: Namespace) -> dict[str, Any]:
     return {"bounds": by_channel or parts[0][2]} if parts else {}
 
 
+def scenarios_of(arguments: Namespace) -> dict[str, str]:
+    """The future of each, by its name."""
+    parts = [text.partition("=") for text in getattr(arguments, "scenario", None) or ()]
+    futures = {name: path for name, _, path in parts if name and path not in ("", "-")}
+    if len(futures) < len(parts):
+        raise SettingError("Each --scenario needs a name of its own and a file, as in --scenario cheap=cheap.csv.")
+    return futures
+
+
 def fitting_keywords(arguments: Namespace) -> dict[str, Any]:
     return values_of(arguments, *TIMING, *_ONLY_FOR_FITTING, "seed", "device", "quiet") | bounds_keyword(arguments)
 
@@ -74,6 +83,7 @@ def check_all_apply(arguments: Namespace) -> None:
         (not value("sum_by"), ["partial", "independent"], "anything but totals over items; add --sum-by"),
         (value("path_band") is None, ["jointly"], "anything but --path-band; to combine channels, use --across"),
         (users and not any(map(value, users)), ["quantiles"], f"these outputs; add {_flags(users or (), 'or')}"),
+        (value("scenario"), ["future"], "--scenario, which names its own; leave one out"),
         (value("data"), ["params"], "a feed that is given as DATA; leave one out"),
         (value("retries") == 0, ["retry_delay"], "a run that is tried once; add --retries"),
         (os.environ.get("PREFECT_API_URL"), ["port"], "the server that PREFECT_API_URL names; leave it out"),
@@ -99,6 +109,7 @@ def check_flags(arguments: Namespace, **suffixes: Collection[str]) -> None:
 def _check_outputs(arguments: Namespace, suffixes: Mapping[str, Collection[str]]) -> None:
     """None may land on an input or on another."""
     taken, model = list(values_of(arguments, "data", "future", "rival").values()), getattr(arguments, "model", None)
+    taken += [*scenarios_of(arguments).values(), *values_of(arguments, "on_hand").values()]
     for name, path in values_of(arguments, *suffixes).items():
         check_output(path, inputs=taken, suffixes=suffixes[name])
         if model and Path(path).resolve().is_relative_to(Path(model).resolve()):

@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,10 +27,13 @@ from ssol.panel.items import Panel, format_summary, log_notes, summarise
 from ssol.report.plots import PICTURE_SUFFIXES, PLOT_SUFFIXES, plot
 from ssol.results.fans import choose_panels
 from ssol.results.frames import LONGEST_GLITCH, check_rate
+from ssol.results.orders import check_service
 from ssol.results.result import Result
+from ssol.results.scenarios import Scenarios
 from ssol.results.selection import choose_names
 from ssol.tables import TABLE_SUFFIXES as TABLES
 from ssol.tables import ReadOptions, read_panel, write_table
+from ssol.tables.cells.numbers import PLAIN_NUMBER
 from ssol.tables.write.files import XLSX_ROWS, is_workbook
 
 if TYPE_CHECKING:
@@ -112,6 +116,21 @@ def ask(arguments: Namespace) -> None:
         table = result.path_band(arguments.path_band, jointly=arguments.jointly, **scope)
     else:
         table = pd.concat(_answers(arguments, result, scope), names=["question"]).reset_index("question")
+    _answer(arguments, table)
+
+
+def order(arguments: Namespace) -> None:
+    arguments.horizon, arguments.samples = arguments.lead_time, 1
+    check_flags(arguments, out=TABLES)
+    asked: Any = {"service": check_service(arguments.service), "channels": arguments.channels}
+    model = _open(arguments.model, arguments.device)
+    with _rereadable(arguments.on_hand, "--on-hand") as on_hand:
+        asked["on_hand"] = float(on_hand) if PLAIN_NUMBER.fullmatch(on_hand) else on_hand
+        result = _draw_forecast(arguments, model, lambda shaped: model or shaped.head(1).order(**asked))
+        _answer(arguments, result.order(**asked))
+
+
+def _answer(arguments: Namespace, table: pd.DataFrame) -> None:
     if arguments.out is None and sys.stdout.isatty():
         table = table.assign(**{name: table[name].map(printable) for name in table.select_dtypes("str")})
         print(table.to_string(index=False, na_rep="", float_format=lambda x: f"{float(f'{x:.6g}'):,.15g}"))
@@ -247,9 +266,10 @@ def _drawing_keywords(arguments: Namespace) -> dict[str, Any]:
     return sampling_keywords(arguments) | bounds_keyword(arguments) | reading_keywords(arguments)
 
 
-def _summed(arguments: Namespace, result: Result) -> Result:
+def _summed(arguments: Namespace, result: Result | Scenarios) -> Result:
     asked = values_of(arguments, "partial", "independent")
-    return result.summed(*arguments.sum_by, **asked) if arguments.sum_by else result
+    result = result.summed(*arguments.sum_by, **asked) if arguments.sum_by else result
+    return result.together() if isinstance(result, Scenarios) else result
 
 
 def _draw_forecast(arguments: Namespace, model: "ssol.Model | None", check: Callable[[Result], Any]) -> Result:
@@ -257,21 +277,26 @@ def _draw_forecast(arguments: Namespace, model: "ssol.Model | None", check: Call
     if arguments.data == arguments.future == "-":
         raise SettingError("Standard input cannot hold both the table and --future; give one of them as a file.")
     keywords = _drawing_keywords(arguments) | values_of(arguments, *checks.TIMING)
+    futures = checks.scenarios_of(arguments)
+
+    def drawn(model: "ssol.Model", data: Any, future: str | None, **changes: Any) -> Result:
+        draw = partial(model.scenarios, futures=futures) if futures else partial(model.forecast, future=future)
+        return _summed(arguments, draw(data, **keywords | changes))
+
     if model is not None:
-        check(result := _summed(arguments, model.forecast(arguments.data, future=arguments.future, **keywords)))
+        check(result := drawn(model, arguments.data, arguments.future))
         return result
     fitting = _start(arguments, arguments.data)
     check_path_cells(arguments.samples * fitting.model.horizon * len(fitting.model.channels))
     with _rereadable(arguments.future) as future:
         # One path from the untrained model meets every other refusal that the real forecast could.
         with silence():
-            trial: dict[str, Any] = keywords | {"samples": 1}
-            check(_summed(arguments, fitting.model.forecast(fitting.panel, future=future, **trial)))
-        return _summed(arguments, _finish(fitting).forecast(fitting.panel, future=future, **keywords))
+            check(drawn(fitting.model, fitting.panel, future, samples=1))
+        return drawn(_finish(fitting), fitting.panel, future)
 
 
 @contextmanager
-def _rereadable(source: str | None) -> Iterator[str | None]:
+def _rereadable(source: str | None, flag: str = "--future") -> Iterator[Any]:
     """`source`, or a copy of it if it is standard input or a pipe."""
     if source is None or (source != "-" and not Path(source).is_fifo()):
         yield source
@@ -286,7 +311,7 @@ def _rereadable(source: str | None) -> Iterator[str | None]:
         try:
             yield str(copy)
         except DataError as error:
-            raise DataError(str(error).replace(str(copy), "--future")) from None
+            raise DataError(str(error).replace(str(copy), flag)) from None
 
 
 def _check_room(arguments: Namespace, shaped: Result, per_cell: Mapping[str, int], **rows: int) -> None:

@@ -24,6 +24,7 @@ _FLAGS = {
     "missing": ("VALUES", "values that stand for a gap, as in --missing=-200,-9999; none keeps every number"),
     "known": ("COLUMNS", "columns whose future values are known, such as prices or holidays"),
     "static": ("COLUMNS", "attributes of an item, such as its brand or size, which never change"),
+    "out_of_stock": ("COLUMN", "true where an item was sold out, so that its sales are not its demand"),
     "date_order": ("ORDER", "dmy, mdy or ymd, where dates such as 01/02/03 leave it open"),
     "time_format": ("FORMAT", "a strptime format, for times in a form that is not recognised"),
     "decimal": ("MARK", "'.' or ',', where numbers such as 1,234 leave it open"),
@@ -75,7 +76,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for add in (_demo, _inspect, _fit, _forecast, _ask, _impute, _backtest, _anomalies, _retrain, _schedule, _rollback):
+    on_tables = _demo, _inspect, _fit, _forecast, _ask, _order, _impute, _backtest, _anomalies
+    for add in (*on_tables, _retrain, _schedule, _rollback):
         add(partial(_add_command, commands, add.__name__.lstrip("_")))
     return parser
 
@@ -95,6 +97,11 @@ def _add_inputs(parser: argparse.ArgumentParser, *, model: bool = True, future: 
         add("--model", help="a folder that `ssol fit` wrote, or models:/NAME@champion (default: fit one)")
     if future:
         add("--future", metavar="FILE", help="the --known columns over the horizon, unless DATA ends in them")
+
+
+def _add_scenarios(parser: argparse.ArgumentParser) -> None:
+    text = "in place of --future; repeat it to compare futures from the same noise, and each later one with the first"
+    parser.add_argument("--scenario", action="append", metavar="NAME=FILE", help=text)
 
 
 def _add_effort(group: Any) -> None:
@@ -224,6 +231,7 @@ examples:
     usage = "DATA (--horizon H | --model MODEL) [--out FILE] [--plot FILE]"
     parser = command("forecast what follows a table's last row", notes, usage)
     _add_inputs(parser, future=True)
+    _add_scenarios(parser)
     add = parser.add_argument_group("outputs").add_argument
     add("--out", metavar="FILE", help="write the mean and quantiles (default: CSV on standard output)")
     add("--explain", metavar="FILE", help="write the median's parts, as a table or a .png or .svg")
@@ -244,6 +252,7 @@ examples:
     usage = "DATA (--horizon H | --model MODEL) QUESTION..."
     parser = command("ask about totals, peaks and the chance of passing a level", notes, usage)
     _add_inputs(parser, future=True)
+    _add_scenarios(parser)
     parser.add_argument("--out", metavar="FILE", help="write the answers (default: standard output, as CSV if piped)")
     add = parser.add_argument_group("questions", "Give one or more.").add_argument
     for name, figure in SPREADS.items():
@@ -268,6 +277,24 @@ examples:
     add("--channels", metavar="NAMES", help="the channels to ask about")
     add("--across", choices=("sum", "mean", "max", "min"), help="first combine those channels at each time")
     _add_modelling(parser, until=True)
+
+
+def _order(command: Any) -> None:
+    notes = """examples:
+  ssol order sales.csv --id store,product --lead-time 7d --on-hand stock.csv
+  ssol order sales.csv --model model --service 0.99 --lead-time 3 --sum-by product --out order.csv"""
+    parser = command("say how much to order, so that the stock lasts", notes, "DATA --lead-time L [--model MODEL]")
+    _add_inputs(parser, future=True)
+    parser.add_argument("--out", metavar="FILE", help="write the order (default: standard output, as CSV if piped)")
+    add = parser.add_argument_group("the order").add_argument
+    text = "how long the stock has to last, until the delivery after this one: steps (7) or a duration (2w)"
+    add("--lead-time", metavar="L", required=True, help=text)
+    add("--service", type=float, default=0.95, metavar="CHANCE", help="that it lasts (default: %(default)s)")
+    text = "in stock or on order: one number, or a table with the id columns and on_hand (default: 0)"
+    add("--on-hand", default="0", metavar="N|FILE", help=text)
+    add("--channels", metavar="NAMES", help="the channels to order")
+    _add_totals(add)
+    _add_modelling(parser, horizon=False, samples=False)
 
 
 def _impute(command: Any) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -40,6 +40,8 @@ class ItemPaths(ABC):
     """[2, time, channel]: the bounds that drawn values keep to. One row stands for all."""
     whole_numbers: np.ndarray | None = None
     """[channel], for imputation: the counts, whose quantiles go back into a table of whole numbers."""
+    again: Callable[[int, int], np.ndarray] | None = None
+    """Draws so many fresh paths for a numbered turn. Items that move together do so within a turn."""
 
     def __init__(self, timestamps: pd.Index, samples: int, channels: int, history: tuple[pd.Index, np.ndarray]) -> None:
         self.timestamps, self.history = timestamps, history

@@ -16,7 +16,9 @@ from ssol.panel.grid import Grid
 from ssol.results.actuals import Series
 from ssol.results.frames import Explanation, Parts, aligned, completed
 from ssol.results.item_paths import ItemPaths, batches, column_names, end_to_end
+from ssol.results.orders import check_service, order_table
 from ssol.results.questions import Questions
+from ssol.results.selection import choose_names
 from ssol.results.totals import TOO_NARROW, IdColumns, shared_times, sum_items
 
 if TYPE_CHECKING:
@@ -121,6 +123,29 @@ class Result(Questions):
         about = {"items_move_together": independent or self.items_move_together, "_stopped": {}}
         several = len(next(iter(groups.values()))) > 1
         return self._but(_items=items, id_columns=id_columns, totals=totals, _has_levels=several, **about)
+
+    def order(
+        self, *, service: float = 0.95, lead_time: Any = None, on_hand: Any = 0, channels: Any = None
+    ) -> pd.DataFrame:
+        """A row for each item and channel, with the `quantity` that tops its stock up to what is `needed`.
+
+        service: the chance that the stock lasts. As many fresh paths are drawn as it takes to pin that quantile down.
+        lead_time: how long it has to last from the first step, as a count or a duration; by default all steps.
+        on_hand: in stock or on order. One number, numbers by item, or a table with the id columns and `on_hand`.
+        """
+        service = check_service(service)
+        if self._fills_gaps:
+            raise SettingError("An order needs a forecast; give what model.forecast returns.")
+        places = {name: self.channels.index(name) for name in choose_names(channels, self.channels, "channel")}
+        going = {key: item for key, item in self._items.items() if key not in self._stopped}
+        if stopped := [key for key in self._items if key not in going]:
+            log.warning("Having stopped, these get no order: %s.", listed(stopped, 5))
+        if not going:
+            raise DataError(
+                "Every item that has a forecast has stopped, so there is nothing to order; give newer rows."
+            )
+        about = self.id_columns, bool(self.totals), self.grid, places
+        return order_table(going, *about, service, lead_time, on_hand, self.quiet)
 
     def explain(self) -> Explanation:
         """The median as a sum: level and trend, each cycle, each known column, holidays, and what the networks add.

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,10 @@ class _Total(HeldPaths):
         return total
 
 
+def _summed_again(members: list[tuple[Any, slice]], shape: tuple[int, ...], samples: int, turn: int) -> np.ndarray:
+    return sum((item.again(samples, turn)[:, rows] for item, rows in members), np.zeros((samples, *shape)))
+
+
 def has_stopped(grid: Grid, end: Any, latest: Any) -> bool:
     """Whether an item's rows `end` for good. Within a day or a step of the table's `latest`, it may only be late."""
     late = max(1, int(DAY // grid.step.length)) if grid.freq else 1
@@ -161,6 +165,8 @@ def sum_items(
         history = _summed(longest.history[0], [item.history for item, _ in going], over)
         totals[group] = total = _Total(stamps, sums[group], history)
         total.members, total.like, total.stopped, total.longest = going, like, over, longest
+        if all(item.again for item, _ in going):
+            total.again = partial(_summed_again, going, shape[1:])
         if like.limits is not None:
             total.limits = sum((item.limits_at(its) for item, its in going), np.zeros((2, *shape[1:])))
     return totals
