@@ -51,7 +51,7 @@ def quantiles_ahead(schema: Schema, network: Network, item: Item, origins: np.nd
     if known is not None:
         known = pd.concat((known, item.ahead)) if beyond else known
         known = known.iloc[rows.clip(max=len(known) - 1)].set_axis(stamps)
-    near = Item(item.id, stamps, values, known, static=item.static)
+    near = Item(item.id, stamps, values, known, static=item.static, estimates=item.estimates)
     batches = rolling_quantiles(schema, network, near, origins - first)
     return np.concatenate([batch.paths[:, ::_EVERY, :leads].copy() for batch in batches]).swapaxes(0, 1)
 

@@ -158,13 +158,13 @@ def _cases(schema: Schema, item: Item, origins: np.ndarray, seed: int) -> list[C
         last = len(item.values) - layout.horizon
         raise SettingError(f"An origin lies outside the table; choose rows from {schema.least_history} to {last}.")
     units = schema.units_to_keep(item.values[: origins.min()])
-    (clock, known), cases = schema.timeline(item), []
+    (clock, known), values, cases = schema.timeline(item), item.completed(), []
     by_row = column_limits(schema, item, item.known, len(item.values))
     for origin in origins.tolist():
         first, stop = max(0, origin - layout.lookback), origin + layout.horizon
         seeds = derive_seed(seed, item.id, origin), derive_seed(seed, "shared by the items", int(clock[origin]))
         timeline, limits = (clock[first:stop], known[first:stop]), None if by_row is None else by_row[:, origin:stop]
-        cases.append(Case(item.id, item.values[first:origin], *timeline, *seeds, units, limits))
+        cases.append(Case(item.id, values[first:origin], *timeline, *seeds, units, limits))
     return cases
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ from ssol.training.loop import derive_seed
 _BLOCK_CELLS, _KEPT_CELLS = 32_000_000, 100_000_000
 _AHEAD = 4
 _NAMED = 10
+_SHARED = "shared by the items"
 _LENGTHS = {"hourly": DAY / 24, "daily": DAY, "weekly": 7 * DAY, "yearly": 365.25 * DAY}
 
 
@@ -153,19 +154,29 @@ def _future_paths(
     layout, cases = schema.layout, []
     timelines: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}
     for item, ahead, future, seed in asked:
-        history = item.values[-layout.lookback :]
+        history = item.completed()[-layout.lookback :]
         timeline = timelines.get((id(ahead), len(history)))
         if timeline is None or item.known is not None:
             if future is not None and len(future) != layout.horizon:  # The rows that nobody asked for repeat the last.
                 future = future.reindex(ahead.drawn, method="ffill")
             timeline = schema.timeline(item_rows(item, slice(-layout.lookback, None)), ahead.drawn, future)
             timelines[id(ahead), len(history)] = timeline
-        seeds = derive_seed(seed, item.id), derive_seed(seed, "shared by the items")
+        seeds = derive_seed(seed, item.id), derive_seed(seed, _SHARED)
         limits = column_limits(schema, item, future, layout.horizon, bounds)
         cases.append(Case(item.id, history, *timeline, *seeds, schema.units_to_keep(item.values, bounds), limits))
     steps = min(layout.horizon, max(one.ahead.steps.stop for one in asked))
     drawing = _Drawing(schema, network, cases, samples, steps, bounds)
-    return [_FuturePaths(drawing, number, one.item, one.ahead) for number, one in enumerate(asked)]
+    found: list[ItemPaths] = [_FuturePaths(drawing, number, one.item, one.ahead) for number, one in enumerate(asked)]
+    for paths, case, one in zip(found, cases, asked, strict=True):
+        paths.again = partial(_drawn_again, drawing, case, one)
+    return found
+
+
+def _drawn_again(drawing: _Drawing, case: Case, asked: _Asked, samples: int, turn: int) -> np.ndarray:
+    seed = derive_seed(asked.seed, "turn", turn)
+    case = case._replace(seed=derive_seed(seed, case.item_id), shared_seed=derive_seed(seed, _SHARED))
+    again = _Drawing(drawing.schema, drawing.network, [case], samples, drawing.rows.stop, drawing.bounds)
+    return again.paths(0)[:, asked.ahead.rows]
 
 
 def paths_within(

@@ -50,7 +50,8 @@ class Method:
     """Not where it goes on with a fit that 0.3.0 or an earlier release began."""
 
     def __init__(self, panel: Panel, request: Request, device: torch.device) -> None:
-        self.panel, self.request, self.device = panel, request, device
+        items = tuple(replace(item, values=item.completed(), estimates=None) for item in panel.items)
+        self.panel, self.request, self.device = replace(panel, items=items), request, device
 
     @classmethod
     def build(cls, layout: Layout, settings: Settings, parts: Collection[str]) -> Network:

@@ -55,7 +55,7 @@ class ServedModel:
         check_samples(samples)
         self._check_rows(len(history))
         reading = schema.reading
-        modelled = {*schema.channels, *reading.known, *reading.static}
+        modelled = {*schema.channels, *reading.known, *reading.static, reading.out_of_stock}
         if TIME_COLUMN in history and TIME_COLUMN not in (*modelled, *reading.time):
             reading = replace(reading, time=(TIME_COLUMN,))
         elif schema.grid.freq is None and not reading.time and set(history) <= modelled:
@@ -112,7 +112,7 @@ def save_mlflow_model(model: Model, panel: Panel, folder: Path) -> None:
             # With its source, a version answers the same after an upgrade, and no index has to hold this package.
             code_paths=[str(Path(__file__).parent.parent)],
             pip_requirements=_requirements(),
-            signature=_signature(panel, history),
+            signature=_signature(panel, history, model.schema.reading.out_of_stock),
             input_example=history,
         )
 
@@ -137,6 +137,8 @@ def example_history(model: Model, panel: Panel) -> pd.DataFrame:
         known = pd.concat([recent.known, item.ahead], ignore_index=True).infer_objects()
         kinds = {name: float if pd.api.types.is_numeric_dtype(column) else object for name, column in known.items()}
         frame, stamps = pd.concat([frame, known.astype(kinds)], axis=1), stamps.append(item.ahead.index)
+    if (flag := model.schema.reading.out_of_stock) not in (None, "none"):
+        frame[flag] = 0.0
     for name, value in item.static.items():
         if name not in panel.id_columns and pd.notna(value):
             frame[name] = value
@@ -155,10 +157,10 @@ def _label(own: list[str], usual: str, frame: pd.DataFrame) -> str:
     return f"{name}_" if name in frame else name
 
 
-def _signature(panel: Panel, history: pd.DataFrame) -> ModelSignature:
+def _signature(panel: Panel, history: pd.DataFrame, out_of_stock: str | None) -> ModelSignature:
     """MLflow drops the columns that a signature lacks, so it lists both the table's own labels and the usual ones."""
     times, ids = _own_labels(panel)
-    values = [*panel.channels, *panel.known]
+    values = [*panel.channels, *panel.known, *({out_of_stock} & {*history})]
     labels = [*history.columns, *ids, *times, *[ID_COLUMN] * panel.has_ids, *[TIME_COLUMN] * bool(panel.grid.freq)]
     optional = dict.fromkeys(labels, "string")
     for name in (name for name in panel.static if name not in ids):

@@ -29,6 +29,13 @@ class Item:
     ahead: pd.DataFrame | None = None
     keys: tuple[str, ...] = ()  # its value in each of the panel's `id_columns`, as typed
     static: dict[str, str | float] = field(default_factory=dict)  # by the panel's `static`; NaN where no row gives one
+    estimates: pd.DataFrame | None = None  # by time: the demand in those gaps in which it sold out, for models to read
+
+    def completed(self) -> np.ndarray:
+        """`values`, with the `estimates` in their gaps."""
+        if self.estimates is None:
+            return self.values
+        return np.where(np.isnan(self.values), self.estimates.reindex(self.timestamps).to_numpy(), self.values)
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,7 @@ class Panel:
         for item in self.items:
             times = np.asarray(item.timestamps, "M8[us]" if item.timestamps.dtype.kind == "M" else np.int64)
             total.update(repr(item.id).encode() + times.tobytes() + item.values.tobytes())
-            for frame in (item.known, item.ahead):
+            for frame in (item.known, item.ahead, item.estimates):
                 if frame is not None:
                     total.update(pd.util.hash_pandas_object(frame).to_numpy().tobytes())
             total.update(repr(item.static).encode() if item.static else b"")

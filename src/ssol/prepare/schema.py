@@ -145,7 +145,7 @@ class Schema:
         places = pd.Index(panel.channels).get_indexer(self.channels)
         if (places < 0).any():
             raise DataError(f"The model needs the channel {self.channels[places.argmin()]!r}; add it to the table.")
-        items = tuple(replace(item, values=item.values[:, places]) for item in panel.items)
+        items = tuple(_reordered(item, places) for item in panel.items)
         return replace(panel, items=items, channels=self.channels, targets=self.targets)
 
     def units(self, history: np.ndarray, bounds: Any = "auto") -> Units:
@@ -307,6 +307,11 @@ class Schema:
             bounds=Bounds.from_json(content["bounds"]),
             structure=Structure.from_json(content["structure"]) if "structure" in content else Structure(),
         )
+
+
+def _reordered(item: Item, places: np.ndarray) -> Item:
+    estimates = None if item.estimates is None else item.estimates.iloc[:, places]
+    return replace(item, values=item.values[:, places], estimates=estimates)
 
 
 def are_cycles(periods: Collection[float], most: int) -> bool:

@@ -39,6 +39,7 @@ class ReadOptions:
     absent: str | None = None
     time_runs: str | None = None
     static: tuple[str, ...] = ()
+    out_of_stock: str | None = None
 
     def __post_init__(self) -> None:
         for option in fields(self):

@@ -22,6 +22,7 @@ from ssol.tables.columns.channels import clear_sentinels, find_sentinels
 from ssol.tables.columns.down import Readings, read_down
 from ssol.tables.columns.gridding import NOWHERE, PlacedRows, build_items
 from ssol.tables.columns.ids import point_out_look_alikes, read_static, split_ids, static_columns
+from ssol.tables.columns.stock import stock_column, without_stock_outs
 from ssol.tables.formats.sources import load
 from ssol.tables.options import NO_OPTIONS, ReadOptions
 from ssol.tables.raw import RawTable, as_text
@@ -67,11 +68,20 @@ def _read_fully(source: Any, options: ReadOptions, expect: Expected | None, whol
     table = turned(table, options, notes)
     readings = read_across(table, options, expect, notes) or read_down(table, options, expect, notes)
     columns, sentinels = clear_sentinels(readings.columns, options, expect is not None, keep_sentinels, notes)
+    if readings.across and stock_column(table, options):
+        raise SettingError("--out-of-stock needs a row for each time, and this table's time runs across its columns.")
+    if (out := readings.out_of_stock) is not None:
+        out = out[:, None] & np.isin(columns.channels, readings.targets or columns.channels)
+        # Until the items are built, or one that is still out of stock would end where that began.
+        columns = replace(columns, values=np.where(out, np.nan_to_num(columns.values), columns.values))
     readings = replace(readings, columns=columns)
     rows = _placed(readings, options, expect, notes)
     point_out_look_alikes(rows.ids, notes)
     targets = [] if whole else [at for at, name in enumerate(columns.channels) if name in readings.targets]
     items, skipped, positions = build_items(rows, columns, targets, options, expect is not None, notes)
+    if out is not None:
+        items, skipped = without_stock_outs(items, skipped, rows, positions, out, notes)
+        readings = replace(readings, columns=replace(columns, values=np.where(out, np.nan, columns.values)))
     if static := static_columns(table, options, expect):
         attributes = _attributes(table, readings, static, options)
         places = {name: at for at, name in enumerate(rows.ids.names)}
@@ -161,7 +171,11 @@ def read_tidy(frame: pd.DataFrame, options: ReadOptions, expect: Expected) -> Pa
     grid, channels = expect.grid, tuple(expect.channels)
     if grid.freq is None or grid.open_steps or options.known or options.freq or not channels or len(frame) < 2:
         return None
-    if options.timezone not in (None, grid.timezone) or not set(options.columns) <= set(channels):
+    if (
+        options.out_of_stock
+        or options.timezone not in (None, grid.timezone)
+        or not set(options.columns) <= set(channels)
+    ):
         return None
     names, index = frame.columns.tolist(), frame.index
     others = [name for name in names if name not in channels]
@@ -253,7 +267,9 @@ def future_known(
 
 def _read_future(panel: Panel, future: Any, options: ReadOptions) -> dict[str | None, pd.DataFrame]:
     # What describes the layout of the history's file need not hold for this one.
-    options = replace(options, known=panel.known, columns=(), header=None, sheet=None, separator=None)
+    options = replace(
+        options, known=panel.known, columns=(), out_of_stock=None, header=None, sheet=None, separator=None
+    )
     origin = panel.origin
     if origin is not None:  # a short table may leave open what the history has settled
         marks = set(origin.decimals.values())

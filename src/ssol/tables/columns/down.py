@@ -12,6 +12,7 @@ from ssol.panel.items import Expected
 from ssol.tables.cells.vocabulary import TIME, suggests
 from ssol.tables.columns.channels import Columns, Roles, read_columns
 from ssol.tables.columns.ids import Ids, find_id, named_ids, read_ids, static_columns
+from ssol.tables.columns.stock import read_flags, stock_column
 from ssol.tables.formats.layout import NUMBER, WORDS, cell_kind
 from ssol.tables.options import ReadOptions
 from ssol.tables.raw import RawTable, as_slice, as_text
@@ -33,6 +34,7 @@ class Readings:
     targets: list[str]
     across: tuple[str, ...] = ()
     impossible: np.ndarray | None = None  # the cells for a time that does not exist, such as 30 February
+    out_of_stock: np.ndarray | None = None
 
 
 def read_down(table: RawTable, options: ReadOptions, expect: Expected | None, notes: Notes) -> Readings:
@@ -42,11 +44,13 @@ def read_down(table: RawTable, options: ReadOptions, expect: Expected | None, no
     expected = None if expect is None else _find_expected(table, expect)
     targets = table.resolve(options.columns, "--columns")
     static = list(static_columns(table, options, expect).values())
-    spoken_for = {*id_columns, *restating, *known, *static, *targets, *(expected or ())}
+    stock = stock_column(table, options)
+    spoken_for = {*id_columns, *restating, *known, *static, *stock, *targets, *(expected or ())}
     stamps = _find_time(table, options, expect, spoken_for, notes)
     time_columns = list(stamps.writers) if stamps else []
     _check_roles(time=time_columns, id=id_columns, known=known, columns=targets)
     _check_roles(time=time_columns, known=known, columns=targets, static=static)  # an id may be an attribute too
+    _check_roles(time=time_columns, id=id_columns, known=known, columns=targets, **{"out-of-stock": stock})
 
     rows = rows_with_time(table, stamps, notes) if stamps else _rows_without_footer(table, notes)
     if stamps is not None:
@@ -55,13 +59,14 @@ def read_down(table: RawTable, options: ReadOptions, expect: Expected | None, no
     rows, ids = rows_with_id(table, rows, read_ids(table.take(rows), id_columns), notes)
     stamps = stamps and stamps.take(as_slice(rows))
 
-    taken = {*time_columns, *id_columns, *restating, *known, *static}
+    taken = {*time_columns, *id_columns, *restating, *known, *static, *stock}
     roles = Roles([name for name in table.names if name not in taken], targets, known, expected)
     columns = read_columns(table, table.take(rows), roles, stamps, options, notes)
     if expect is not None:
         given = {table.find(name): name for name in options.known}
         columns.known.columns = [given.get(name, name) for name in known]
-    return Readings(rows, ids, stamps, columns, targets)
+    flags = read_flags(table, table.take(rows)[stock[0]]) if stock else None
+    return Readings(rows, ids, stamps, columns, targets, out_of_stock=flags)
 
 
 def _find_expected(table: RawTable, expect: Expected) -> list[str]:
