@@ -161,6 +161,7 @@ def test_a_backtest_goes_day_by_day_across_a_change_of_the_clocks(model, change,
     assert result.models["ssol"]["mae"] == pytest.approx((tested["0.5"] - tested.actual).abs().mean(), rel=0.2)
     np.testing.assert_allclose(tested["0.5"][-steps:], tested.actual[-steps:], atol=25)
     assert asked and all(one.future.price.isna().tolist()[:15] == [True] * 14 + [False] for one in asked)
+    assert {fan.timestamps[-fan.curves.shape[1] - fan.gap - 1].hour for fan in result.fans} == {9}
     assert "issued at 09:00, each 15 to 38 steps ahead" in str(result)
     again = ssol.Backtest.from_json(json.loads(json.dumps(result.to_json())))
     assert again == result and again.to_frame("lead")["lead"].tolist()[:24] == list(range(15, 39))

@@ -27,7 +27,7 @@ def time_of_day(given: Any) -> datetime.time:
 
 def daily_rows(grid: Grid) -> int:
     if grid.step.kind != "time":
-        raise SettingError(f"The rows come {grid.describe()}, so they have no time of day; leave out --issued-at.")
+        raise SettingError(f"The table ({grid.describe()}) has no times of day; leave out --issued-at.")
     return max(1, DAY // grid.step.size)
 
 

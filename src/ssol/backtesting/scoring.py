@@ -172,9 +172,10 @@ class KeptForecasts:
         trials, shown = self._plan.trials, slice(self._room.channels)
         for window in self._shown[slice(*self._shown.searchsorted((windows.start, windows.stop)))].tolist():
             case, origin = trials.cases[trials.case[window]], trials.row[window]
-            span = slice(max(0, origin - self._context), origin + trials.gaps[window] + trials.steps[window])
+            gap = int(trials.gaps[window])
+            span = slice(max(0, origin - self._context), origin + gap + trials.steps[window])
             curves = curves_of(paths[window - windows.start, :, : trials.steps[window], shown])
-            self.fans.append(Fan(case.id, case.timestamps[span], case.values[span, shown], curves))
+            self.fans.append(Fan(case.id, case.timestamps[span], case.values[span, shown], curves, gap=gap))
         if self._levels is not None:
             self._summaries.append(mean_and_quantiles(paths.swapaxes(0, 1), self._levels))
 

@@ -35,6 +35,8 @@ class Fan:
     """[curve, time, channel] for the last rows: the quantiles at FAN_LEVELS, then up to FAN_PATHS paths."""
     mean: np.ndarray | None = None
     """[time, channel] for the same rows, in a forecast."""
+    gap: int = 0
+    """The rows before those that a backtest's forecast did not see."""
 
 
 class Room(NamedTuple):

@@ -130,6 +130,7 @@ def _pack(fan: Fan, bits: int, timelines: dict[str, int]) -> dict[str, Any]:
         "dated": dated,
         "stamps": timelines.setdefault(packed, len(timelines)),
         "steps": steps,
+        "gap": fan.gap,
         "curves": len(fan.curves),
     } | _packed(_rows_of(fan), bits)
 

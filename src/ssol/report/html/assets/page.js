@@ -147,7 +147,7 @@
   function drawFan() {
     const item = chosenItem(), channel = element("channel").selectedIndex;
     const fan = item.fans[element("origin").selectedIndex], one = series(fan, channel);
-    const last = one.x.at(-fan.steps - 1), origin = { type: "line", x0: last, x1: last, yref: "paper", y0: 0, y1: 1 };
+    const last = one.x.at(-fan.steps - fan.gap - 1), origin = { type: "line", x0: last, x1: last, yref: "paper", y0: 0, y1: 1 };
     element("fan-title").textContent = [item.name, content.channels[channel]].filter(Boolean).join(" · ");
     if (element("parts")) drawParts(item, channel);
     if (element("numbers")) listNumbers(one, arrays(fan).step[channel]);
