@@ -16,7 +16,7 @@ plugins:
                     show_signature_annotations: true, members_order: source, docstring_style: null, filters: ["!^_"]}
 nav:
   - index.md
-  - Worked examples: [example.md, stock.md]
+  - Worked examples: [example.md, stock.md, year-end.md, day-ahead.md]
   - Guides: [tables.md, covariates.md, bounds.md, questions.md, totals.md, explain.md, backtest.md, anomalies.md, imputation.md,
              sharing.md, operations.md]
   - Reference: [commands.md, flags.md, python.md, reference.md, glossary.md]
