@@ -234,6 +234,11 @@ def test_a_bad_day_in_the_past_reaches_neither_the_forecast_nor_the_contest(run_
     assert pd.read_csv("forecasts/glitch.csv").query("channel == 'load'")["0.95"].between(35, 70).all()
 
 
+def test_a_feed_writes_the_whole_workbook(run_with):
+    run_with("sheets", FIRST, out="sheets.xlsx")
+    assert list(pd.read_excel("sheets.xlsx", None, engine="openpyxl")) == ["table", "Summary", "Forecast", "Ranges"]
+
+
 def test_an_item_that_is_left_out_of_the_forecast_is_named_in_the_run():
     rows = table(124).assign(price=np.arange(124) % 5.0)
     rows.loc[100:, ["load", "CO(GT)"]] = np.nan

@@ -7,6 +7,7 @@ import pytest
 
 import ssol
 from ssol.results import workbook
+from ssol.results.scenarios import Scenarios
 from ssol.results.totals import IdColumns
 from ssol.tables import write_table
 from tests.given_paths import GivenPaths, result_of
@@ -75,7 +76,7 @@ def test_time_runs_across_after_the_recent_actuals(tmp_path):
 def test_an_item_that_ended_earlier_has_its_own_dates_and_each_channel_its_row(tmp_path):
     paths = np.ones((4, 2, 1)) * [1, 2]
     items = {"old": GivenPaths(paths, "2023-06-01", "Asia/Tokyo"), "new": GivenPaths(3 * paths, zone="Asia/Tokyo")}
-    _, rows = written(result_of(items, stopped=["old"], items_move_together=True), tmp_path)
+    _, rows = written(result_of(items, stopped={"old": items["old"].history}, items_move_together=True), tmp_path)
     ends = [(*row[:2], row[-1]) for row in rows["Forecast"] if row[0]]
     heads = [("item_id", "Series", pd.Timestamp(time)) for time in ("2024-01-01 01:00", "2023-06-01 01:00")]
     assert ends == [heads[0], ("new", "c0", 3), ("new", "c1", 6), heads[1], ("old", "c0", 1), ("old", "c1", 2)]
@@ -88,6 +89,13 @@ def test_totals_that_were_asked_for_are_not_added_twice(levels, tmp_path):
     means = {(row[0], row[1]): row[-1] for row in rows["Totals"][2:]}
     by_store = {("Total by store", "north"): 110, ("Total by store", "south"): 1000.25}
     assert means == pytest.approx({("Total of all", ""): 1110.25, **by_store}) and "Forecast" not in rows
+
+
+def test_scenarios_are_not_added_to_each_other(tmp_path):
+    scenarios = Scenarios({"dear": shops(), "cheap": shops()})
+    _, rows = written(scenarios.together(), tmp_path)
+    assert "Totals" not in rows and [row[0] for row in rows["Forecast"][2::4]] == ["dear", "cheap", "cheap - dear"]
+    assert "cheap / north / bread" in scenarios._repr_html_()
 
 
 @pytest.mark.parametrize("fault", [{"items_move_together": False}, {"skipped": {"west/bread": "too short"}}])
@@ -115,3 +123,10 @@ def test_a_worksheets_limits_are_met(tmp_path, monkeypatch):
     assert "Ranges is left out" in rows["Summary"][3][0] and "the first 7 of the 9" in rows["Summary"][4][0]
     monkeypatch.setattr(workbook, "XLSX_COLUMNS", 20)
     assert list(written(result_of(np.ones((4, 20, 1))), tmp_path)[1]) == ["table", "Summary"]
+
+
+def test_an_estimate_of_demand_is_not_shown_as_an_actual(tmp_path):
+    sales = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60), "units": 20 + np.arange(60) % 3, "out": 0})
+    sales.loc[57, ["units", "out"]] = [4, 1]
+    model = ssol.fit(sales, horizon=2, out_of_stock="out", effort=0, quiet=True)
+    assert written(model.forecast(sales), tmp_path)[1]["Forecast"][2][5:8] == ["", 21, 22]

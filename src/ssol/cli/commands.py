@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -89,7 +89,7 @@ def forecast(arguments: Namespace) -> None:
     result = _draw_forecast(arguments, _open(arguments.model, arguments.device), check)
     # Files come before standard output, whose reader may leave early.
     if is_workbook(arguments.out):
-        result.to_excel(arguments.out)
+        cast("ssol.Forecast", result).to_excel(arguments.out)
     elif arguments.out is not None:
         write_table(result.to_frame(), arguments.out)
     _write_paths_and_plot(arguments, result)

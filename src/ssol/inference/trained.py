@@ -54,15 +54,12 @@ class HeldOut:
 def periods(timestamps: pd.Index, grid: Grid) -> np.ndarray:
     """Where the period of each row begins, in the units of the grid's step, whichever of its days stamps it.
 
-    A quarter or a year that is stamped late in a month ends with that month. A week's stamp does not tell.
+    A week's stamp does not tell.
     """
     step = grid.step
     if step.kind in ("row", "time"):
         return ticks(timestamps)
-    wall = wall_micros(timestamps)
-    if step.kind == "day":
-        return wall // DAY * DAY
-    return grid.units(wall) - (step.kind == "month") * (step.size - 1) * np.asarray(timestamps.day > 15)
+    return wall_micros(timestamps) // DAY * DAY if step.kind == "day" else grid.first_units(timestamps)
 
 
 def comes_after(timestamps: pd.Index, grid: Grid, last: pd.Timestamp | int, its_grid: Grid) -> np.ndarray:

@@ -180,6 +180,11 @@ class Grid:
             return count
         return 2 * count + ((days - months).astype(np.int64) >= (14 if step.edge == "S" else 15))
 
+    def first_units(self, timestamps: pd.Index) -> np.ndarray:
+        """Where each row begins. A quarter or a year that is stamped late in a month ends with that month."""
+        late = (self.step.kind == "month") * np.asarray(timestamps.day > 15)
+        return self.units(wall_micros(timestamps)) - (self.step.size - 1) * late
+
     def walls(self, units: np.ndarray) -> np.ndarray:
         """The inverse of `units`: the wall time that labels each."""
         step = self.step

@@ -28,7 +28,7 @@ class Label(NamedTuple):
     @property
     def name(self) -> str:
         if self.level == ITEM:
-            return " / ".join(self.keys.values())
+            return " / ".join(filter(None, self.keys.values()))
         return f"Total of {', '.join(f'{name} {key}' for name, key in self.keys.items()) or 'all'}"
 
 
@@ -89,7 +89,7 @@ FIGURES_EXPLAINED = (
 
 
 def _recent(item: ItemPaths, rows: int) -> np.ndarray:
-    values = item.history[1][-rows:]
+    values = item.actuals[1][-rows:]
     return np.concatenate((np.full((rows - len(values), item.shape[2]), np.nan), values))
 
 

@@ -90,5 +90,8 @@ class Scenarios(Mapping[str, Result]):
         about = {"totals": "", "_has_levels": True, "_stopped": {}}
         return self[base]._but(_items=items, id_columns=IdColumns(("scenario", *names), keys, True), **about)
 
+    def _repr_html_(self) -> str:
+        return self.together()._repr_html_()
+
     def __repr__(self) -> str:
         return f"<Scenarios: {listed(self)}>"

@@ -160,7 +160,7 @@ def _time_across(
     width = max(13, len(form) + 2, len(f"{largest:,.0f}") + 4)
     out = _Sheet(book, name, labels, [width] * (actuals + max(steps for _, steps in blocks)), 2)
     for number, (_, block) in enumerate(sorted(blocks.items(), reverse=True)):
-        past, ahead = max((items[at].history[0][-actuals:] for at in block), key=len), items[block[0]].timestamps
+        past, ahead = max((items[at].actuals[0][-actuals:] for at in block), key=len), items[block[0]].timestamps
         above: list[str | None] = [None] * len(out.names)
         for word, stamps in (("Actual", past), ("Forecast", ahead)):
             above += [f"{word} {stamp.year}" if "ddd" in form else word for stamp in stamps]
@@ -183,7 +183,7 @@ def _rows(
     """Each row's place among the labels, its actuals and its forecast."""
     items = overview.items
     for at in places:
-        stamps, values = items[at].history
+        stamps, values = items[at].actuals
         before = pd.DataFrame(values, stamps).reindex(past).to_numpy().T
         summaries = items[at].summaries(levels)[bool(levels) :]
         after = np.stack(summaries).transpose(2, 0, 1).reshape(len(before) * len(summaries), -1)

@@ -23,7 +23,7 @@ from ssol.ops.retraining.gate import earlier_hold, examine, keep_outline, keep_v
 from ssol.ops.retraining.journal import RECALLED, Entry, Journal, Report, keep_forecast, recall
 from ssol.ops.retraining.registry import Registry, Version, mlflow_errors, open_store
 from ssol.ops.tracking import TrackedRun
-from ssol.tables import write_table
+from ssol.tables.write.files import is_workbook, write_table
 
 SETTINGS_FILE = "feed.json"
 _NO_BEARING = (*PATHS, "horizon", "hold_for", "device", "cron", "cron_timezone")
@@ -156,7 +156,10 @@ class FeedRun:
                 copy.write_bytes(self.snapshot.content)
         with contextlib.ExitStack() as undo:
             with atomic_path(out) as staged:
-                write_table(forecast.frames(), staged)
+                if is_workbook(staged):
+                    forecast.to_excel(staged)
+                else:
+                    write_table(forecast.frames(), staged)
                 self.journal.record(self.run, report)
                 host, extent = socket.gethostname(), self.snapshot.extent
                 self.journal.enter(Entry(self.run.id, host, self.fingerprint, extent, version.number, _sha256(staged)))

@@ -43,7 +43,7 @@ def covered_days(stamps: pd.Index, grid: Grid) -> np.ndarray | None:
     days = wall_micros(stamps) // DAY
     if step.kind != "month":
         return np.stack((days + 1 - max(1, int(step.length // DAY)), days + 1))
-    first = days.view("M8[D]").astype("M8[M]") - (step.size - 1) * np.asarray(stamps.day > 15)
+    first = grid.walls(grid.first_units(stamps)).view("M8[us]").astype("M8[M]")
     return np.stack((first, first + step.size)).astype("M8[D]").view(np.int64)
 
 

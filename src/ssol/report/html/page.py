@@ -259,7 +259,7 @@ def _write_forecast(result: Forecast, path: PathLike, facts: dict[str, Any]) -> 
     notes = overview.notes + [f"The table holds the {len(rows):,} largest of {len(figures):,} series."] * (
         len(rows) < len(figures)
     )
-    title = f"The next {counted(overview.items[0].shape[1], 'step')}"
+    title = f"A forecast of {counted(overview.items[0].shape[1], 'step')}"
     title += f": {short_name(result.totals)}" if result.totals else ""
     titles = {str(place): label.name for place, label in enumerate(overview.labels)}
     facts |= {"figures": rows, "headers": list(figures), "explained": FIGURES_EXPLAINED, "notes": notes}
