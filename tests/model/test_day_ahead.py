@@ -63,6 +63,8 @@ def test_a_gap_leaves_out_the_first_steps_of_the_same_paths():
         result = model.forecast(table, samples=6, **asked)
         np.testing.assert_allclose(result["b"].paths, whole["b"].paths[:, 14:])
         np.testing.assert_allclose(result.summed().paths, whole.summed().paths[:, 14:])
+    with pytest.raises(ssol.SettingError, match="runs down over the gap"):
+        result.summed().order(on_hand=30)
     with pytest.raises(ssol.SettingError, match=r"38 steps, not 39 \(a gap of 15, and 24 more\)"):
         model.forecast(table, gap=15, horizon=24)
 

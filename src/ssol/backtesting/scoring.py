@@ -235,7 +235,7 @@ def backtest_panel(
         step=panel.grid.describe(),
         horizon=horizon,
         gap=schedule.gap,
-        issued_at=schedule.issued_at and str(schedule.issued_at).removesuffix(":00"),
+        issued_at=str(schedule.issued_at).removesuffix(":00") if schedule.issued_at else None,
         season=season,
         samples=request.samples,
         seed=request.seed,

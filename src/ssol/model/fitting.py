@@ -236,8 +236,9 @@ def forecast(data: Any, horizon: Any = None, **options: Any) -> Forecast:
     check_samples(samples := drawing.get("samples", 100))
     check_path_cells(samples * fitting.model.horizon * len(fitting.model.channels))
     if fitting.steps:
+        trial: dict[str, Any] = drawing | {"samples": 1}
         with silence():  # One path from the untrained model meets every refusal that the real forecast could.
-            fitting.model.forecast(fitting.panel, **drawing | {"samples": 1})
+            fitting.model.forecast(fitting.panel, **trial)
     return _finished(fitting).forecast(fitting.panel, **drawing)
 
 

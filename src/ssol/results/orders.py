@@ -112,6 +112,10 @@ def order_table(
     """`channels` has the place of each in the paths."""
     stock_of, lead = _stock_of(on_hand, ids, summed, [*channels]), None
     stocks = {one: np.array([stock_of(one, name) for name in channels]) for one in items}
+    first = next(iter(items.values()))
+    after_gap = len(seen := first.history[0]) and grid.after(seen[-1], 1)[0] < first.timestamps[0]
+    if after_gap and any(stock.any() for stock in stocks.values()):
+        raise SettingError("The stock on hand runs down over the gap, which is not forecast; leave out --gap.")
     rows, unsettled = [], []
     for names, batch in batches(items, "Drawing for the order", quiet):
         for name, item in zip(names, batch, strict=True):

@@ -97,7 +97,7 @@ class _Total(HeldPaths):
     """Of the items that end last, the one with the longest history."""
 
     @cached_property
-    def actuals(self) -> Series:  # type: ignore[override]
+    def actuals(self) -> Series:
         going = [item.actuals for item, _ in self.members]
         every = reduce(pd.Index.union, {span_of(its): its for its, _ in (*going, *self.stopped)}.values())
         return _summed(every.union(self.longest.history[0]), going, self.stopped)
@@ -168,7 +168,8 @@ def sum_items(
         if all(item.again for item, _ in going):
             total.again = partial(_summed_again, going, shape[1:])
         if like.limits is not None:
-            total.limits = sum((item.limits_at(its) for item, its in going), np.zeros((2, *shape[1:])))
+            each: Any = (item.limits_at(its) for item, its in going)
+            total.limits = sum(each, np.zeros((2, *shape[1:])))
     return totals
 
 
@@ -176,7 +177,6 @@ def _summed(stamps: pd.Index, going: list[Series], stopped: list[Series]) -> Ser
     """An item adds nothing before it began or once it has stopped. Where one has a gap, the total is not known."""
     times = ticks(stamps)
     total = sum(laid_on(times, one, after) for ones, after in ((going, np.nan), (stopped, 0.0)) for one in ones)
-    first = min(
-        [len(stamps) - 1, *(int(times.searchsorted(ticks(its[:1])[0])) for its, _ in going + stopped if len(its))]
-    )
+    begins = [ticks(its)[0] for its, _ in going + stopped if len(its)]
+    first = int(times.searchsorted(begins).min(initial=len(stamps) - 1))
     return stamps[first:], np.asarray(total)[first:]
