@@ -156,7 +156,7 @@ def test_a_baseline_wins_on_an_exact_repeat_beside_a_constant():
 def test_a_random_walk_without_times_shows_no_skill():
     walk = pd.DataFrame({"price": np.random.default_rng(0).normal(size=1500).cumsum()})
     found = ssol.backtest(walk, 5, samples=40, **QUICK | {"effort": 0.01})
-    assert found.verdict.outcome in ("level", "worse") and found.seen_until == "row 1199"
+    assert found.verdict.outcome == "level" and found.seen_until == "row 1199"
 
 
 @pytest.mark.parametrize(("rows", "horizon", "kept"), [(10_000, 24, 2000), (300, 7, 106), (144, 12, 48), (52, 12, 13)])

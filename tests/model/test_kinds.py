@@ -142,3 +142,13 @@ def test_a_model_without_the_prior_drops_a_limit_that_later_rows_have_passed():
     model = ssol.fit(whole[:200], 3, lookback=8, effort=0.01, settings={"pretrained": False}, quiet=True)
     assert model.forecast(whole[:200]).paths.max() == 100
     assert model.backtest(whole, samples=20, forecasts=True, quiet=True).forecasts["0.5"].iloc[-1] > 110
+
+
+def test_a_flag_has_the_chances_of_its_law():
+    rng, weekend = np.random.default_rng(0), np.arange(714) % 7 > 4
+    weekly, spells = np.where(weekend, 0.8, 0.2), (rng.random(700) < 0.1).cumsum() % 2
+    history = table((rng.random(700) < weekly[:700]) * 1).assign(spells=spells)
+    paths = paths_of(history, 14)
+    assert set(np.unique(paths)) == {0, 1}
+    assert np.abs(paths[..., 0].mean(0) - weekly[700:]).mean() < 0.06
+    assert np.abs(paths[..., 1].mean(0) - 0.5 - (spells[-1] - 0.5) * 0.8 ** np.arange(1, 15)).mean() < 0.08

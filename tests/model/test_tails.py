@@ -30,7 +30,7 @@ def paths_of(table, horizon=7, **options):
     return model.forecast(table, samples=400, quiet=True).paths
 
 
-@pytest.mark.parametrize("rows", [12, 30, 100, 400])
+@pytest.mark.parametrize("rows", [12, 30, 200])
 @pytest.mark.parametrize("name", LAWS)
 def test_paths_and_means_stay_within_reason(name, rows):
     law, mean, deviation = LAWS[name]

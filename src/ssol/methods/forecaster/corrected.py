@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ from torch.nn.functional import pad
 
 from ssol.messages import counted, listed
 from ssol.methods.forecaster.experts.advice import Advice
+from ssol.methods.forecaster.plain_laws import with_flags
 from ssol.methods.forecaster.prior import Prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trees import Trees, features_of, recent_rows
 from ssol.methods.marginals import PINNED_DEPTH
 from ssol.nets.layers import by_phase
-from ssol.nets.quantiles import KNOTS, knot_scores, thinned, to_scores
+from ssol.nets.quantiles import KNOTS, thinned
 from ssol.nets.windows import Conditioning, Windows, rest_of, with_structure
 from ssol.prepare.structure.regression import Filter
 from ssol.training.rows import Rows
@@ -113,18 +115,6 @@ def _upright(windows: Windows) -> tuple[Tensor, Tensor]:
     return 1 - 2.0 * is_turned, torch.where(is_turned, windows.ceiling, windows.floor).where(rests, windows.zero)
 
 
-def _as_flags(knots: Tensor, windows: Windows) -> Tensor:
-    """The prior takes a flag for a count. Its mean is the chance of a 1, which a cut at the ceiling would lower."""
-    assert windows.grain is not None
-    is_flag = windows.ceiling - windows.floor < 1.5 * windows.grain
-    if not is_flag.any():
-        return knots
-    edges = [(windows.floor + (step + 0.5) * windows.grain).expand_as(knots[:, 0]) for step in range(-2, 3)]
-    chance = torch.stack([torch.special.ndtr(-to_scores(knots, edge)) for edge in edges]).sum(0) - 2
-    scores = knot_scores(knots.device)[:, None, None] + torch.special.ndtri(chance.clamp(1e-5, 1 - 1e-5))[:, None]
-    return torch.where(is_flag[:, None], edges[2][:, None] + scores * windows.grain[:, None], knots)
-
-
 class View(NamedTuple):
     """Windows as the prior sees them, and what it makes of them."""
 
@@ -136,11 +126,15 @@ class View(NamedTuple):
     """[window, channel, 1]"""
     origin: Tensor
     """Where the logarithm of a history would be that of zero."""
+    walks: Tensor
+    """[series, 1]"""
 
 
 class CorrectedPrior(Prior):
     logs: Tensor
     """[channel]: which are forecast by their logarithm, where their history allows it."""
+    walks: Tensor
+    """[channel]: random walks, whose median is their last value."""
     drivers: Tensor
     """[known feature]: those on which the experts regress within each history."""
     acting: Tensor
@@ -158,11 +152,12 @@ class CorrectedPrior(Prior):
         self.period = next((int(one) for one in layout.periods[:1] if one == int(one)), 1)
         self.register_buffer("resting", torch.zeros(self.period, layout.channels, dtype=torch.bool))
         self.register_buffer("tails", torch.ones(2))
+        self.register_buffer("walks", torch.zeros_like(self.logs))
 
     def forget(self) -> None:
         """All that was chosen on a table."""
         self.trees = Trees().to(self.logs.device)
-        for choice in (self.logs, self.drivers, self.acting, self.resting, self.leaders.lags):
+        for choice in (self.logs, self.walks, self.drivers, self.acting, self.resting, self.leaders.lags):
             choice.zero_()
         self.tails.fill_(1)
 
@@ -176,6 +171,7 @@ class CorrectedPrior(Prior):
         logged = [name for name, is_logged in zip(channels, self.logs.tolist(), strict=True) if is_logged]
         for name, steps in zip(channels, self.resting.sum(0).tolist(), strict=True):
             found += [f"{name} always rests for {steps} of the cycle's {self.period} steps"] * bool(steps)
+        found += [f"{name} is a random walk" for name in compress(channels, self.walks.tolist())]
         return found + [f"logarithms suit {listed(logged)}"] * bool(logged)
 
     def view(self, windows: Windows, leads: np.ndarray, channels: Tensor) -> View:
@@ -195,11 +191,14 @@ class CorrectedPrior(Prior):
         upright, sign = replace(seen, values=sign * seen.values, zero=sign * zero), sign.reshape(-1, 1)
         advice = self.advice(upright, leads, self.drivers.nonzero()[:, 0].tolist())
         knots = self.quantiles(advice)
-        return View(seen, advice.times(sign), torch.where(sign < 0, -knots.flip(0), knots), logged, origin)
+        walks = self.walks[channels].expand(windows.values.shape[:2]).reshape(-1, 1)
+        return View(seen, advice.times(sign), torch.where(sign < 0, -knots.flip(0), knots), logged, origin, walks)
 
     def restored(self, view: View, knots: Tensor, windows: Windows, rows: Tensor | slice) -> Tensor:
         """[window, knot, channel, row] in the windows' units."""
         knots = thinned(knots, self.tails) if self.tails.min() < 1 else knots
+        if self.walks.any():
+            knots = knots + view.walks * (view.advice.last_value - knots[KNOTS // 2])
         knots = torch.addcmul(view.advice.centre, view.advice.unit, knots)
         knots = knots.unflatten(1, windows.values.shape[:2]).transpose(0, 1)
         if self.logs.any():
@@ -207,7 +206,7 @@ class CorrectedPrior(Prior):
             most = knots[:, KNOTS // 2, None].clamp(most, most + math.log(_LARGEST_GROWTH))
             plain = knots.minimum(most).exp() * (1 + (knots - most).relu()) + view.origin[:, None]
             knots = torch.where(view.logged[:, None], plain, knots)
-        return with_structure(knots, windows, rows)
+        return with_flags(with_structure(knots, windows, rows), windows, rows, self.layout.periods, self.layout.horizon)
 
     def seen_truth(self, view: View, truth: Tensor, windows: Windows, rows: Tensor) -> Tensor:
         """[series, lead] in the advice's units."""
@@ -239,11 +238,11 @@ class CorrectedPrior(Prior):
         return knots, self.told(view.advice, windows)
 
     def rested(self, knots: Tensor, windows: Windows) -> Tensor:
-        """With flags as flags, and on the floor where the cycle has always been there, as the sun is at night.
+        """On the floor where the cycle has always been there, as the sun is at night.
 
         The prior leaves room for a surprise there, which costs its score too little for the trees to learn better.
         """
-        horizon, period, knots = self.layout.horizon, self.period, _as_flags(knots, windows)
+        horizon, period = self.layout.horizon, self.period
         if period == 1:
             return knots
         history, places = windows.values[..., :-horizon], torch.arange(horizon, device=knots.device) % period

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ssol.config import Settings
 from ssol.methods.forecaster.corrected import MOST_CHANNELS, CorrectedPrior
+from ssol.methods.forecaster.plain_laws import are_walks
 from ssol.nets.quantiles import knot_scores
 from ssol.nets.windows import Windows
 from ssol.prepare.schema import Schema
@@ -116,6 +117,7 @@ def choose_view(
     tried = list(trials(source, targets, _TRIED, seed))
     channels = torch.cat([one.channels[:, 0] for one in tried]).cpu().numpy()
     series = channels + layout.channels * torch.cat([source.rows.item[one.starts] for one in tried]).cpu().numpy()
+    horizons = len(source) * len(targets) / layout.horizon
     can_log = np.intersect1d(targets, np.flatnonzero(schema.one_signed[schema.order] & settings.logarithms))
     best = option(schema, False, tried) if acting or len(can_log) else None
     if best and acting:
@@ -130,7 +132,12 @@ def choose_view(
     if best and len(can_log):
         prior.logs[can_log] = True
         gains = _gains(best.losses, _losses(prior, best.tried), series)
-        prior.logs[can_log[~_helped(gains, channels, can_log, len(source) * len(targets) / layout.horizon)]] = False
+        prior.logs[can_log[~_helped(gains, channels, can_log, horizons)]] = False
+    if len(walks := targets[are_walks(source.rows.rest[targets], layout.horizon).cpu().numpy()]):
+        freely = _losses(prior, tried := best.tried if best else tried)
+        prior.walks[walks] = True
+        # A cycle or a slow swing can hide among the steps, and then the prior is clearly better.
+        prior.walks[walks[_helped(_gains(_losses(prior, tried), freely, series), channels, walks, horizons)]] = False
     if settings.leaders and 1 < layout.channels <= MOST_CHANNELS:
         prior.leaders.propose(source.rows.values.cpu().numpy(), targets, filter_for(schema.periods, len(source)))
         _check_leaders(prior, source, seed)
