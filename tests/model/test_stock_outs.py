@@ -49,7 +49,7 @@ def test_an_item_that_is_still_out_of_stock_ends_with_the_others(empty):
 
 
 def test_days_that_sold_out_are_the_busy_ones():
-    """Sales average 18.6, and those of the other days 16.6."""
+    """Sales average 18.7, and those of the other days 16.8."""
     table = shelves(DEMAND.clip(max=21), DEMAND >= 21)
     forecast = fit(table).forecast(table, samples=1000).to_frame(0.95)
     assert forecast["mean"].mean() == pytest.approx(20, abs=0.8) and 25 < forecast["0.95"].mean() < 31
@@ -65,7 +65,8 @@ def test_an_estimate_of_demand_does_not_look_ahead():
 
 def test_a_backtest_leaves_them_out_of_the_scores():
     table = stock_out(270, 280)
-    tested = ssol.backtest(table, 7, effort=0, id="sku", out_of_stock="out", forecasts=True, quiet=True).forecasts
+    rival = table.drop(columns="out").assign(sold=20.0)
+    tested = ssol.backtest(table, 7, effort=0, id="sku", out_of_stock="out", rival=rival, forecasts=True).forecasts
     tested = tested[tested.item_id != "j"]
     gone = tested.timestamp.isin(days(300)[270:280])
     assert tested.actual[gone].isna().all() and tested.actual[~gone].min() > 0

@@ -167,3 +167,12 @@ def test_a_model_with_a_gap_answers_for_the_steps_after_it(tmp_path):
     for body in (request(posted), (folder / "serving_input_example.json").read_text()):
         answer = post(loaded, body).query("channel == 'load'")
         assert pd.to_datetime(answer.timestamp).tolist() == whole.time[-24:].tolist() and answer["0.95"].max() == 45
+
+
+def test_a_served_model_reads_the_times_out_of_stock(tmp_path):
+    shelf = table(300).assign(out=0)
+    _, loaded, folder = bundled(tmp_path, shelf, out_of_stock="out")
+    assert len(post(loaded, (folder / "serving_input_example.json").read_text()))
+    is_out = shelf.index >= 290
+    tables = (shelf.assign(out=is_out * 1, load=shelf.load.mask(is_out, sold)) for sold in (0, np.nan))
+    pd.testing.assert_frame_equal(*(post(loaded, one.to_csv(index=False), "text/csv") for one in tables))

@@ -7,7 +7,7 @@ import tempfile
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -33,7 +33,6 @@ from ssol.results.scenarios import Scenarios
 from ssol.results.selection import choose_names
 from ssol.tables import TABLE_SUFFIXES as TABLES
 from ssol.tables import ReadOptions, read_panel, write_table
-from ssol.tables.cells.numbers import PLAIN_NUMBER
 from ssol.tables.write.files import XLSX_ROWS, is_workbook
 
 if TYPE_CHECKING:
@@ -125,7 +124,9 @@ def order(arguments: Namespace) -> None:
     asked: Any = {"service": check_service(arguments.service), "channels": arguments.channels}
     model = _open(arguments.model, arguments.device)
     with _rereadable(arguments.on_hand, "--on-hand") as on_hand:
-        asked["on_hand"] = float(on_hand) if PLAIN_NUMBER.fullmatch(on_hand) else on_hand
+        asked["on_hand"] = on_hand
+        with suppress(ValueError):
+            asked["on_hand"] = float(on_hand)
         result = _draw_forecast(arguments, model, lambda shaped: model or shaped.head(1).order(**asked))
         _answer(arguments, result.order(**asked))
 
