@@ -182,7 +182,7 @@ def suite():
         task = fev.Task(path, horizon=HORIZON, num_windows=2, eval_metric="MASE", **how)
         with patch("datasets.config.HF_HUB_OFFLINE", True):
             exam = running.exam_of(task)
-        answers, _ = entrants.sit("ssol-0", exam)
+        answers = entrants.sit("ssol-0", exam).quantiles
         scores = running.scores_of(task, exam.levels, answers)
     return flat(np.subtract(answers, 9), [scores[name] for name in ("mase", "wql", "pooled_wql")])
 
