@@ -6,6 +6,12 @@ stages:
     params: [revisions.prior, {prior/params.yaml: [pretrain]}]
     # `persist`, so that a run that fails leaves the package its weights.
     outs: [{src/ssol/data/prior.npz: {cache: false, persist: true}}, {metrics/pretraining.json: {cache: false}}]
+  diffusion:
+    wdir: ..
+    cmd: python -m benchmarks.diffusion
+    deps: [src/ssol/data/prior.npz, pipeline/pretraining/diffusion.py, benchmarks/diffusion.py]
+    params: [{prior/params.yaml: [diffusion]}]
+    outs: [{metrics/diffusion.json: {cache: false}}]
 
   suite_peer:
     foreach: {autoets: leaderboard, chronos-2: leaderboard wider, chronos-2-extra: wider}

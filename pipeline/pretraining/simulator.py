@@ -201,10 +201,11 @@ def _with_gaps(dice: Dice, history: np.ndarray) -> np.ndarray:
     return np.where((holes & (time > start)) | (time < start), np.nan, history)
 
 
-def simulate(rng: np.random.Generator, series: int) -> Simulated:
+def simulate(rng: np.random.Generator, series: int, rows: int | None = None) -> Simulated:
+    """The truth is that of a few leads of a usual horizon, or of all the next `rows`."""
     kind = draw_kind(rng)
     origin = int(kind.rows[0] * (kind.rows[1] / kind.rows[0]) ** (rng.random() ** 0.7))
-    horizon = max(LEADS, int(kind.horizon * np.exp(rng.uniform(-1.2, 0) + 1.6 * (rng.random() < 0.12))))
+    horizon = rows or max(LEADS, int(kind.horizon * np.exp(rng.uniform(-1.2, 0) + 1.6 * (rng.random() < 0.12))))
     dice, start = Dice(rng, series, origin + horizon), int(rng.integers(100_000))
     calendars = [Calendar(period, start + np.arange(dice.rows)) for period in kind.periods]
     short, steady, long = _cycles(dice, kind, calendars)
@@ -240,7 +241,7 @@ def simulate(rng: np.random.Generator, series: int) -> Simulated:
     whole |= rounded
 
     chances = 1 / (np.arange(horizon) + 1 + horizon / 10)
-    leads = np.sort(rng.choice(horizon, LEADS, replace=False, p=chances / chances.sum()))
+    leads = np.sort(rng.choice(horizon, rows or LEADS, replace=False, p=chances / chances.sum()))
     history, truth = _with_gaps(dice, values[:, :origin]), values[:, origin + leads]
     truth = truth + whole * COUNT_SPREAD * rng.uniform(-0.5, 0.5, truth.shape)
     floor = np.where(values.min(1, keepdims=True) >= 0, 0, -np.inf)

@@ -28,10 +28,10 @@ class Budget:
     width: int
 
 
-def simulated_batches(series: int, seed: int) -> list[PriorExamples]:
+def simulated_batches(series: int, seed: int, rows: int | None = None) -> list[PriorExamples]:
     batches = []
     for number in range(-(-series // _SIMULATED_TOGETHER)):
-        drawn = simulate(np.random.default_rng([seed, number]), _SIMULATED_TOGETHER)
+        drawn = simulate(np.random.default_rng([seed, number]), _SIMULATED_TOGETHER, rows)
         advice = Advice.of(drawn.histories, drawn.leads)
         truth, floor = (advice.in_units(torch.from_numpy(part)) for part in (drawn.truth, drawn.floor))
         whole = PriorExamples(advice, truth, floor, torch.from_numpy(drawn.leads), drawn.histories.periods)
