@@ -13,6 +13,7 @@ from pipeline.publishing import publish
 from pipeline.results import load_trained, plain
 from pipeline.stage import budgeted, model_folder, param, run_stage
 from ssol.diffusion import anchored_composition_error, composition_error, karras_grid, per_example
+from ssol.methods.forecaster.network import ForecasterNetwork
 from ssol.model.model import Model
 from ssol.nets.network import ONE_CALL, Sampler
 from ssol.nets.quantiles import to_values
@@ -97,6 +98,8 @@ def checks(data: str, recipe: str, horizon: str) -> None:
     parts, asked = Parts.load(data), param("checks")
     usual_samples, usual_seed = param("scoring.samples"), param("scoring.seed")
     model, trained = load_trained(model_folder(data, f"{recipe}-{horizon}"))
+    if isinstance(model.network, ForecasterNetwork):  # These check the trained operator, whether or not it serves.
+        model.network.operator_pays.fill_(True)
     origins = origins_of_test(parts, model.horizon, budgeted("windows.compared"))
     source, known = network_windows(parts, model, origins), {}
 

@@ -38,6 +38,26 @@ def test_each_total_has_the_spread_that_the_factors_give_it(stores):
     assert result.summed().paths.std(0).mean() == pytest.approx((2 * of_store - 0.6 * half**2) ** 0.5, rel=0.2)
 
 
+def total_spread(values, effort):
+    table = long_table(values)
+    paths = ssol.fit(table, 7, id="item", effort=effort, quiet=True).forecast(table, samples=200).summed().paths
+    return np.diff(np.quantile(paths, [0.05, 0.95], axis=0), axis=0).mean() / 3.29
+
+
+def test_the_total_of_many_unrelated_items_is_as_narrow_as_the_true_one():
+    values = 50 + np.random.default_rng(0).normal(size=(800, 120))
+    assert total_spread(values, 0.1) == pytest.approx(800**0.5, rel=0.3)
+
+
+@pytest.mark.parametrize("effort", [0, 0.1])
+def test_a_surprise_that_the_loadings_miss_is_found_on_earlier_origins(effort, monkeypatch):
+    """A tenth of each item's variance is common to all."""
+    monkeypatch.setattr("ssol.methods.forecaster.method.correlate", lambda *_: None)
+    rng = np.random.default_rng(0)
+    values = 50 + rng.normal(0, 0.9**0.5, (100, 200)) + rng.normal(0, 0.1**0.5, 200)
+    assert total_spread(values, effort) == pytest.approx((0.1 * 100**2 + 0.9 * 100) ** 0.5, rel=0.3)
+
+
 def test_an_items_paths_do_not_depend_on_the_others_in_the_call(stores):
     table, model = stores
     alone = model.forecast(table[table.item == "5"])["1/5"].paths

@@ -1,8 +1,11 @@
 """Whole fits on data whose law is known, which the paths must recover."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import ssol
 from ssol.inference.cases import rolling_forecasts
@@ -51,6 +54,23 @@ def test_paths_have_the_mean_spread_and_correlations_of_an_autoregression(foreca
         assert np.corrcoef(errors[:, first, 0], errors[:, second, 0])[0, 1] == pytest.approx(expected, abs=0.08)
 
 
+def test_a_trained_operator_that_scores_worse_gives_way_to_the_shipped_one(monkeypatch):
+    monkeypatch.setattr("ssol.training.trainer.train_operator", lambda block, *_: block.gain.bias.data.add_(2))
+    model = ssol.fit(autoregression(1000), horizon=8, lookback=16, effort=0.02, quiet=True)
+    drawn = [windows(model, autoregression(100), [50], sampler=Sampler(how))[0] for how in ("operator", "copula")]
+    assert "denoiser" in model.record.curves
+    np.testing.assert_array_equal(*drawn)
+
+
+def test_a_trained_operator_that_drifts_does_not_move_the_median(forecaster):
+    model, frame = copy.deepcopy(forecaster), autoregression(100)
+    with torch.no_grad():
+        model.network.operator.leave.bias += 2
+    sound, drifting = (one.forecast(frame, samples=400).paths for one in (forecaster, model))
+    assert not np.allclose(sound, drifting)
+    np.testing.assert_allclose(np.median(drifting, 0), np.median(sound, 0), atol=0.02)
+
+
 def test_without_stage_two_one_call_is_far_too_narrow(forecaster):
     paths, _ = windows(forecaster, autoregression(100, seed=1), [50], sampler=Sampler("denoiser"))
     assert paths[0, :, -1].std(0).max() < 0.5
@@ -64,8 +84,7 @@ def test_paths_keep_two_modes_apart():
     paths = ssol.fit(frame, horizon=2, lookback=32, effort=0.6, quiet=True).forecast(frame, samples=1000).paths
     assert (np.abs(paths) < 0.5).mean() < 0.2
     assert (paths > 0.5).mean() > 0.3 and (paths < -0.5).mean() > 0.3
-    # Independent channels would agree half of the time. The limit in docs/method.md says why these do not always.
-    assert (np.sign(paths[..., 0]) == np.sign(paths[..., 1])).mean() > 0.66
+    assert (np.sign(paths[..., 0]) == np.sign(paths[..., 1])).mean() > 0.9
 
 
 def test_a_known_column_that_drives_the_target_brings_the_error_near_the_noise():
@@ -103,7 +122,5 @@ def test_a_fill_in_a_random_walk_is_a_brownian_bridge():
     assert np.sqrt(np.mean((paths[:, gaps].mean(0) - line) ** 2)) < 0.4
     variance = 8 * share * (1 - share)
     np.testing.assert_allclose(paths[:, gaps].std(0).mean(0), np.sqrt(variance), rtol=0.2)
-    # So short a training leaves the steps 8% to 35% too large, by seed and processor. Cells drawn apart are 92% off.
-    bridge, apart = np.sqrt(7 / 8), np.sqrt((variance[1:] + variance[:-1]).mean())
-    step = np.diff(paths[:, gaps] - line).std()
-    assert 0.75 * bridge < step < (bridge + apart) / 2
+    # Paths that broke between windows, or ignored their neighbours, would take larger steps than the walk's.
+    assert np.diff(paths[:, gaps] - line).std() == pytest.approx(np.sqrt(7 / 8), rel=0.25)

@@ -146,8 +146,15 @@ class Network(nn.Module, ABC):
         `noise` comes in runs of samples, so that many paths never need all of theirs at once.
         """
         knots, conditioning = self.condition(windows)
-        scores = [self.scores(conditioning, run, samples, sampler)[..., rows] for run in noise]
-        return to_values(knots[..., rows], _joined(scores, 1)[:, :samples])
+
+        def paths(rows: slice) -> Tensor:
+            scores = [self.scores(conditioning, run, samples, sampler)[..., rows] for run in noise]
+            return to_values(knots[..., rows], _joined(scores, 1)[:, :samples])
+
+        return self._finished(paths, rows, windows, knots)
+
+    def _finished(self, paths: Callable[[slice], Tensor], rows: slice, windows: Windows, knots: Tensor) -> Tensor:
+        return paths(rows)
 
 
 class ConditionedNetwork(Network):

@@ -31,8 +31,6 @@ _MOST_CELLS, _LEAST_ROWS, _BATCH_CELLS = 6_000_000, 200, 200_000
 _MEAN_SPANS = (1, 4, 16)
 _ERROR_LIMIT = 3.0
 _PRIOR_ROWS = 8
-# The share of every item's variance that is put down to a future which differs from the past for all of them.
-_SHARED_SURPRISE = 0.02
 
 
 @lru_cache(64)
@@ -130,11 +128,16 @@ class ChannelCorrelations(nn.Module):
 
 class ItemCorrelations(nn.Module):
     loadings: Tensor
-    """[item, factor]. The last row serves an item that training did not see."""
+    """[item, factor]. The last row serves an item that training did not see, and the last factor is common to all."""
 
     def __init__(self, items: int) -> None:
         super().__init__()
         self.register_buffer("loadings", torch.zeros(items + 1, min(items, MOST_FACTORS) + 1))
+
+    def share(self, surprise: float) -> None:
+        """Give this share of every item's variance to the common factor."""
+        self.loadings *= ((1 - surprise) / (1 - float(self.loadings[0, -1]) ** 2)) ** 0.5
+        self.loadings[:, -1] = surprise**0.5
 
     def forward(self, noise: Tensor, items: Sequence[int], seeds: Sequence[tuple[int, int]]) -> Tensor:
         """In place: each item's unit noise [item, ...] with its part of the noise that its seed stands for."""
@@ -157,12 +160,17 @@ def _shared_noise(seed: int, shape: tuple[int, ...]) -> Tensor:
 
 
 def correlate(
-    of_channels: ChannelCorrelations, of_items: ItemCorrelations | None, schema: Schema, panel: Panel, ends: list[int]
+    of_channels: ChannelCorrelations,
+    of_items: ItemCorrelations | None,
+    schema: Schema,
+    panel: Panel,
+    ends: list[int],
+    least_rows: int,
 ) -> None:
-    """From the rows before `ends`."""
+    """From the rows before `ends`: two lookbacks of them, or `least_rows` if that is more."""
     if len(panel.items) == 1 == len(panel.channels) and of_items is None:
         return
-    values, clock = _aligned(schema, panel, ends)
+    values, clock = _aligned(schema, panel, ends, max(least_rows, 2 * schema.layout.lookback))
     series, step = values.reshape(-1, values.shape[-1]), max(1, _BATCH_CELLS // values.shape[-1])
     parts = [_errors(series[first : first + step], schema, clock) for first in range(0, len(series), step)]
     errors = torch.from_numpy(np.concatenate(parts)).view(*values.shape[:2], -1)
@@ -176,10 +184,10 @@ def correlate(
         own, belief = vectors * variances.sqrt(), _belief(by_item)
         usual = (own * belief).sum(0) / belief.sum().clamp_min(1e-6) * belief.max()
         own = torch.cat((usual.lerp(own, belief), usual[None]))
-        loadings.copy_(pad(own * (1 - _SHARED_SURPRISE) ** 0.5, (0, 1), value=_SHARED_SURPRISE**0.5))
+        loadings.copy_(pad(own, (0, 1)))
 
 
-def _aligned(schema: Schema, panel: Panel, ends: list[int]) -> tuple[np.ndarray, int]:
+def _aligned(schema: Schema, panel: Panel, ends: list[int], wanted: int) -> tuple[np.ndarray, int]:
     """The newest rows [item, channel, row] on one time line, and the clock of the row after them."""
     lasts = [item.timestamps[end - 1] for item, end in zip(panel.items, ends, strict=True)]
     clocks: dict[object, int] = {}
@@ -187,7 +195,7 @@ def _aligned(schema: Schema, panel: Panel, ends: list[int]) -> tuple[np.ndarray,
         if last not in clocks:
             clocks[last] = int(schema.grid.clock(item.timestamps[end - 1 : end])[0]) + 1
     latest, series = max(clocks.values()), len(panel.items) * len(panel.channels)
-    rows = min(max(ends), 2 * schema.layout.lookback, max(_LEAST_ROWS, _MOST_CELLS // series))
+    rows = min(max(ends), wanted, max(_LEAST_ROWS, _MOST_CELLS // series))
     values = np.full((len(panel.items), len(panel.channels), rows), np.nan)
     for place, (item, end, last) in enumerate(zip(panel.items, ends, lasts, strict=True)):
         stop = max(0, rows - latest + clocks[last])

@@ -17,6 +17,7 @@ from ssol.methods.forecaster.correlations import correlate
 from ssol.methods.forecaster.network import ForecasterNetwork
 from ssol.methods.forecaster.prior import load_prior
 from ssol.methods.forecaster.schema import LEAST_HISTORY, PriorLayout, PriorSchema
+from ssol.methods.forecaster.surprises import shared_surprise
 from ssol.methods.forecaster.trainer import ForecasterTrainer
 from ssol.methods.forecaster.trials import choose_view
 from ssol.methods.method import Method, Start
@@ -40,8 +41,6 @@ _TABLE_ROWS, _TABLE_HORIZONS = 400, 6
 # Nor does it with more items, which differ too much for one small network, and teach the prior enough.
 _TABLE_ITEMS = 50
 _TABLE_EFFORT = 2
-# The held-out paths that it takes to tell a better operator than the shipped one.
-_LEAST_PATHS = 20
 # The dependence within a shorter path is mostly the shipped operator's, and the rest is soon learnt.
 _LONG_PATH, _SHORT_PATH_EFFORT = 96, 0.4
 _MOST_CELLS, _LEAST_ITEMS = 6_000_000, 200
@@ -54,6 +53,7 @@ class Forecaster(Method):
     network_kind: ClassVar[Any] = ForecasterNetwork
     trainer_kind: ClassVar[Any] = ForecasterTrainer
     least_values = LEAST_HISTORY
+    correlated_rows = 2 * _USUAL_LOOKBACK
 
     @classmethod
     def build(cls, layout: Any, settings: Settings, parts: Collection[str]) -> Network:
@@ -115,17 +115,31 @@ class Forecaster(Method):
         return super()._sized(defaults, layout)
 
     def _new_network(self, plan: Plan, settings: Settings, seed: int) -> Network:
-        layout = cast(PriorLayout, plan.schema.layout)
-        paths = plan.held * len(self.panel.items) * layout.channels / layout.horizon
-        network = self.network_kind(layout, settings, seed, bool(layout.table_lookback) or paths >= _LEAST_PATHS)
+        network = self.network_kind(plan.schema.layout, settings, seed, self._has_blocks(plan))
         load_prior(network.conditioner.prior)
         return network
+
+    def _has_blocks(self, plan: Plan) -> bool:
+        """A trained operator seldom beats the shipped one, so it is tried only where the table's own network is."""
+        return bool(cast(PriorLayout, plan.schema.layout).table_lookback)
 
     def _started(self, plan: Plan, network: Any, warm: bool) -> Start:
         if self.request.effort or not warm:
             plan = self._learnt(plan, network.to(self.device))
-        correlate(network.channel_ties, network.item_ties, plan.schema, self.panel, plan.described)
-        return super()._started(plan, network, warm)
+        correlate(
+            network.channel_ties, network.item_ties, plan.schema, self.panel, plan.described, self.correlated_rows
+        )
+        start = super()._started(plan, network, warm)
+        if start.trainer is None:
+            self._share_surprises(plan, network)
+        return start
+
+    def _share_surprises(self, plan: Plan, network: Any) -> None:
+        """Last of all, since the errors that items have in common are partly the forecaster's own."""
+        if (ties := network.item_ties) is not None:
+            ties.share(0)
+            origins = partial(_origins, device=self.device)
+            ties.share(shared_surprise(network, ties.loadings, plan.schema, self._described(plan), origins))
 
     def _learnt(self, plan: Plan, network: Any) -> Plan:
         """All that needs no training: the structure, and how the prior is to see the rest."""
@@ -140,7 +154,8 @@ class Forecaster(Method):
 
     def _trainer(self, plan: Plan, network: Any, warm: bool) -> Trainer | None:
         sources = _sources(plan, self.panel, self.device) if self.request.effort else None
-        return sources and self.trainer_kind(network, *sources, warm, np.sort(plan.schema.drawn))
+        share = partial(self._share_surprises, plan, network)
+        return sources and self.trainer_kind(network, *sources, warm, np.sort(plan.schema.drawn), share)
 
 
 def calendar_periods(grid: Grid) -> list[float]:

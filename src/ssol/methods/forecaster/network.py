@@ -4,7 +4,7 @@ The quantiles are the prior's and those of the table's own network, averaged in 
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -12,9 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from ssol.config import Settings
+from ssol.diffusion import mirrored
 from ssol.methods.forecaster.corrected import CorrectedPrior
 from ssol.methods.forecaster.correlations import DOUBTS, RESPONSES, ChannelCorrelations, ItemCorrelations, colour
 from ssol.methods.forecaster.prior import Prior, censored_pinball, spread_counts
+from ssol.methods.forecaster.recall import past_days, recalled
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.table import ForecastConditioner
 from ssol.nets.network import ConditionedNetwork, Sampler
@@ -119,6 +121,8 @@ class ForecasterNetwork(ConditionedNetwork):
     layout: PriorLayout
     conditioner: Blend
     own_parts: tuple[str, ...] = ("prior", "trees")
+    operator_pays: Tensor
+    """Whether held-out rows preferred the trained operator to the shipped one."""
 
     def __init__(self, layout: PriorLayout, settings: Settings, seed: int = 0, has_blocks: bool = True) -> None:
         super().__init__(layout, settings, seed, lambda: self._marginals(layout, settings))
@@ -126,6 +130,7 @@ class ForecasterNetwork(ConditionedNetwork):
         self.has_blocks, self.noise_rows = has_blocks, self.length + DOUBTS
         if has_blocks:
             self._add_score_blocks(self.conditioner.context, seed)
+        self.register_buffer("operator_pays", torch.tensor(has_blocks), persistent=has_blocks and "trees" in self.parts)
         # This name and `item_ties` are keys of stored weights.
         self.channel_ties = ChannelCorrelations(layout.channels)
         self.serve(layout)
@@ -156,4 +161,15 @@ class ForecasterNetwork(ConditionedNetwork):
         return colour(self.channel_ties(noise), conditioning.context[..., :RESPONSES], self.layout.periods)
 
     def _draw(self, conditioning: Conditioning, noise: Tensor, samples: int, sampler: Sampler) -> Tensor:
-        return super()._draw(conditioning, noise, samples, sampler if self.has_blocks else Sampler("copula"))
+        is_one_call = sampler.method == "operator"
+        if not self.has_blocks or (is_one_call and not self.operator_pays):
+            return super()._draw(conditioning, noise, samples, Sampler("copula"))
+        if not (is_one_call and self.settings.antithetic and "trees" in self.parts):
+            return super()._draw(conditioning, noise, samples, sampler)
+        # On a history unlike any in training, the operator would move both of a pair alike, and so the median.
+        pairs = super()._draw(conditioning, noise, 2 * noise.shape[1], sampler)
+        return mirrored((pairs[:, ::2] - pairs[:, 1::2]) / 2)[:, :samples]
+
+    def _finished(self, paths: Callable[[slice], Tensor], rows: slice, windows: Windows, knots: Tensor) -> Tensor:
+        found = past_days(windows, knots, min(self.layout.periods, default=1)) if "trees" in self.parts else []
+        return recalled(paths(slice(None)), windows, found)[..., rows] if found else paths(rows)

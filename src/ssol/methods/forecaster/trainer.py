@@ -1,6 +1,7 @@
 """The forecaster's steps: the trees, the table's own network and its share, the blocks, and the refit."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import cast
@@ -8,16 +9,18 @@ from typing import cast
 import numpy as np
 import torch
 
+from ssol.diffusion import fair_crps
 from ssol.methods.forecaster.boosting import Boosting, best_tails, errors_on
 from ssol.methods.forecaster.corrected import CorrectedPrior
 from ssol.methods.forecaster.network import ForecasterNetwork, choose_shares
 from ssol.methods.marginals import prepare_from, refit_location, train_location, train_spread
 from ssol.training.loop import best_step, derive_seed
 from ssol.training.rows import ForecastWindows, WindowSource
-from ssol.training.trainer import SCORED_WINDOWS, STEPS, Trainer, train_by_score
+from ssol.training.trainer import SCORED_WINDOWS, STEPS, Trainer
 
 _CALIBRATION_CELLS, _MOST_CALIBRATED = 16_000, 2048
 _REFIT_SHARE = 0.3
+_DRAWS, _JUDGED_TOGETHER = 8, 8
 _HELD_OUT_ROWS, _BANK_ROWS, _LEAST_ROWS, _LEAST_WINDOWS = 500_000, 1_000_000, 256, 64
 
 
@@ -35,10 +38,11 @@ class ForecasterTrainer(Trainer):
         validation: WindowSource,
         warm: bool,
         targets: np.ndarray,
+        share_surprises: Callable[[], None],
     ) -> None:
         super().__init__(network, training, validation, warm)
         self.steps = STEPS if network.has_blocks else ("conditioner", "calibration")
-        self.blend, self.targets = network.conditioner, targets
+        self.blend, self.targets, self._share_surprises = network.conditioner, targets, share_surprises
         self._trees = network.settings.trees  # A warm start shortens the loops, but grows new trees.
         self._boosting: Boosting | None = None
 
@@ -76,8 +80,30 @@ class ForecasterTrainer(Trainer):
 
     def operator(self) -> None:
         super().operator()
-        operator, section = self.network.operator, self.network.settings.operator
-        train_by_score(operator, self._bank, self._held_out_bank, section, self._batch_size(section), self.run)
+        self._finish_operator()
+
+    def _finish_operator(self) -> None:
+        """It serves if its paths score better than the shipped one's on each half of the held-out windows."""
+        shipped, trained = (self._path_scores(pays) for pays in (False, True))
+        halves = zip(trained.chunk(2), shipped.chunk(2), strict=True)
+        ratios = torch.stack([(own.sum(0) / other.sum(0)).nanmean() for own, other in halves])
+        self.network.operator_pays.copy_(ratios.max() < 1)
+
+    def _path_scores(self, pays: bool) -> torch.Tensor:
+        """[window, figure]: the CRPS of cells, of steps, of sums over rows and channels, and of peaks."""
+        network, generator, scores = self.network, torch.Generator().manual_seed(0), []
+        network.operator_pays.fill_(pays)
+        for windows, truth in self.validation.spread(self.held_out_windows, _JUDGED_TOGETHER):
+            drawn = network.sample(windows, [network.noise(len(truth), 2 * _DRAWS, generator)], 2 * _DRAWS)[:, ::2]
+            both = torch.cat((truth[:, None], drawn.clamp(windows.floor[:, None], windows.ceiling[:, None])), 1)
+            both = both.masked_fill(truth[:, None].isnan(), torch.nan)
+            figures = both, both.diff(), both.nansum(-1), both.nansum(-2), both.nan_to_num(-torch.inf).amax(-1)
+            scores.append(torch.stack([fair_crps(one[:, 1:], one[:, :1]).flatten(1).nansum(1) for one in figures], 1))
+        return torch.cat(scores)
+
+    def calibration(self) -> None:
+        super().calibration()
+        self._share_surprises()
 
     def refit(self) -> bool:
         blend, settings, curves = self.blend, self.network.settings, self.run.curves

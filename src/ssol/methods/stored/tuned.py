@@ -21,6 +21,7 @@ from ssol.methods.forecaster.prior import LEADS, Prior, PriorExamples, band_widt
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trainer import ForecasterTrainer
 from ssol.methods.imputer import Imputer
+from ssol.methods.method import Start
 from ssol.nets.layers import phase_features, zero_linear
 from ssol.nets.quantiles import TAILS, applied, thinned
 from ssol.nets.windows import Conditioning, Windows
@@ -29,6 +30,7 @@ from ssol.prepare.planning import Plan
 from ssol.prepare.schema import Schema
 from ssol.training.loop import Run, best_step, train
 from ssol.training.rows import ForecastWindows
+from ssol.training.trainer import train_by_score
 
 _READ_TOGETHER, _SERIES_A_BATCH = 128, 32
 _HELD_OUT_SHARE = 0.25
@@ -40,6 +42,7 @@ _MEMORY_SHARE, _REFIT_SHARE = 0.2, 0.4
 _TELLING_HORIZONS = 8
 _CODE = 8
 _SPEED = 8.0
+_LEAST_PATHS, _SHARED_SURPRISE = 20, 0.02
 
 
 class Hints(nn.Module):
@@ -233,10 +236,15 @@ class TunedTrainer(ForecasterTrainer):
             self._tuning.settings, self._tuning.run = self.network.settings.prior, self.run
             self._tuning.refit(steps)
 
+    def _finish_operator(self) -> None:
+        operator, section = self.network.operator, self.network.settings.operator
+        train_by_score(operator, self._bank, self._held_out_bank, section, self._batch_size(section), self.run)
+
 
 class TunedForecaster(Forecaster):
     network_kind = TunedNetwork
     trainer_kind = TunedTrainer
+    correlated_rows = 0
 
     def _plan(self, settings: Settings) -> Plan:
         plan = super()._plan(settings)
@@ -247,6 +255,17 @@ class TunedForecaster(Forecaster):
 
     def _table_pays(self, wanted_lookback: int) -> bool:
         return True
+
+    def _has_blocks(self, plan: Plan) -> bool:
+        layout = plan.schema.layout
+        paths = plan.held * len(self.panel.items) * layout.channels / layout.horizon
+        return super()._has_blocks(plan) or paths >= _LEAST_PATHS
+
+    def _started(self, plan: Plan, network: Any, warm: bool) -> Start:
+        start = super()._started(plan, network, warm)
+        if start.trainer is not None and network.item_ties is not None:
+            network.item_ties.share(_SHARED_SURPRISE)  # until calibration. A checkpoint's name depends on it.
+        return start
 
     def _learnt(self, plan: Plan, network: Any) -> Plan:
         return plan

@@ -1,0 +1,77 @@
+"""A series that only ever repeats a few kinds of day, such as on and off, is drawn as its own past days.
+
+Smooth quantiles blur such modes, and no order of the draws can part them again. A day is one short cycle.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ssol.nets.quantiles import KNOTS
+from ssol.nets.windows import Windows, rest_of, with_structure, without_structure
+
+_SHORTEST_CYCLE, _LEAST_DAYS, _MOST_DAYS = 5, 14, 112
+_TWIN = 0.05
+"""How far a day lies from its nearest other, at most, as a share of the variance of the days and of the forecast."""
+_FARTHEST = 2
+"""A drawn day that lies this many of the days' variances from them all is something new, and stays."""
+
+
+class PastDays(NamedTuple):
+    window: int
+    channel: int
+    days: Tensor
+    """[day, place], without the structure's effect, as is `today`."""
+    today: Tensor
+    """The rows of the day that has begun."""
+
+
+def past_days(windows: Windows, knots: Tensor, period: float) -> list[PastDays]:
+    """Of each series whose days all have a twin that is much nearer than its quantiles could come."""
+    horizon, length = knots.shape[-1], int(period)
+    rows = windows.values.shape[-1] - horizon
+    count = min(_MOST_DAYS, rows // max(1, length) - 1)
+    if length != period or length < _SHORTEST_CYCLE or count < _LEAST_DAYS:
+        return []
+    history, begun = rest_of(windows)[..., :rows], windows.clock[:, rows] % length
+    places = rows - begun[:, None, None] + torch.arange(-count * length, 0, device=begun.device)
+    days = history.gather(-1, places.expand(-1, history.shape[1], -1)).unflatten(-1, (count, length))
+    whole = ~days.isnan().any(-1)
+    centred = (days - days.nanmean(-2, keepdim=True)).nan_to_num() * whole[..., None]
+    sizes = centred.square().sum(-1)
+    apart = (sizes + 1e30 * ~whole)[..., None, :] - 2 * centred @ centred.mT
+    apart.diagonal(0, -2, -1).fill_(torch.inf)
+    twins, variance = ((part * whole).sum(-1) / whole.sum(-1) / length for part in (apart.amin(-1) + sizes, sizes))
+    band = knots[:, [4, KNOTS - 5], :, :length].maximum(windows.floor[:, None]).diff(dim=1)[:, 0]
+    repeats = (twins < _TWIN * variance.minimum((band / 3).square().mean(-1))) & (whole.sum(-1) >= _LEAST_DAYS)
+    return [
+        PastDays(at, channel, days[at, channel][whole[at, channel]], history[at, channel, rows - int(begun[at]) :])
+        for at, channel in repeats.nonzero().tolist()
+    ]
+
+
+def recalled(paths: Tensor, windows: Windows, found: list[PastDays]) -> Tensor:
+    """Each day of these series' paths [window, sample, channel, row] becomes the past day nearest to it."""
+    horizon, rest = paths.shape[-1], paths
+    if windows.gain is not None and windows.shift is not None and windows.zero is not None:
+        parts = (part[:, None, :, -horizon:] for part in (windows.gain, windows.shift, windows.zero))
+        rest = without_structure(paths, *parts)
+    nearest = torch.full_like(paths, torch.nan)
+    for at, channel, days, today in found:
+        length, ahead = days.shape[1], slice(len(today), len(today) + horizon)
+        drawn = torch.cat((today.expand(paths.shape[1], -1), rest[at, :, channel]), 1)
+        drawn, centre = pad(drawn, (0, -drawn.shape[1] % length), value=torch.nan), days.mean(0)
+        weights = (~drawn.isnan()).float()
+        weights[:, : len(today)] *= length  # What has happened outweighs all that is drawn.
+        drawn, weights = (
+            (drawn.view(len(drawn), -1, length) - centre).nan_to_num(),
+            weights.view(len(drawn), -1, length),
+        )
+        closest = (weights @ (days - centre).square().T - 2 * (weights * drawn) @ (days - centre).T).argmin(-1)
+        misses = (weights * (drawn + centre - days[closest]).square()).sum(-1) / weights.sum(-1)
+        is_new = misses > _FARTHEST * days.var(0).mean()
+        nearest[at, :, channel] = days[closest].masked_fill(is_new[..., None], torch.nan).flatten(1)[:, ahead]
+    nearest = with_structure(nearest, windows, slice(-horizon, None))
+    return torch.where(nearest.isnan() | rest.isnan(), paths, nearest)
