@@ -58,11 +58,11 @@ def rolling_total(name: str, values: np.ndarray, freq: str, horizon: int, effort
 
 
 def real(paths: list[Path], effort: float) -> Iterator[Row]:
-    from benchmarks.suite.running import load_tasks
+    from benchmarks.suite.running import load_tasks, with_data
 
     for task in load_tasks(Path(__file__).parent / "suite" / "tasks.yaml"):
         if task.task_name in ("hospital", "car_parts"):
-            values = np.array(task.load_full_dataset(num_proc=1).with_format("numpy")["target"][:], float).T
+            values = np.array(with_data(task).load_full_dataset(num_proc=1).with_format("numpy")["target"][:], float).T
             yield rolling_total(task.task_name, values[:, ~np.isnan(values).any(0)], "MS", task.horizon, effort)
     for path in paths:
         wide = read_panel(path, ReadOptions())
