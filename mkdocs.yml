@@ -18,7 +18,7 @@ nav:
   - index.md
   - Worked examples: [example.md, stock.md, year-end.md, day-ahead.md]
   - Guides: [tables.md, covariates.md, bounds.md, questions.md, totals.md, explain.md, backtest.md, anomalies.md, imputation.md,
-             sharing.md, operations.md]
+             sharing.md, other-forecasters.md, operations.md]
   - Reference: [commands.md, flags.md, python.md, reference.md, glossary.md]
   - Evidence: [method.md, accuracy.md, suite.md, pipeline.md, results.md, benchmarks.md, speed.md]
   - development.md

@@ -21,7 +21,7 @@ from tests.sample_tables import write_sample_tables
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUN = {"inspect", "fit", "forecast", "ask", "order", "impute", "backtest", "anomalies"}
+RUN = {"inspect", "fit", "forecast", "paths", "ask", "order", "impute", "backtest", "anomalies"}
 
 
 @dataclass

@@ -58,12 +58,18 @@ def panel_of(window: list[Series], exam: Exam) -> Any:
     return replace(panel, items=tuple(map(completed, panel.items)), _origin=None, **columns)
 
 
-def _ssol(exam: Exam, effort: float, samples: int = 200, **settings: Any) -> Callable[[], Answer]:
+def _ssol(
+    exam: Exam, effort: float, samples: int = 200, member: str | None = None, **settings: Any
+) -> Callable[[], Answer]:
     """Reading is left out of the time, as it is for the peers."""
     import ssol
+    from ssol.devices import choose_device
+    from ssol.members.member import Member
     from ssol.scoring import band_quantiles, sorted_last
 
-    panels, fit = {id(window): panel_of(window, exam) for window in exam.windows}, ssol.fit
+    panels, fit = {id(window): panel_of(window, exam) for window in exam.windows}, partial(ssol.fit, member=member)
+    if member:  # So is opening the weights.
+        Member.of(member).forecaster(choose_device("auto"))
 
     def fitted() -> Answer:
         model = fit(panels[id(exam.windows[0])], exam.horizon, effort=effort, settings=settings, quiet=True)
@@ -146,6 +152,7 @@ _PAST, _STATIC = "past_dynamic_columns", "static_columns"
 ENTRANTS = {
     "ssol": Entrant("ssol", _FULL),
     "ssol-0": Entrant("ssol, effort 0", _NO_EFFORT),
+    "ssol-member": Entrant("ssol with Chronos-2 as a member", partial(_FULL, member="chronos-2")),
     "chronos-2": Entrant("Chronos-2, run here", _chronos),
     "ssol-extra": Entrant("ssol, all columns", _FULL, None, (_PAST, _STATIC), "ssol"),
     "chronos-2-extra": Entrant("Chronos-2, all but static columns", _chronos, None, (_PAST,), "chronos-2"),

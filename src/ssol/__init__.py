@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ssol.inference.forecasts import Forecast
     from ssol.model.fitting import backtest, fit, forecast
     from ssol.model.model import Model, load
+    from ssol.model.paths import paths_from
     from ssol.report.demo import demo
     from ssol.report.html.page import write_report
     from ssol.report.plots import plot
@@ -34,6 +35,7 @@ _HOMES = {
     "fit": "ssol.model.fitting",
     "forecast": "ssol.model.fitting",
     "load": "ssol.model.model",
+    "paths_from": "ssol.model.paths",
     "plot": "ssol.report.plots",
     "read": "ssol.tables",
     "write_report": "ssol.report.html.page",
@@ -59,6 +61,7 @@ __all__ = [
     "fit",
     "forecast",
     "load",
+    "paths_from",
     "plot",
     "read",
     "write_report",

@@ -12,20 +12,17 @@ from ssol.backtesting.origins import BacktestCase, Trials
 from ssol.backtesting.result import stamp_text
 from ssol.errors import DataError, InputError
 from ssol.inference.trained import periods
-from ssol.messages import Notes, listed, log, quoted
-from ssol.panel.grid import Grid, from_wall, wall_micros
+from ssol.messages import Notes, listed, log
+from ssol.panel.grid import Grid
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Expected, Panel
 from ssol.results.item_paths import ticks
 from ssol.tables import ReadOptions, read_panel
-from ssol.tables.cells.numbers import read_numbers, settle_decimals
 from ssol.tables.columns.ids import read_ids
 from ssol.tables.formats.sources import load
-from ssol.tables.raw import RawTable, as_text, distinct_text, unmarked
+from ssol.tables.long import OWN_OPTIONS, numbers_in, one_of, times_in
+from ssol.tables.raw import RawTable, as_text, unmarked
 
 _POINT_COLUMNS = ("forecast", "0.5", "median", "mean", "value")
-# The rival is another file, with columns of its own. All else is read as the data is.
-_OWN_OPTIONS: dict[str, Any] = dict.fromkeys(("columns", "known", "static", "separator", "encoding", "header", "sheet"))
-_OFFSET = r"[T ].*(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +35,7 @@ class RivalTable:
 
 
 def read_rival(source: Any, panel: Panel, targets: tuple[str, ...], reading: ReadOptions) -> RivalTable:
-    options = replace(reading, id=panel.id_columns, **_OWN_OPTIONS)
+    options = replace(reading, id=panel.id_columns, **OWN_OPTIONS)
     try:
         table = load(source, options, panel.grid.freq, Notes())
         if table.cells.empty:
@@ -105,66 +102,30 @@ def _refuse_step(gap: float, grid: Grid) -> None:
 
 
 def _read_long(table: RawTable, panel: Panel, targets: tuple[str, ...], options: ReadOptions) -> RivalTable:
-    time = _one_of(table, (TIME_COLUMN, *options.time[:1], "time", "date"), "the time that is forecast")
+    time = one_of(table, (TIME_COLUMN, *options.time[:1], "time", "date"), "the time that is forecast")
     ids = table.resolve([ID_COLUMN], "", required=False) or [*filter(None, map(table.find, panel.id_columns))]
     items = read_ids(table.cells, ids)
     names = np.array([*(name or "" for name in items.names), ""], object)
-    times = _times(table, time, panel.grid)
+    times = times_in(table, time, panel.grid)
     if 0 < 2 * (gap := _least_gap(ticks(times)[items.codes == items.codes[0]])) <= panel.grid.step.length:
         _refuse_step(gap, panel.grid)
     keys = {"item": names[items.codes], "time": periods(times, panel.grid)}
     if origin := table.find("origin"):
-        keys["origin"] = periods(_times(table, origin, panel.grid), panel.grid)
+        keys["origin"] = periods(times_in(table, origin, panel.grid), panel.grid)
         if (early := keys["time"] <= keys["origin"]).any():
             place = table.place(table.cells.index[early.argmax()])
             raise DataError(f"In {place} the time is not after the origin; give as origin the last time seen.")
     channel = table.find("channel") if table.find("channel") not in ids else None
-    columns = _value_columns(table, targets) if channel is None else {"": _one_of(table, _POINT_COLUMNS, "forecasts")}
+    columns = _value_columns(table, targets) if channel is None else {"": one_of(table, _POINT_COLUMNS, "forecasts")}
     if channel is not None:
         keys["channel"] = unmarked(as_text(table.cells[channel])).to_numpy()
     index = pd.MultiIndex.from_frame(pd.DataFrame(keys))
     if index.has_duplicates:
         place = table.place(table.cells.index[index.duplicated().argmax()])
         raise DataError(f"The forecast in {place} is for the same cell as an earlier one; give each once.")
-    values = pd.DataFrame(dict(zip(columns, _numbers(table, list(columns.values()), options), strict=True)), index)
+    values = pd.DataFrame(dict(zip(columns, numbers_in(table, list(columns.values()), options), strict=True)), index)
     values = values if channel is None else values[""].unstack("channel")
     return RivalTable(values.reindex(columns=list(targets)), list(columns.values()), panel.grid)
-
-
-def _one_of(table: RawTable, names: tuple[str, ...], what: str) -> str:
-    for column in filter(None, map(table.find, names)):
-        return column
-    raise DataError(f"No column holds {what}; call it {quoted(names[0])}. The table has {listed(table.names, 30)}.")
-
-
-def _refuse_cell(table: RawTable, name: str, wrong: np.ndarray, wanted: str) -> None:
-    if wrong.any():
-        at = wrong.argmax()
-        cell, place = quoted(table.cells[name].iloc[at]), table.place(table.cells.index[at])
-        raise DataError(f"In {place}, the column {quoted(name)} has {cell}; give {wanted}.")
-
-
-def _numbers(table: RawTable, names: list[str], options: ReadOptions) -> list[np.ndarray]:
-    columns = {name: read_numbers(table.cells[name], options.missing) for name in names}
-    settle_decimals(columns, options.decimal, table.text.separator if table.text else None)
-    for name, numbers in columns.items():
-        wrong = np.isinf(numbers.values) | (False if numbers.unreadable is None else numbers.unreadable)
-        _refuse_cell(table, name, wrong, "a number, or nothing")
-    return [numbers.values for numbers in columns.values()]
-
-
-def _times(table: RawTable, name: str, grid: Grid) -> pd.Index:
-    codes, text = distinct_text(table.cells[name])
-    if grid.freq is None:
-        _refuse_cell(table, name, np.append(~text.str.fullmatch(r"-?\d{1,18}"), True)[codes], "a row number")
-        return pd.Index(text.astype(np.int64))[codes]
-    stamps = pd.DatetimeIndex(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))
-    zoned = text.str.contains(_OFFSET)
-    _refuse_cell(table, name, np.append(stamps.isna(), True)[codes], "a time such as 2024-03-01 or 2024-03-01 18:00")
-    if grid.timezone and zoned.all():
-        return stamps.tz_convert(grid.timezone)[codes]
-    _refuse_cell(table, name, zoned.to_numpy()[codes], "every time with an offset if the data has a zone, or else none")
-    return from_wall(wall_micros(stamps), grid.timezone)[codes]
 
 
 def named_like(rival: RivalTable, cases: Sequence[BacktestCase]) -> RivalTable:

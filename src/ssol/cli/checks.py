@@ -18,7 +18,7 @@ from ssol.results.questions import check_band
 from ssol.results.result import check_quantiles
 
 TIMING = ("horizon", "until", "gap")
-_ONLY_FOR_FITTING = ("lookback", "validation", "recipe", "effort", "holidays", "season")
+_ONLY_FOR_FITTING = ("lookback", "validation", "recipe", "effort", "holidays", "season", "member")
 _TAKE_QUANTILES = {
     "ask": (*SPREADS, "total_above", "total_below"),
     "impute": ("bands", "filled_cells", "plot"),
@@ -108,7 +108,10 @@ def check_flags(arguments: Namespace, **suffixes: Collection[str]) -> None:
 
 def _check_outputs(arguments: Namespace, suffixes: Mapping[str, Collection[str]]) -> None:
     """None may land on an input or on another."""
-    taken, model = list(values_of(arguments, "data", "future", "rival").values()), getattr(arguments, "model", None)
+    taken, model = (
+        list(values_of(arguments, "data", "future", "rival", "history").values()),
+        getattr(arguments, "model", None),
+    )
     taken += [*scenarios_of(arguments).values(), *values_of(arguments, "on_hand").values()]
     for name, path in values_of(arguments, *suffixes).items():
         check_output(path, inputs=taken, suffixes=suffixes[name])

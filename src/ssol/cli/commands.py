@@ -28,7 +28,7 @@ from ssol.report.plots import PICTURE_SUFFIXES, PLOT_SUFFIXES, plot
 from ssol.results.fans import choose_panels
 from ssol.results.frames import LONGEST_GLITCH, check_rate
 from ssol.results.orders import check_service
-from ssol.results.result import Result
+from ssol.results.result import Result, check_quantiles
 from ssol.results.scenarios import Scenarios
 from ssol.results.selection import choose_names
 from ssol.tables import TABLE_SUFFIXES as TABLES
@@ -85,7 +85,10 @@ def forecast(arguments: Namespace) -> None:
         parts = next(shaped.each())[1].explain()["part"].nunique() if arguments.explain else 0
         _check_room(arguments, shaped, {"out": 1, "explain": parts})
 
-    result = _draw_forecast(arguments, _open(arguments.model, arguments.device), check)
+    _write_forecast(arguments, _draw_forecast(arguments, _open(arguments.model, arguments.device), check))
+
+
+def _write_forecast(arguments: Namespace, result: Any) -> None:
     # Files come before standard output, whose reader may leave early.
     if is_workbook(arguments.out):
         cast("ssol.Forecast", result).to_excel(arguments.out)
@@ -98,6 +101,18 @@ def forecast(arguments: Namespace) -> None:
         write_table(result.explain().to_frame(), arguments.explain)
     if arguments.out is None:
         write_table(result.to_frame(), None)
+
+
+def paths(arguments: Namespace) -> None:
+    check_flags(arguments, out=TABLES, paths=TABLES, plot=PLOT_SUFFIXES)
+    if arguments.data == arguments.history == "-":
+        raise SettingError("Standard input cannot hold both the quantiles and --history; give one of them as a file.")
+    keywords = _drawing_keywords(arguments) | values_of(arguments, "forecaster", "effort")
+    levels = keywords.pop("quantiles", None)
+    result = _summed(arguments, ssol.paths_from(arguments.data, arguments.history, **keywords))
+    result.quantile_levels = check_quantiles(levels or result.quantile_levels)
+    _check_room(arguments, result, {"out": 1})
+    _write_forecast(arguments, result)
 
 
 def ask(arguments: Namespace) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ssol.cli.checks import bounds_keyword, values_of
 from ssol.errors import SettingError
+from ssol.members.chronos import whole_name
 from ssol.messages import log
 from ssol.ops.retraining.feeds import KEYS, PATHS, Feed, read_feeds
 from ssol.ops.running import Running, feed_deployments, repro_deployment, run_once, serve
@@ -14,6 +15,7 @@ def chosen_feeds(arguments: Namespace) -> list[Feed]:
     given = values_of(arguments, *KEYS) | bounds_keyword(arguments)
     if arguments.data is None:
         here = {key: str(Path(given[key]).expanduser().absolute()) for key in PATHS if key in given}
+        here |= {"member": whole_name(given["member"])} if "member" in given else {}
         return read_feeds(arguments.params, given | here, arguments.name)
     if arguments.name is None:
         raise SettingError("The feed has no name; give --name, under which MLflow keeps its models.")

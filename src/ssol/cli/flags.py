@@ -76,7 +76,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    on_tables = _demo, _inspect, _fit, _forecast, _ask, _order, _impute, _backtest, _anomalies
+    on_tables = _demo, _inspect, _fit, _forecast, _paths, _ask, _order, _impute, _backtest, _anomalies
     for add in (*on_tables, _retrain, _schedule, _rollback):
         add(partial(_add_command, commands, add.__name__.lstrip("_")))
     return parser
@@ -144,6 +144,8 @@ def _add_modelling(
     add("--recipe", choices=RECIPES, help=text)
     _add_effort(group)
     add("--season", metavar="CYCLES", help="one or two cycles, such as 7,364 or 1d,1w, or none (default: chosen)")
+    if horizon:
+        add("--member", metavar="NAME", help="chronos-2, or a folder of its weights, joins the blend")
     add("--holidays", metavar="PLACE", help="learn from the public holidays of a country or a part of it: US, DE-BY")
     text = "limits on the values: 0:100, 0:, none, or NAME=0:100 for each channel; an end may name a column"
     add("--bounds", action="append", metavar="RANGE", help=f"{text} (default: by the kind of quantity)")
@@ -238,6 +240,29 @@ examples:
     _add_totals(add)
     _add_paths_and_plot(add)
     _add_modelling(parser, until=True)
+
+
+def _paths(command: Any) -> None:
+    notes = """QUANTILES has the columns of `ssol forecast`, or those of Chronos, AutoGluon or Nixtla's libraries.
+
+examples:
+  ssol paths chronos.csv --history sales.csv --paths paths.parquet --plot f.png
+  ssol paths nixtla.csv --history sales.csv --forecaster AutoETS --sum-by all"""
+    parser = command("give joint paths to another tool's quantiles", notes, "QUANTILES --history DATA [--paths FILE]")
+    add = parser.add_argument
+    add("data", metavar="QUANTILES", help="a table with a row for each item and time, and a column for each level")
+    add("--history", metavar="DATA", required=True, help="the table that they were forecast from")
+    add("--forecaster", metavar="NAME", help="the one to take, where a table of Nixtla's holds several")
+    add("--bounds", action="append", metavar="RANGE", help="limits on the values, which hold over the quantiles too")
+    _add_effort(parser)
+    add = parser.add_argument_group("outputs").add_argument
+    add("--out", metavar="FILE", help="write the mean and quantiles (default: CSV on standard output)")
+    _add_totals(add)
+    _add_paths_and_plot(add)
+    add("--quantiles", metavar="LEVELS", help="(default: the given ones)")
+    _add_running(parser, samples=True, quantiles=False)
+    parser.set_defaults(explain=None)
+    add_reading_arguments(parser)
 
 
 def _ask(command: Any) -> None:

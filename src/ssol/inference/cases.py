@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ssol.errors import SettingError
+from ssol.members.member import Member
 from ssol.nets.network import ONE_CALL, Network, Sampler
 from ssol.nets.quantiles import CACHED_CELLS, KNOTS
 from ssol.nets.windows import Windows
@@ -85,13 +86,24 @@ class Stacked:
         # Many paths come some runs at a time, so that the work on them needs little more memory than they do.
         runs = max(1, _DRAWN_CELLS // (run * len(self.cases) * network.layout.channels * network.length))
         counts = {first: min(runs * run, samples - first) for first in range(0, samples, runs * run)}
-        parts = (self.restore(network.sample(windows, islice(noise, runs), n, sampler, rows)) for n in counts.values())
+        member, blended = self.schema.member, None
+        if member and member.share:
+            blended = partial(member.blended, offered=self.offered(member, network.device), windows=windows)
+        drawn = (network.sample(windows, islice(noise, runs), n, sampler, rows, blended) for n in counts.values())
+        parts = map(self.restore, drawn)
         if len(counts) == 1:
             return next(parts)
         paths = np.empty((len(self.cases), samples, len(range(network.layout.horizon)[rows]), len(self.schema.targets)))
         for (first, count), part in zip(counts.items(), parts, strict=True):
             paths[:, first : first + count] = part
         return paths
+
+    def offered(self, member: Member, device: torch.device) -> Tensor:
+        """The member's quantiles, as the network has its own."""
+        schema, known = self.schema, [case.known[:, : self.schema.encoder.width] for case in self.cases]
+        knots = member.knots([case.history for case in self.cases], known, schema.layout.horizon, device)
+        standard = self.units.scaling.standardise(knots.transpose(1, 2, 0, 3)).transpose(2, 0, 3, 1)
+        return torch.from_numpy(np.sort(standard[:, :, schema.order], 1)).to(device)
 
     @torch.inference_mode()
     def quantiles(self, network: Network) -> np.ndarray:
@@ -151,7 +163,7 @@ class Batch(NamedTuple):
     """[window, time, target]; NaN where there is nothing to score."""
 
 
-def _cases(schema: Schema, item: Item, origins: np.ndarray, seed: int) -> list[Case]:
+def cases_at(schema: Schema, item: Item, origins: np.ndarray, seed: int) -> list[Case]:
     """A case sees only earlier rows, and its horizon's known columns."""
     layout = schema.layout
     if origins.min() < schema.least_history or origins.max() + layout.horizon > len(item.values):
@@ -173,7 +185,7 @@ def _rolling(
 ) -> Iterator[Batch]:
     """`answer` gives `size` paths for each case. Items that are forecast from the same time move together."""
     origins, leads = np.asarray(origins, dtype=np.int64), np.arange(schema.layout.horizon)
-    cases = _cases(schema, item, origins, seed) if len(origins) else []
+    cases = cases_at(schema, item, origins, seed) if len(origins) else []
     step = batch_size(network, size, schema.layout.lookback)
     for part in (slice(first, first + step) for first in range(0, len(origins), step)):
         truth = item.values[origins[part, None] + leads][..., schema.chosen]

@@ -13,7 +13,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,9 +33,12 @@ from ssol.files import PathLike, write_json
 from ssol.inference.forecasts import Forecast
 from ssol.inference.timing import Timing
 from ssol.inference.trained import TrainingRecord, held_out_scores
+from ssol.inference.weighing import weighed
 from ssol.limits import check_horizon, check_path_cells, check_samples
-from ssol.messages import log, printable, silence
+from ssol.members.member import Member
+from ssol.messages import log, printable, quoted, silence
 from ssol.methods.choice import method_for, method_of
+from ssol.methods.forecaster.method import Forecaster
 from ssol.methods.method import Method, Start
 from ssol.methods.stored.first import convert_checkpoints, released_name, released_starts
 from ssol.model.model import Model, load, load_model, save_model
@@ -78,6 +81,7 @@ class Fitting:
         holidays: str | None = None,
         bounds: Any = "auto",
         season: Any = None,
+        member: Any = None,
         start_from: Model | PathLike | None = None,
         checkpoints: PathLike | None = None,
         quiet: bool = False,
@@ -111,6 +115,11 @@ class Fitting:
                 )
             method = method_of(earlier.network.parts)(self.panel, request, on_device)
             begin = partial(method.go_on, earlier.schema, earlier.network)
+        if member is not None and not isinstance(method, Forecaster):
+            raise SettingError("Only the default forecaster takes a member; leave it out, or the task or the recipe.")
+        self._member = (earlier.schema.member if earlier else None) if member is None else Member.of(member)
+        if self._member:
+            self._member.forecaster(on_device)  # which refuses its weights before any training
         warm_effort, self._checkpoints = WARM_EFFORT * effort if earlier else None, None
         if checkpoints is None or not effort:
             start = begin()
@@ -122,6 +131,7 @@ class Fitting:
             column_limits(plan.schema, item, item.known, len(item.values))  # which refuses a column that cannot bound
         record = TrainingRecord.of(self.panel, plan.ends, seed, on_device, earlier.record if earlier else None)
         self.model = Model(timing.kept_in(plan.schema, self.panel) if is_timed else plan.schema, network, record)
+        self._ends = plan.ends
         self._settings, self._effort, self._shrinking = network.settings, warm_effort or 1.0, 1
         self.steps = () if self._trainer is None else self._trainer.steps
         """Those of STEPS that this model has on this table."""
@@ -142,8 +152,11 @@ class Fitting:
                     self._run_within_memory(step)
                     if step == self.steps[-1]:
                         record.held_out = held_out_scores(self._trainer, self.model.schema)
+                        self._weigh_member()  # while the held-out rows are still unseen
                         if self._run_within_memory("refit"):
                             record.trained_until = record.seen_until
+                elif not self.steps and step == STEPS[-1]:
+                    self._weigh_member()
         finally:
             # The model keeps the settings of a full fit, so that warm starts do not shrink one after another.
             network.settings = self._settings
@@ -157,6 +170,12 @@ class Fitting:
             self.run(step)
         self.discard_checkpoints()
         return self.model
+
+    def _weigh_member(self) -> None:
+        if self._member:
+            member = weighed(self._member, self.model.schema, self.model.network, self.panel, self._ends)
+            self.model.schema = replace(self.model.schema, member=member)
+            log.info("The member %s has a share of %.0f%%.", quoted(member.name), 100 * member.share)
 
     def _run_within_memory(self, step: str) -> Any:
         """A step that exhausts the GPU goes on with half its batch, and so do the steps after it."""
@@ -214,6 +233,7 @@ def fit(data: Any, horizon: Any = None, **options: Any) -> Model:
     effort: a factor on the training steps and the trees. With 0 nothing is trained: the table's structure and the
         shipped prior forecast. From 2 on, a forecaster also trains the table's own network.
     season: the cycles in steps, such as `[7, 364]`, where the calendar and the data should not decide.
+    member: `"chronos-2"`, a folder of its weights, or a function of your own, to join the blend.
     seed, device: one seed gives one result on one machine's CPU; `"auto"` takes CUDA where it works.
     holidays: a country or a part of it, whose public holidays and the days round them are learnt.
     bounds: `"auto"` keeps to the kind of quantity in the data; else `None`, `(lower, upper)`, or those by channel.

@@ -225,10 +225,14 @@ class Model(Trained):
         return f"<Model to {self.task} {channels}: {span}, {self.schema.grid.describe()}>"
 
 
-def load(path: PathLike, device: str = "auto") -> Model:
-    """Open a model folder, wherever it was trained."""
+def load(path: PathLike, device: str = "auto", member: Any = None) -> Model:
+    """Open a model folder, wherever it was trained. `member` is its function, or the folder its weights moved to."""
     on_device = choose_device(device)
     schema, network, record = load_model(path)
+    if member is not None:
+        if schema.member is None:
+            raise ModelError(f"The model at {path} was fitted with no member; leave that out, or fit again with it.")
+        schema = replace(schema, member=schema.member.found_at(member))
     return Model(schema, network.to(on_device), record)
 
 

@@ -140,12 +140,15 @@ class Network(nn.Module, ABC):
         samples: int,
         sampler: Sampler = ONE_CALL,
         rows: slice = slice(None),
+        blended: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
         """Standardised paths [window, sample, channel, row]. Only hidden cells mean anything, and no bound holds yet.
 
-        `noise` comes in runs of samples, so that many paths never need all of theirs at once.
+        `noise` comes in runs of samples, so that many paths never need all of theirs at once. `blended` gives the
+        quantiles to draw from, for the network's own.
         """
         knots, conditioning = self.condition(windows)
+        knots = blended(knots) if blended else knots
 
         def paths(rows: slice) -> Tensor:
             scores = [self.scores(conditioning, run, samples, sampler)[..., rows] for run in noise]

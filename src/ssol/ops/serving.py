@@ -111,14 +111,15 @@ def save_mlflow_model(model: Model, panel: Panel, folder: Path) -> None:
             data_path=str(Path(scratch) / "model"),
             # With its source, a version answers the same after an upgrade, and no index has to hold this package.
             code_paths=[str(Path(__file__).parent.parent)],
-            pip_requirements=_requirements(),
+            pip_requirements=_requirements(model),
             signature=_signature(panel, history, model.schema.reading.out_of_stock),
             input_example=history,
         )
 
 
-def _requirements() -> list[str]:
+def _requirements(model: Model) -> list[str]:
     needed = [re.split(r"[^\w.\-]", line)[0] for line in requires("ssol") or () if ";" not in line]
+    needed += ["chronos-forecasting", "transformers"] if model.schema.member else []
     return [f"{name}=={version(name).partition('+')[0]}" for name in (*needed, "mlflow")]
 
 

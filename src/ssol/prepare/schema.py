@@ -12,6 +12,7 @@ import torch
 
 from ssol.errors import DataError, SettingError
 from ssol.limits import MAX_WINDOW
+from ssol.members.member import Member
 from ssol.messages import counted, listed
 from ssol.nets.windows import Layout
 from ssol.panel.grid import Grid
@@ -74,6 +75,8 @@ class Schema:
     """What forecasts leave out before the `span`. The layout's horizon has the steps of both."""
     turned: tuple[str, ...] = ()
     """The channels, mostly negative, that the model sees upside down. So a table and its negation get one model."""
+    member: Member | None = None
+    """Another forecaster, whose quantiles join the network's."""
 
     least_still: ClassVar[int] = 0
     """The equal values that prove a series never to move."""
@@ -292,6 +295,7 @@ class Schema:
             "items": self.items,
             "structure": self.structure.to_json(),
             "attributes": self.attributes,
+            "member": self.member and self.member.to_json(),
             "turned": self.turned,
         } | {name: value for name in ("span", "gap") if (value := getattr(self, name))}
 

@@ -21,6 +21,7 @@ from ssol.errors import DataError, InputError, OutputError, SettingError
 from ssol.files import PathLike, check_output, same_file
 from ssol.inference.timing import Timing
 from ssol.limits import MAX_TEXT_BYTES, check_samples
+from ssol.members.chronos import whole_name
 from ssol.messages import listed, printable, quoted
 from ssol.methods.choice import method_for
 from ssol.methods.method import Method
@@ -33,9 +34,9 @@ from ssol.tables import TABLE_SUFFIXES, ReadOptions, future_known, read_panel
 
 FORECASTS = "forecasts"
 PATHS = ("data", "future", "out")
-_FITTING = ("lookback", "validation", "recipe", "effort", "holidays", "bounds", "season", "gap")
+_FITTING = ("lookback", "validation", "recipe", "effort", "holidays", "bounds", "season", "member", "gap")
 _READING = tuple(option.name for option in fields(ReadOptions))
-_TEXTS = (*PATHS, "device", "cron", "cron_timezone", "holidays")
+_TEXTS = (*PATHS, "device", "cron", "cron_timezone", "holidays", "member")
 _DAY_MICROS, _NUMBERED_DAY, _LASTING_DAYS = 86_400e6, 8, 3
 _LEAP_FACTOR = 10
 
@@ -81,6 +82,8 @@ class Feed:
         _check_keys(given)
         given.setdefault("out", f"{FORECASTS}/{name}.csv")
         given |= {key: str((Path(folder) / Path(given[key]).expanduser()).absolute()) for key in PATHS if key in given}
+        if "member" in given:
+            given["member"] = whole_name(given["member"], folder)
         fitting = {key: given.pop(key) for key in _FITTING if key in given}
         reading = ReadOptions().merged(**{key: given.pop(key) for key in _READING if key in given}).to_json()
         given["quantiles"] = check_quantiles(given.get("quantiles", DEFAULT_QUANTILES))
