@@ -62,7 +62,7 @@ $(OLDER)/.ready: $(READY) .ci/lowest.py
 # The reader, and the least that reaches each other dependency. tests/report has the one fit.
 test-pandas2: $(OLDER)/.ready
 	$(OLDER)/bin/python -m pytest tests/tables tests/report tests/nets/test_bases.py \
-		tests/model/test_special_days.py tests/model/test_storage.py
+		tests/model/test_special_days.py tests/model/test_storage.py tests/adapters/test_gluonts.py
 
 # What the user gives reaches ssol through the environment, unexpanded, so neither make nor the shell acts on it.
 GIVEN := DATA HORIZON NAME OUT EFFORT DASK CRON TIMEZONE REPRO
