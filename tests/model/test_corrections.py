@@ -48,7 +48,7 @@ def changed_from(whole, row):
 def model():
     model = ssol.fit(split(shops(), TESTED)[0], HORIZON, id="shop", quiet=True, **OPTIONS)
     prior = model.network.conditioner.prior
-    assert "offer" in labels(model) and model.schema.attributes
+    assert "offer" in labels(model) and model.schema.attributes.columns
     assert prior.leaders.lags.tolist() == [0, 0, 2] and prior.trees.shifting > 0
     return model
 
@@ -137,7 +137,7 @@ def error(model, whole, leads=slice(None)):
 def test_a_warm_start_serves_other_items(model, effort):
     others = shops("cde")
     warm = ssol.fit(split(others, TESTED)[0], start_from=model, effort=effort, quiet=True)
-    assert warm.schema.items == ("c", "d", "e") and len(warm.schema.attributes) == 4
+    assert warm.schema.items == ("c", "d", "e") and [*warm.schema.attributes.items] == [*"cde"]
     others = others[others["shop"] == "e"]
     assert error(warm, others, slice(2)) < 0.8 * (others["y"] - others["y"].median()).abs().mean()
 
@@ -173,12 +173,13 @@ def test_static_attributes_tell_short_items_where_they_are_going():
     }
     model = fitted(whole := stacked(tables), 4, 1, settings=BRIEF, static=["kind"])
 
-    def miss():
+    def miss(whole):
         return np.mean([np.abs(path - means[name][12:]) for name, path in medians(forecast(model, whole)).items()])
 
-    told, attributes = miss(), model.schema.attributes
-    model.schema = replace(model.schema, attributes=attributes[-1:] * len(attributes))
-    assert told < 0.95 * miss()
+    told, untold = miss(whole), whole.drop(columns="kind")
+    assert miss(untold) == told
+    model.schema = replace(model.schema, attributes=replace(model.schema.attributes, items={}))
+    assert miss(whole) == told < 0.95 * miss(untold), "An item that the model never saw has its own attributes."
 
 
 @pytest.mark.parametrize("effort", [0, 1])

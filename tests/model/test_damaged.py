@@ -116,7 +116,9 @@ def structured(tmp_path_factory):
     table.loc[table.day > days[-4], "sold"] = np.nan
     model = ssol.fit(table, 3, id="shop", known="mail", static="size", holidays="DE", effort=0.05, quiet=True)
     model.save(folder)
-    assert {"column", "holiday"} <= {term.source for term in model.schema.structure.terms} and model.schema.attributes
+    assert {"column", "holiday"} <= {
+        term.source for term in model.schema.structure.terms
+    } and model.schema.attributes.columns
     return model.schema.read(table), folder
 
 
@@ -141,10 +143,10 @@ def structured(tmp_path_factory):
         ("structure.holidays", "FR"),
         ("structure.holidays", None),
         ("attributes", []),
-        ("attributes.0", []),
-        ("attributes.0.0", None),
-        ("attributes", [[], [], []]),
-        ("attributes", [[1, 2]] * 3),
+        ("attributes.columns", {}),
+        ("attributes.columns.size", ["a", "b"]),
+        ("attributes.items.a.size", None),
+        ("attributes.items", {"z": {}}),
     ],
     ids=str,
 )

@@ -123,7 +123,7 @@ def plan_backtest(model: Trained, panel: Panel, request: BacktestRequest, earlie
         cases = _with_origins(total_cases(schema, schedule, cases, groups), notes)
     plan = BacktestPlan(_trials(cases, model, schedule, request), id_columns, seen_until, sum(seen), notes, totals)
     if request.rival is not None:
-        theirs = read_rival(request.rival, panel, schema.targets, schema.reading.merged(out_of_stock="none"))
+        theirs = read_rival(request.rival, panel, schema.targets, schema.reading)
         rival = named_like(theirs, cases)
         if totals and theirs.values.index.unique("item").intersection([item.id for item in panel.items]).empty:
             _check_totals_whole([item for item in panel.items if item.id in unscored], plan.trials, schema)

@@ -1,6 +1,6 @@
 """Forecasts to be made, of any items from any origins, and the way from batches of them to paths."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -40,6 +40,7 @@ class Case(NamedTuple):
     """None where they are found for a whole batch at once."""
     limits: np.ndarray | None = None
     """[2, time, target] over the horizon, where a bound names a column."""
+    static: Mapping[str, str | float] | None = None
 
 
 def still_values(constant: np.ndarray, history: np.ndarray) -> np.ndarray:
@@ -136,7 +137,7 @@ def stack(schema: Schema, cases: Sequence[Case], bounds: Any = "auto") -> Stacke
     values = np.full((*histories.shape[:2], clock.shape[1]), np.nan, np.float32)
     values[..., :rows] = units.scaling.standardise(histories.transpose(2, 0, 1)).transpose(1, 2, 0)[:, schema.order]
     by_channel = {name: part.expand(len(cases), -1)[..., None] for name, part in units.standard(schema.order).items()}
-    given = schema.given([case.item_id for case in cases], clock, known, units)
+    given = schema.given([case.item_id for case in cases], [case.static for case in cases], clock, known, units)
     windows = Windows(torch.from_numpy(values), torch.from_numpy(clock), **given, **by_channel)
     constant = units.scaling.constant & (lengths[:, None] >= schema.least_still)
     return Stacked(schema, cases, windows, known, units, still_values(constant, histories) if constant.any() else None)
@@ -176,7 +177,7 @@ def cases_at(schema: Schema, item: Item, origins: np.ndarray, seed: int) -> list
         first, stop = max(0, origin - layout.lookback), origin + layout.horizon
         seeds = derive_seed(seed, item.id, origin), derive_seed(seed, "shared by the items", int(clock[origin]))
         timeline, limits = (clock[first:stop], known[first:stop]), None if by_row is None else by_row[:, origin:stop]
-        cases.append(Case(item.id, values[first:origin], *timeline, *seeds, units, limits))
+        cases.append(Case(item.id, values[first:origin], *timeline, *seeds, units, limits, item.static))
     return cases
 
 

@@ -15,6 +15,7 @@ from ssol.devices import in_threads
 from ssol.errors import DataError
 from ssol.files import PathLike
 from ssol.inference.cases import Case, Stacked, batch_size, noise_run, stack
+from ssol.inference.launches import Launching, new_items
 from ssol.inference.timing import Ahead, Timing
 from ssol.limits import check_path_cells
 from ssol.messages import counted, listed, log, quoted
@@ -31,7 +32,7 @@ from ssol.results.frames import Parts
 from ssol.results.item_paths import ItemPaths
 from ssol.results.result import Result
 from ssol.results.totals import IdColumns, has_stopped
-from ssol.tables import ReadOptions, future_known
+from ssol.tables import ReadOptions, future_known, read_future
 from ssol.training.loop import derive_seed
 
 _BLOCK_CELLS, _KEPT_CELLS = 32_000_000, 100_000_000
@@ -151,6 +152,8 @@ def _future_paths(
     schema: Schema, network: Network, asked: Sequence[_Asked], samples: int, bounds: Any
 ) -> list[ItemPaths]:
     """Items that end together share the work on their times."""
+    if not asked:
+        return []
     layout, cases = schema.layout, []
     timelines: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}
     for item, ahead, future, seed in asked:
@@ -163,7 +166,8 @@ def _future_paths(
             timelines[id(ahead), len(history)] = timeline
         seeds = derive_seed(seed, item.id), derive_seed(seed, _SHARED)
         limits = column_limits(schema, item, future, layout.horizon, bounds)
-        cases.append(Case(item.id, history, *timeline, *seeds, schema.units_to_keep(item.values, bounds), limits))
+        units = schema.units_to_keep(item.values, bounds)
+        cases.append(Case(item.id, history, *timeline, *seeds, units, limits, item.static))
     steps = min(layout.horizon, max(one.ahead.steps.stop for one in asked))
     drawing = _Drawing(schema, network, cases, samples, steps, bounds)
     found: list[ItemPaths] = [_FuturePaths(drawing, number, one.item, one.ahead) for number, one in enumerate(asked)]
@@ -177,6 +181,12 @@ def _drawn_again(drawing: _Drawing, case: Case, asked: _Asked, samples: int, tur
     case = case._replace(seed=derive_seed(seed, case.item_id), shared_seed=derive_seed(seed, _SHARED))
     again = _Drawing(drawing.schema, drawing.network, [case], samples, drawing.rows.stop, drawing.bounds)
     return again.paths(0)[:, asked.ahead.rows]
+
+
+def _lent_paths(
+    schema: Schema, network: Network, ahead: Ahead, bounds: Any, lent: Sequence[Any], samples: int, seed: int
+) -> list[ItemPaths]:
+    return _future_paths(schema, network, [_Asked(item, ahead, future, seed) for item, future in lent], samples, bounds)
 
 
 def paths_within(
@@ -222,7 +232,7 @@ def _warn_of_skipped(skipped: Mapping[str, str]) -> None:
 
 
 def _warn_of_short(schema: Schema, items: Sequence[Item], horizon: int) -> None:
-    layout, rows = schema.layout, min(len(item.values) for item in items)
+    layout, rows = schema.layout, min((len(item.values) for item in items), default=schema.layout.lookback)
     if rows < schema.least_history:
         message = (
             "A history has %d rows and the model reads %d, so its cycles were repeated; give more for better bands."
@@ -261,11 +271,14 @@ def forecast_panel(
     following = {end: timing.ahead(panel.grid, end, its, schema.layout.horizon) for end, its in steps.items()}
     futures: dict[str | None, pd.DataFrame] = {}
     lacking = {one: f"it {reason}" for one, reason in obstacles.items()}
+    latest, future = max(following), read_future(panel, future, reading)
+    old = [item for item in usable if ends[item.id] == latest]
+    new = new_items(schema, panel, old, future)
     if future is not None or panel.known:
-        futures, without = future_known(replace(panel, items=usable), future, reading, steps)
+        futures, without = future_known(replace(panel, items=(*usable, *new)), future, reading, steps)
         lacking = {one: reason for one, reason in without.items() if one not in panel.skipped} | lacking
         usable = tuple(item for item in usable if item.id in futures)
-    latest = max(following)
+        new = [item for item in new if item.id in futures]
     over = {end for end in following if has_stopped(panel.grid, end, latest)}
     stopped = {
         item.id: (item.timestamps, item.values[:, schema.chosen])
@@ -280,6 +293,11 @@ def forecast_panel(
         log.warning(message, listed(behind))
     asked = [_Asked(item, following[ends[item.id]], futures.get(item.id), seed) for item in usable]
     items = dict(zip((item.id for item in usable), _future_paths(schema, network, asked, samples, bounds), strict=True))
+    if new:
+        draw = partial(_lent_paths, schema, network, following[latest], bounds)
+        items |= Launching(schema, old, following[latest], bounds, draw, seed).paths(new, futures, future, samples)
+        unused = {one: why for one, why in panel.skipped.items() if one not in items}
+        panel = replace(panel, items=(*panel.items, *new), skipped=unused)
     schema.encoder.warn_if_strange(futures.values(), [ahead.asked for ahead in following.values()])
     if (calendar := schema.structure.calendar).place:
         warn_if_lost(calendar.place, calendar.dated)

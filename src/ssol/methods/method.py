@@ -194,7 +194,8 @@ class Method:
         ids = tuple(str(item.id) for item in self.panel.items) if schema.layout.pooled else ()
         places = schema.places(ids or [None])
         scales = (schema.scale_of(self.panel.items[new]) for new in np.flatnonzero(places < 0))
-        return replace(schema, items=ids, structure=schema.structure.of_items(places, scales))
+        attributes = schema.attributes.with_items(self.panel.items if ids else ())
+        return replace(schema, items=ids, structure=schema.structure.of_items(places, scales), attributes=attributes)
 
     def _sized(self, defaults: Settings, layout: Layout) -> Settings:
         """Narrower networks and fewer steps for a table with few values."""

@@ -55,6 +55,8 @@ WARM_EFFORT = 0.2
 _MOST_SHRINKING = 32
 FORMAT_VERSION = 2
 _FACTS, _START = "fit.json", "start"
+_NOT_LEARNT = ("items", "grid", "notes", "warnings", "skipped", "_origin")
+"""Of a panel: what its digest or its grid has, and what changes no fit."""
 
 
 class Fitting:
@@ -271,7 +273,8 @@ def _finished(fitting: Fitting) -> Model:
 
 def folder_name(method: Method, earlier: Model | None) -> str:
     panel = method.panel
-    table = [panel.digest(), panel.known, panel.has_ids, panel.sentinels, panel.grid.to_json()]
+    about = {name: part for name, part in vars(panel).items() if name not in _NOT_LEARNT}
+    table = [panel.digest(), panel.grid.to_json(), about]
     asked = [asdict(method.request), method.device.type, table, earlier and earlier.schema.to_json()]
     digest = hashlib.sha256(json.dumps(_given(asked), default=str).encode())
     for tensor in () if earlier is None else earlier.network.state_dict().values():

@@ -42,7 +42,7 @@ def _numbers(schema: Schema, item: Item, known: pd.DataFrame | None, name: str) 
     if known is not None and name in known:
         column = known[name]
     elif name in schema.reading.static:
-        column = pd.Series([item.static.get(name)])
+        column = pd.Series([schema.attributes.of(item.id, item.static).get(name)])
         if column.isna().all():
             raise DataError(f"The bound {quoted(name)} has no value{_of(item)}; give one in that column.")
     else:

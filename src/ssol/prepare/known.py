@@ -90,19 +90,6 @@ class _Column:
         return values[:, None]
 
 
-def encoded_attributes(attributes: Sequence[Mapping[str, Any]]) -> tuple[tuple[float, ...], ...]:
-    """A row of numbers for each item's static columns, and a last one that stands for any other item."""
-    frame = pd.DataFrame(list(attributes)).infer_objects().dropna(axis=1, how="all")
-    parts = [
-        column.fillna(column.median()).rank()
-        if pd.api.types.is_numeric_dtype(column)
-        else pd.get_dummies(column.where(column.isin(column.value_counts().index[:MAX_CATEGORIES])))
-        for _, column in frame.items()
-    ]
-    rows = pd.concat(parts, axis=1).to_numpy(np.float64) if parts else np.zeros((0, 0))
-    return tuple(map(tuple, [*rows.tolist(), np.median(rows, 0).tolist()])) if rows.size else ()
-
-
 def _labels(column: pd.Series) -> pd.Series:
     """Categories as text, where the 2.0 of a column that happens to hold only digits is the category '2'."""
     text = column.astype(TEXT)

@@ -17,6 +17,7 @@ from ssol.messages import counted, listed
 from ssol.nets.windows import Layout
 from ssol.panel.grid import Grid
 from ssol.panel.items import Expected, Item, Panel, log_notes
+from ssol.prepare.attributes import Attributes
 from ssol.prepare.known import KnownEncoder, calendar_features, calendar_width
 from ssol.prepare.scaling import Bounds, Scaling
 from ssol.prepare.structure.terms import Structure
@@ -69,8 +70,7 @@ class Schema:
     span: str | None = None
     """The horizon as it was given, if it follows a gap, or is calendar days or months, whose steps vary in number."""
     structure: Structure = field(default_factory=Structure)
-    attributes: tuple[tuple[float, ...], ...] = ()
-    """The static columns as numbers, for each of the `items` and then for any other."""
+    attributes: Attributes = field(default_factory=Attributes)
     gap: str | None = None
     """What forecasts leave out before the `span`. The layout's horizon has the steps of both."""
     turned: tuple[str, ...] = ()
@@ -194,15 +194,17 @@ class Schema:
         parts = [self.encoder.encode(frame), *([calendar_features(stamps, self.calendar)] if self.calendar else [])]
         return clock, np.concatenate([*parts, self.structure.timed(stamps, self.grid)], axis=1)
 
-    def given(self, ids: Sequence[str | None], clock: np.ndarray, features: np.ndarray, units: Units) -> dict[str, Any]:
+    def given(
+        self, ids: Sequence[str | None], static: Sequence[Any], clock: np.ndarray, features: np.ndarray, units: Units
+    ) -> dict[str, Any]:
         """From the timelines [case, row, ...] of these items: `Windows.known`, and the structure's gain and shift."""
         parts = {"known": features[..., : self.layout.known].clip(-_KNOWN_LIMIT, _KNOWN_LIMIT)}
         if self.structure.terms:
             terms = self.structure.values(features, clock, self.grid)
             effect = self.structure.effect(terms, self.places(ids), units.scaling.scale)
             parts |= {name: part[:, self.order] for name, part in zip(BY_CELL, effect, strict=True)}
-        if self.attributes:
-            parts["attributes"] = np.array([self.attributes[place] for place in self.places(ids)], np.float32)
+        if self.attributes.columns:
+            parts["attributes"] = np.stack([*map(self.attributes.numbers, ids, static)])
         return {name: torch.from_numpy(part) for name, part in parts.items()}
 
     def places(self, ids: Sequence[str | None]) -> np.ndarray:
@@ -217,7 +219,7 @@ class Schema:
         padded = np.full((len(self.channels), len(places)), np.nan, np.float32)
         padded[:, before : before + len(clock)] = units.scaling.standardise(item.values).T[self.order]
         clock = clock[inside] + places - inside
-        given = self.given([item.id], clock[None], known[None, inside], units)
+        given = self.given([item.id], [item.static], clock[None], known[None, inside], units)
         parts = {name: part if name == "attributes" else part[0] for name, part in given.items()}
         parts |= {name: part[None] for name, part in units.standard(self.order, bool(self.structure.terms)).items()}
         owner = torch.zeros(len(clock), dtype=torch.long)
@@ -273,8 +275,7 @@ class Schema:
             "the structure does not go with the layout": not self.structure.is_sound(
                 len(self.items) or 1, layout.channels, self.encoder.column_width, self.encoder.holidays
             ),
-            "the attributes do not go with the items": bool(self.attributes)
-            and (len(self.attributes), len({*map(len, self.attributes)})) != (len(self.items) + 1, 1),
+            "the attributes do not go with the items": not {*self.attributes.items} <= {*self.items},
             "the scaling does not go with the layout": layout.pooled != (scaling is None),
             "a channel lacks a centre, or a scale above zero": not np.isfinite(numbers).all(),
             "'constant' is of the wrong type": scaling is not None and scaling.constant.dtype != bool,
@@ -294,7 +295,7 @@ class Schema:
             "bounds": self.bounds.to_json(),
             "items": self.items,
             "structure": self.structure.to_json(),
-            "attributes": self.attributes,
+            "attributes": vars(self.attributes),
             "member": self.member and self.member.to_json(),
             "turned": self.turned,
         } | {name: value for name in ("span", "gap") if (value := getattr(self, name))}

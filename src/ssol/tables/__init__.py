@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ssol.tables.options import ReadOptions
-from ssol.tables.reading import future_known, read, read_panel
+from ssol.tables.reading import future_known, read, read_future, read_panel
 from ssol.tables.write.files import TABLE_SUFFIXES, write_table
 from ssol.tables.write.filled import filled_frame, write_filled
 
@@ -14,6 +14,7 @@ __all__ = [
     "filled_frame",
     "future_known",
     "read",
+    "read_future",
     "read_panel",
     "write_filled",
     "write_table",

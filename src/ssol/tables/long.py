@@ -14,6 +14,7 @@ from ssol.tables.raw import RawTable, distinct_text
 
 # It is another file, with columns of its own. All else is read as the data is.
 OWN_OPTIONS: dict[str, Any] = dict.fromkeys(("columns", "known", "static", "separator", "encoding", "header", "sheet"))
+OWN_OPTIONS["out_of_stock"] = None
 _OFFSET = r"[T ].*(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
 

@@ -231,9 +231,8 @@ def future_known(
     `steps` has those that are forecast, by that end. The gap before them may have holes.
     With them comes why any item has none: it lacks a value, or it is only in `future`.
     """
-    if future is not None and not panel.known:
-        raise SettingError("A future table was given but no known column; name the columns with --known.")
-    given, grid = None if future is None else _read_future(panel, future, options), panel.grid
+    table, grid = read_future(panel, future, options), panel.grid
+    given = None if table is None else {one.id if panel.has_ids else None: one.known for one in table.items}
     after = cache(lambda last: grid.after(last, steps[last].stop))
     found: dict[str | None, pd.DataFrame] = {}
     lacking: dict[str | None, str] = {}
@@ -245,6 +244,8 @@ def future_known(
         elif given is not None and grid.freq is None:
             rows = rows.set_axis(grid.after(item.timestamps[-1] + gap, len(rows)))
         rows = rows.reindex(stamps)
+        if item.known is None:  # A new item's rows begin with its launch.
+            rows = rows.bfill(limit_area="outside")
         if gap and given is not None and item.ahead is not None:
             rows = rows.fillna(item.ahead.reindex(stamps[:gap]))
         if (holes := rows.isna().to_numpy(bool)[gap:]).any():
@@ -265,7 +266,12 @@ def future_known(
     return found, reasons | dict.fromkeys(new, "it is only in the future table, and has no history")
 
 
-def _read_future(panel: Panel, future: Any, options: ReadOptions) -> dict[str | None, pd.DataFrame]:
+def read_future(panel: Panel, future: Any, options: ReadOptions) -> Panel | None:
+    """The known columns after a history, and the attributes of any new items."""
+    if future is None or isinstance(future, Panel):
+        return future
+    if not (panel.known or options.static):
+        raise SettingError("A future table was given but no known column; name the columns with --known.")
     # What describes the layout of the history's file need not hold for this one.
     options = replace(
         options, known=panel.known, columns=(), out_of_stock=None, header=None, sheet=None, separator=None
@@ -283,7 +289,11 @@ def _read_future(panel: Panel, future: Any, options: ReadOptions) -> dict[str | 
         log.warning("In the future table: %s", warning)
     if table.has_ids and not panel.has_ids and len(table.items) > 1:
         raise DataError("The future table holds several items but the history has one; keep only its rows.")
-    frames = {item.id if panel.has_ids else None: item.known for item in table.items if item.known is not None}
-    if panel.grid.timezone is None and table.grid.timezone is not None:
-        frames = {key: frame.tz_localize(None) for key, frame in frames.items()}
-    return {key: frame[~frame.index.duplicated()] for key, frame in frames.items()}
+    if panel.grid.timezone is not None or table.grid.timezone is None:
+        return table
+    items = []
+    for item in table.items:
+        once = ~(wall := item.timestamps.tz_localize(None)).duplicated()
+        known = None if item.known is None else item.known.set_axis(wall)[once]
+        items.append(replace(item, timestamps=wall[once], values=item.values[once], known=known))
+    return replace(table, items=tuple(items))

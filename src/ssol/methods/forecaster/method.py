@@ -26,7 +26,6 @@ from ssol.nets.windows import Layout
 from ssol.panel.grid import DAY, WEEK, YEAR, Grid
 from ssol.panel.items import Item, Panel
 from ssol.prepare.cycles import MOST_PERIODS, stated_periods
-from ssol.prepare.known import encoded_attributes
 from ssol.prepare.planning import LEAST_WINDOWS, Plan, cycles_of, training_ends, typical_length, usable_starts
 from ssol.prepare.scaling import is_whole, learnable
 from ssol.prepare.schema import Schema, join_rows
@@ -105,8 +104,7 @@ class Forecaster(Method):
 
     def _with_items(self, schema: Any) -> Schema:
         known = super()._with_items(schema)
-        attributes = schema.attributes and tuple(schema.attributes[at] for at in (*schema.places(known.items), -1))
-        return replace(known, layout=replace(schema.layout, items=len(known.items)), attributes=attributes)
+        return replace(known, layout=replace(schema.layout, items=len(known.items)))
 
     def _sized(self, defaults: Settings, layout: Layout) -> Settings:
         if layout.horizon < _LONG_PATH:
@@ -144,12 +142,12 @@ class Forecaster(Method):
     def _learnt(self, plan: Plan, network: Any) -> Plan:
         """All that needs no training: the structure, and how the prior is to see the rest."""
         schemas, seen = self._structured(plan, network.settings), self._described(plan)
-        attributes = encoded_attributes([item.static for item in seen]) if schemas[0].items else ()
+        attributes = schemas[0].attributes.shown_anew()
         some = [seen[at] for at in spread_indices(len(seen), _TRIED_ITEMS).tolist()]
         network.conditioner.prior.forget()
         sources = partial(_origins, items=some, device=self.device)
         schema = choose_view(network.conditioner.prior, schemas, sources, network.settings, self.request.seed)
-        layout = replace(cast(PriorLayout, schema.layout), attributes=max(map(len, attributes), default=0))
+        layout = replace(cast(PriorLayout, schema.layout), attributes=len(attributes.numbers()))
         return replace(plan, schema=replace(schema, layout=layout, attributes=attributes))
 
     def _trainer(self, plan: Plan, network: Any, warm: bool) -> Trainer | None:

@@ -79,7 +79,7 @@ class PriorSchema(Schema):
             and layout.drivers == self.encoder.width
             and 0 <= layout.table_lookback <= layout.lookback
             and (layout.items, layout.channels) == (len(self.items), len(self.counts))
-            and layout.attributes == max(map(len, self.attributes), default=0)
+            and layout.attributes == len(self.attributes.numbers())
         )
         return super().faults() | {"the prior does not go with the layout": not sound}
 

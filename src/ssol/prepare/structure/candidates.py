@@ -74,7 +74,7 @@ def turning(chosen: Sequence[Term], sizes: np.ndarray, known: np.ndarray) -> dic
     origins: dict[int, list[float]] = {}
     for term in sorted((term for term in chosen if term.source == COLUMN), key=lambda term: bool(term.form)):
         origins.setdefault(term.code, []).append(term.origin)
-    found = {}
+    found: dict[int, float] = {}
     for code, its in origins.items():
         if len({*its}) > 1:
             values = np.r_[max(its, key=abs) + 1e-6, np.quantile(known[code], (0.1, 0.9)), 1e6]
