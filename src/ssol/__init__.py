@@ -1,4 +1,4 @@
-"""Probabilistic forecasting and gap filling by a diffusion model that samples in one network call.
+"""Probabilistic forecasting and gap filling, with whole paths drawn in one network call.
 
 Nothing heavy is imported until it is used.
 """
