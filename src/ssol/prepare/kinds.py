@@ -148,9 +148,9 @@ def _ceiling(values: np.ndarray, in_percent: bool, items: int) -> tuple[float, b
     """Of one channel's rows, and whether it is firm: the value that it rests on, zero, or the whole of a share."""
     highest, lowest = _highest(values), -_highest(-values)
     if _rests(values, highest):
-        return highest, True
+        return float(highest), True
     if highest <= 0:
-        return 0, highest == 0 or items >= _MANY or (in_percent and lowest >= -100)
+        return 0, bool(highest == 0 or items >= _MANY or (in_percent and lowest >= -100))
     if lowest < 0 or highest > 100:
         return np.inf, False
     if highest <= 1 and not in_percent and (values > 0).sum() >= _MANY:
