@@ -141,3 +141,10 @@ def test_the_command_writes_totals_paths_and_a_picture(tmp_path):
     assert len(pd.read_csv(files["paths"])) == 300 and files["plot"].read_bytes().startswith(b"\x89PNG")
     assert main([*words, f"--history={files['out']}", f"--out={files['out']}"]) == 2
     assert pd.read_csv(files["out"]).equals(total)
+
+
+def test_the_history_may_have_other_channels_and_stock_outs():
+    given, history = tables({"a": np.random.default_rng(0).poisson(5, 200)}, {"0.1": 2, "0.5": 5, "0.9": 8})
+    history = history.assign(other=history["x"][::-1].to_numpy(), gone=np.arange(200) % 9 == 0)
+    result = quick(given.assign(channel="x"), history, out_of_stock="gone")
+    assert result.channels == ["x"] and (result.quantiles(LEVELS).T == [2, 5, 8]).all()

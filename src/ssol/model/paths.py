@@ -14,7 +14,7 @@ from ssol.methods.forecaster.schema import PriorSchema
 from ssol.model.fitting import Fitting
 from ssol.model.model import Model
 from ssol.panel.items import Panel, log_notes
-from ssol.prepare.schema import Units
+from ssol.prepare.schema import Units, item_channels
 from ssol.tables import ReadOptions, read_panel
 from ssol.tables.quantiles import Quantiles, load_quantiles, read_quantiles, with_its_numbers
 
@@ -72,9 +72,7 @@ def _forecast_part(panel: Panel, given: Quantiles) -> Panel:
     """The items and channels that have quantiles. The other items are named, so that no total lacks them unseen."""
     chosen = np.array([panel.channels.index(name) for name in given.channels])
     items = tuple(
-        replace(item, values=item.values[:, chosen], known=None, ahead=None)
-        for item in panel.items
-        if item.id in given.by_item
+        replace(item_channels(item, chosen), known=None, ahead=None) for item in panel.items if item.id in given.by_item
     )
     lacking = {str(item.id): "it has no quantiles" for item in panel.items if item.id not in given.by_item}
     return replace(panel, items=items, channels=given.channels, targets=(), known=(), skipped=panel.skipped | lacking)

@@ -148,7 +148,7 @@ class Schema:
         places = pd.Index(panel.channels).get_indexer(self.channels)
         if (places < 0).any():
             raise DataError(f"The model needs the channel {self.channels[places.argmin()]!r}; add it to the table.")
-        items = tuple(_reordered(item, places) for item in panel.items)
+        items = tuple(item_channels(item, places) for item in panel.items)
         return replace(panel, items=items, channels=self.channels, targets=self.targets)
 
     def units(self, history: np.ndarray, bounds: Any = "auto") -> Units:
@@ -314,7 +314,7 @@ class Schema:
         )
 
 
-def _reordered(item: Item, places: np.ndarray) -> Item:
+def item_channels(item: Item, places: np.ndarray) -> Item:
     estimates = None if item.estimates is None else item.estimates.iloc[:, places]
     return replace(item, values=item.values[:, places], estimates=estimates)
 
