@@ -40,7 +40,7 @@ def joint_scores(paths: np.ndarray, truth: np.ndarray, day: int) -> dict[str, fl
         return cells[..., len(truth) % day :, :].reshape(*cells.shape[:-2], -1, day, cells.shape[-1])
 
     sums, peaks = ([reduce(by_day(cells), -2) for cells in (paths, truth)] for reduce in (np.mean, np.max))
-    scores = {
+    scores: dict[str, Any] = {
         "variogram": variogram_score(paths, truth),
         "energy": energy_scores(paths - truth, np.ones(truth.shape, bool), [(0, 1)])[0],
         "crps_sums": crps_of_draws(*sums),
