@@ -216,3 +216,9 @@ def test_small_counts_are_not_forecast_by_their_logarithm():
     model = fitted(whole, 7)
     model.network.conditioner.prior.logs.fill_(True)
     assert 13 <= forecast(model, whole).total()["0.95"].item() <= 21  # The law's is 15.
+
+
+def test_trees_do_not_carry_one_boom_on_where_growth_levels_off():
+    mean = 1000 / (1 + np.exp(-(np.arange(130) - 70) / 12))
+    whole = table(pd.date_range("2021-01-03", periods=130, freq="W"), mean + noise(130, 6))
+    assert median(forecast(fitted(whole, 40, 1), whole))[-1] == pytest.approx(mean[-1], rel=0.15)

@@ -15,7 +15,7 @@ from ssol.config import TreeSettings
 from ssol.methods.forecaster.corrected import CorrectedPrior
 from ssol.methods.forecaster.prior import censored_pinball, spread_counts
 from ssol.methods.forecaster.trees import DEPTH, MOST_NEIGHBOURS, Trees, middle_and_spread, recent_rows
-from ssol.methods.forecaster.trials import Trial, pinball, trials
+from ssol.methods.forecaster.trials import Trial, mean_of_series, pinball, trials
 from ssol.nets.quantiles import TAILS, knot_scores, thinned
 from ssol.training.rows import ForecastWindows
 
@@ -23,7 +23,7 @@ _HUBER, _FARTHEST = 0.5, 6.0
 _PATIENCE, _STRETCHES = 30, 3
 _SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 _WIDENINGS = (0.0, -0.4, -0.3, -0.2, -0.1, 0.1, 0.2, 0.3)
-_TELLING_HORIZONS = 2
+_TELLING_HORIZONS, _TELLING_PATHS = 2, 10
 _LEAST_CELLS = 200
 _REFIT_SHARE = 0.3
 _DENSITY = torch.softmax(-(knot_scores() ** 2) / 2, 0).numpy()
@@ -86,8 +86,7 @@ def errors_on(prior: CorrectedPrior, source: ForecastWindows, targets: np.ndarra
 def _weighted(*cells: np.ndarray, seed: int) -> Errors:
     features, knots, truth, floor, sizes, ages, series = cells
     # Halfway between counting each cell alike and counting by the data's units: a stormy week matters more.
-    codes = np.unique(series, return_inverse=True)[1]
-    weights = np.sqrt(sizes / (np.bincount(codes, sizes) / np.bincount(codes))[codes]).astype(np.float32)
+    weights = np.sqrt(sizes / mean_of_series(sizes, series)).astype(np.float32)
     floor = np.nan_to_num(floor, nan=-1e9).clip(-1e9)
     below = (_DENSITY[:, None] * (knots <= floor)).cumsum(0)
     drawn = (below < below[-1] * np.random.default_rng(seed).random(len(truth))).sum(0)
@@ -191,8 +190,11 @@ class Boosting:
         self.shares, self.widening = (0.0, 0.0), 0.0
         self._plant()
 
-    def learn(self, horizons: float) -> None:
-        """`horizons` is how many of them the held-out rows span."""
+    def learn(self, horizons: float, paths: float) -> None:
+        """The held-out rows span so many `horizons`, and the training rows hold so many `paths` that do not overlap.
+
+        From a few paths the trees learn one episode, such as a boom, and held-out rows just after it will agree.
+        """
         held_out, most = self.held_out, self.settings.count
         if min(len(self.training.truth), len(held_out.truth)) < _LEAST_CELLS:
             return
@@ -201,7 +203,7 @@ class Boosting:
         # The trees' own errors in training are too small to say how wide the bands should be on the whole.
         stretch -= (centre := np.average(stretch, weights=held_out.weights))
         stretches = np.searchsorted(np.quantile(held_out.ages, np.arange(1, _STRETCHES) / _STRETCHES), held_out.ages)
-        belief = horizons / (horizons + _TELLING_HORIZONS)
+        belief = horizons / (horizons + _TELLING_HORIZONS) * paths / (paths + _TELLING_PATHS)
 
         def best(choices: Sequence[float], losses: Callable[[float], np.ndarray]) -> float:
             """One stretch of time can be luck, however many items share it, so the luckiest counts half."""

@@ -71,7 +71,8 @@ class ForecasterTrainer(Trainer):
             for source, share in ((self.training, 0.8), (held_out, 0.2))
         ]
         self._boosting = Boosting(prior.trees, training, checking, section, seed)
-        self._boosting.learn(1 + len(held_out) / items / held_out.layout.horizon)
+        horizon = held_out.layout.horizon
+        self._boosting.learn(1 + len(held_out) / items / horizon, len(self.training) * len(self.targets) / horizon)
         prior.tails.copy_(best_tails(training.joined(checking), prior.trees))
 
     def _refit_prior(self) -> None:

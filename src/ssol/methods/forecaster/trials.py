@@ -78,10 +78,16 @@ def _losses(prior: CorrectedPrior, tried: Sequence[Trial]) -> np.ndarray:
     return torch.cat(losses).cpu().numpy()
 
 
+def mean_of_series(values: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """For each value, the mean of those of its series."""
+    codes = np.unique(series, return_inverse=True)[1]
+    return (np.bincount(codes, values) / np.bincount(codes))[codes]
+
+
 def _gains(before: np.ndarray, after: np.ndarray, series: np.ndarray) -> np.ndarray:
     """For each origin, as a share of what is lost there and, as much, of what its series loses on average."""
-    own, codes = (before + after) / 2, np.unique(series, return_inverse=True)[1]
-    return (before - after) / ((own + (np.bincount(codes, own) / np.bincount(codes))[codes]) / 2 + 1e-9)
+    own = (before + after) / 2
+    return (before - after) / ((own + mean_of_series(own, series)) / 2 + 1e-9)
 
 
 class _Option(NamedTuple):
