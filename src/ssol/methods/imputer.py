@@ -13,6 +13,7 @@ from torch.nn.functional import gelu, pad
 from ssol.config import LocationSettings, Settings, SpreadSettings
 from ssol.methods.marginals import PINNED_DEPTH, Located, LocatedConditioner, MarginalsTrainer
 from ssol.methods.method import Method, Start
+from ssol.methods.structure import find_structures
 from ssol.nets.layers import Bridge, bridge, bridge_phases, by_phase, dropout, phase_features, zero_linear
 from ssol.nets.network import ConditionedNetwork, Network
 from ssol.nets.quantiles import KNOTS, QuantileHead
@@ -311,5 +312,8 @@ class Imputer(Method):
     trainer_kind = MarginalsTrainer
 
     def _started(self, plan: Plan, network: Network, warm: bool) -> Start:
-        plan = plan if warm else replace(plan, schema=self._structured(plan, network.settings)[0])
-        return super()._started(plan, network, warm)
+        return super()._started(plan if warm else self._learnt(plan, network), network, warm)
+
+    def _learnt(self, plan: Plan, network: Network) -> Plan:
+        schemas = find_structures(self._with_items(plan.schema), self._described(plan), network.settings)
+        return replace(plan, schema=schemas[0])

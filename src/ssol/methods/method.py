@@ -14,7 +14,6 @@ import torch
 from ssol.config import Settings, with_changes
 from ssol.errors import DataError, SettingError
 from ssol.limits import check_horizon, check_window
-from ssol.methods.structure import find_structures
 from ssol.nets.network import Network
 from ssol.nets.windows import Layout
 from ssol.panel.items import Item, Panel
@@ -25,7 +24,6 @@ from ssol.prepare.known import KnownEncoder, calendar_width, choose_calendar
 from ssol.prepare.planning import LEAST_LOOKBACK, LEAST_WINDOWS, Plan, Request, choose_lookback, typical_length
 from ssol.prepare.scaling import Bounds, Scaling, learnable
 from ssol.prepare.schema import Schema, item_rows
-from ssol.prepare.structure.terms import Structure
 from ssol.training.loop import derive_seed
 from ssol.training.trainer import Trainer
 
@@ -125,13 +123,6 @@ class Method:
 
     def _started(self, plan: Plan, network: Network, warm: bool) -> Start:
         return Start(plan, network.to(self.device), self._trainer(plan, network, warm))
-
-    def _structured(self, plan: Plan, settings: Settings) -> list[Schema]:
-        """With each structure that the rows which it may describe suggest, the likelier first."""
-        schema = self._with_items(replace(plan.schema, structure=Structure()))
-        upright = [replace(item, values=item.values * schema.signs) for item in self._described(plan)]
-        found = find_structures(replace(schema, turned=()), upright) if settings.structure else [Structure()]
-        return [replace(schema, structure=one) for one in found]
 
     def _described(self, plan: Plan) -> list[Item]:
         return [item_rows(item, slice(end)) for item, end in zip(self.panel.items, plan.described, strict=True)]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ssol.config import Settings
 from ssol.panel.grid import DAY, WEEK
 from ssol.panel.grid import YEAR as YEAR_LENGTH
 from ssol.panel.items import Item
@@ -59,7 +60,7 @@ class _Stack:
     def __init__(
         self, schema: Schema, items: Sequence[Item], series: Sequence[Series], sieve: Filter, every: int
     ) -> None:
-        self.schema, self.series, self.sieve = schema, series, sieve
+        self.schema, self.sieve = schema, sieve
         longest = min(_MOST_CELLS, -(-max(len(items[item].values) for item, _ in series) // every) + 1)
         shape = len(series), -(-longest // sieve.period) * sieve.period
         self.values, self.clock, self.days = np.full(shape, np.nan), np.zeros(shape, int), np.zeros((2, *shape), int)
@@ -279,7 +280,7 @@ class _Group:
         common = np.concatenate([choice.common for choice, _, _ in stages])
         is_day = np.array([term.source in FAMILIES and term.form != "until" for term in terms], bool)
         is_day &= np.array([not (term.rest or term.wave) for term in terms], bool)
-        scatters: dict[int, np.ndarray] = {}
+        scatters: list[np.ndarray] = []
         found: dict[Series, tuple[np.ndarray, np.ndarray]] = {}
         units: list[float] = []
         others = sorted({*self.series} - {*self.sample})[: _MOST_SIZED // (self.rows * (len(terms) + 4))]
@@ -292,8 +293,9 @@ class _Group:
                 target = target - np.einsum("sk,ksr->sr", sizes.astype(np.float32), values)
                 weights = robust_weights(sieve(target, stack.seen.astype(np.float32)), stack.seen)
                 normal = Normal.of(sieve(values[own], weights), sieve(target, weights), weights)
-                scatter = scatters.setdefault(number, normal.scatter(choice.common))
-                sizes[:, own] = normal.sizes(choice.common, scatter, slopes(choice.terms, choice.common))
+                if series is self.sample:
+                    scatters.append(normal.scatter(choice.common))
+                sizes[:, own] = normal.sizes(choice.common, scatters[number], slopes(choice.terms, choice.common))
                 if not number:
                     off, scale = np.hstack((stack.stops(values) & is_day, stops)), unit
             sizes = np.pad(sizes * scale, ((0, 0), (0, len(switches))))
@@ -313,14 +315,18 @@ class _Group:
         return found | {(item, channel): (common * scales(item)[channel], usually_off) for item, channel in unsized}
 
 
-def find_structures(schema: Schema, items: Sequence[Item]) -> list[Structure]:
-    """One or two, the likelier first, from all rows of these items, which are the schema's. Only targets get any."""
+def find_structures(schema: Schema, items: Sequence[Item], settings: Settings) -> list[Schema]:
+    """The schema with each of one or two, the likelier first, from all rows of its `items`. Only targets get any."""
+    if not settings.structure:
+        return [replace(schema, structure=Structure())]
+    upright, items = replace(schema, turned=()), [replace(item, values=item.values * schema.signs) for item in items]
     place, targets = schema.encoder.holidays, schema.chosen.tolist()
     calendar = Calendar(place, all_holidays(place, [item.timestamps for item in items]) if place else ())
     groups = [[channel] for channel in targets] if len(targets) <= _MOST_CHANNELS else [targets]
-    found = [_Group(schema, items, channels, calendar).found() for channels in groups]
+    found = [_Group(upright, items, channels, calendar).found() for channels in groups]
     picks = [[its[pick] for its in found] for pick in (0, -1)[: max(map(len, found))]]
-    return [_assembled(pick, groups, (len(items) + 1, len(schema.channels)), calendar) for pick in picks]
+    shape = len(items) + 1, len(schema.channels)
+    return [replace(schema, structure=_assembled(pick, groups, shape, calendar)) for pick in picks]
 
 
 def _assembled(found: list[_Found], groups: list[list[int]], shape: tuple[int, int], calendar: Calendar) -> Structure:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -21,6 +21,7 @@ from ssol.methods.forecaster.surprises import shared_surprise
 from ssol.methods.forecaster.trainer import ForecasterTrainer
 from ssol.methods.forecaster.trials import choose_view
 from ssol.methods.method import Method, Start
+from ssol.methods.structure import find_structures
 from ssol.nets.network import Network
 from ssol.nets.windows import Layout
 from ssol.panel.grid import DAY, WEEK, YEAR, Grid
@@ -141,7 +142,7 @@ class Forecaster(Method):
 
     def _learnt(self, plan: Plan, network: Any) -> Plan:
         """All that needs no training: the structure, and how the prior is to see the rest."""
-        schemas, seen = self._structured(plan, network.settings), self._described(plan)
+        schemas = find_structures(plan.schema, seen := self._described(plan), network.settings)
         attributes = schemas[0].attributes.shown_anew()
         some = [seen[at] for at in spread_indices(len(seen), _TRIED_ITEMS).tolist()]
         network.conditioner.prior.forget()
@@ -190,37 +191,40 @@ def _sources(plan: Plan, panel: Panel, device: torch.device) -> tuple[ForecastWi
     schema, layout = plan.schema, cast(PriorLayout, plan.schema.layout)
     cells = sum(item.values.size + layout.window * layout.channels for item in panel.items)
     chosen = spread_indices(len(panel.items), max(_LEAST_ITEMS, len(panel.items) * _MOST_CELLS // cells)).tolist()
-    parts, starts, stops, offset, values = [], ([], []), ([], []), 0, 0  # type: ignore[var-annotated]
-    for item, end, described in ((panel.items[at], plan.ends[at], plan.described[at]) for at in chosen):
-        units = replace(schema.units(item.values), scaling=schema.units(learnable(item.values, described)).scaling)
-        parts.append(schema.rows(item, units, layout.lookback, layout.horizon))
-        origins, length = usable_starts(parts[-1], schema), len(item.values)
-        first = max(LEAST_HISTORY, min(end // 3, layout.table_lookback or layout.lookback // 4))
-        for part, (begin, stop) in enumerate(((first, end), (end, length))):
-            within = origins[(origins >= begin) & (origins < stop)]
-            whole = within[within + layout.horizon <= stop]
-            starts[part].append(offset + (whole if len(whole) >= layout.horizon else within))
-            stops[part].append(offset + layout.lookback + stop)
-        offset, values = offset + len(parts[-1].clock), values + int((~np.isnan(item.values)).sum())
-    rows = join_rows(parts).to(device)
-    training, held_out = (
-        ForecastWindows(rows, torch.from_numpy(np.concatenate(its)), layout, torch.tensor(its_stops))
-        for its, its_stops in zip(starts, stops, strict=True)
-    )
+    items = [panel.items[at] for at in chosen]
+    ends, described = np.array([plan.ends, plan.described])[:, chosen].tolist()
+    training, held_out = _stretches(schema, items, [ends], described, layout.table_lookback, device)
+    values = sum(int((~np.isnan(item.values)).sum()) for item in items)
     return (training, held_out) if len(training) and len(held_out) and values >= _LEAST_VALUES else None
 
 
 def _origins(schema: Schema, items: Sequence[Item], device: torch.device) -> ForecastWindows:
-    """The windows of these items, but for those with little history."""
-    layout, parts, starts, stops, offset = schema.layout, [], [], [], 0
-    for item in items:
-        parts.append(schema.rows(item, schema.units(item.values), layout.lookback, layout.horizon))
-        origins, length = usable_starts(parts[-1], schema), len(item.values)
-        origins = origins[origins >= max(LEAST_HISTORY, min(length // 3, layout.lookback // 4))]
-        whole = origins[origins + layout.horizon <= length]
-        starts.append(offset + (whole if len(whole) >= layout.horizon else origins))
-        stops.append(offset + layout.lookback + length)
+    return _stretches(schema, items, [], [len(item.values) for item in items], 0, device)[0]
+
+
+def _stretches(
+    schema: Schema, items: Sequence[Item], cuts: list[Any], scaled_by: list[int], least: int, device: torch.device
+) -> list[ForecastWindows]:
+    """The windows before, between and after the `cuts` [cut][item]. None sees a truth beyond its stretch.
+
+    They have `least` rows of history, or else a quarter of a lookback, as far as the item can spare them.
+    """
+    layout, parts, found, offset = schema.layout, [], [], 0
+    for item, seen, *ends in zip(items, scaled_by, *cuts, strict=True):
+        units, ends = schema.units(item.values), [*ends, len(item.values)]
+        if seen < len(item.values):
+            units = replace(units, scaling=schema.units(learnable(item.values, seen)).scaling)
+        parts.append(schema.rows(item, units, layout.lookback, layout.horizon))
+        origins = usable_starts(parts[-1], schema)
+        for begin, stop in pairwise([max(LEAST_HISTORY, min(ends[0] // 3, least or layout.lookback // 4)), *ends]):
+            within = origins[(origins >= begin) & (origins < stop)]
+            whole = within[within + layout.horizon <= stop]
+            found.append(
+                (offset + (whole if len(whole) >= layout.horizon else within), offset + layout.lookback + stop)
+            )
         offset += len(parts[-1].clock)
-    return ForecastWindows(
-        join_rows(parts).to(device), torch.from_numpy(np.concatenate(starts)), layout, torch.tensor(stops)
-    )
+    rows, count = join_rows(parts).to(device), len(cuts) + 1
+    return [
+        ForecastWindows(rows, torch.from_numpy(np.concatenate(starts)), layout, torch.tensor(stops))
+        for starts, stops in (zip(*found[at::count], strict=True) for at in range(count))
+    ]

@@ -128,9 +128,8 @@ def choose_view(
     best = option(schema, False, tried) if acting or len(can_log) else None
     if best and acting:
         best = reduce(better, (option(other, False) for other in schemas[1:]), best)
-        whole = best.schema
         for _ in range(_HALVINGS):
-            less = option(replace(whole, structure=best.schema.structure.with_columns(0.5)), False)
+            less = option(replace(best.schema, structure=best.schema.structure.with_columns(0.5)), False)
             if (best := better(best, less)) is not less:
                 break
         best = better(best, option(best.schema, True, best.tried))

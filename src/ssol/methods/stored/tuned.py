@@ -27,7 +27,6 @@ from ssol.nets.quantiles import TAILS, applied, thinned
 from ssol.nets.windows import Conditioning, Windows
 from ssol.prepare.known import calendar_width
 from ssol.prepare.planning import Plan
-from ssol.prepare.schema import Schema
 from ssol.training.loop import Run, best_step, train
 from ssol.training.rows import ForecastWindows
 from ssol.training.trainer import train_by_score
@@ -272,5 +271,5 @@ class TunedForecaster(Forecaster):
 
 
 class PlainImputer(Imputer):
-    def _structured(self, plan: Plan, settings: Settings) -> list[Schema]:
-        return [plan.schema]
+    def _learnt(self, plan: Plan, network: Any) -> Plan:
+        return plan
