@@ -152,3 +152,11 @@ def test_a_flag_has_the_chances_of_its_law():
     assert set(np.unique(paths)) == {0, 1}
     assert np.abs(paths[..., 0].mean(0) - weekly[700:]).mean() < 0.06
     assert np.abs(paths[..., 1].mean(0) - 0.5 - (spells[-1] - 0.5) * 0.8 ** np.arange(1, 15)).mean() < 0.08
+
+
+def test_a_known_column_opens_a_day_that_was_always_shut():
+    rng, days = np.random.default_rng(0), np.arange(434)
+    is_open = (days % 7 != 6) & (days % 31 != 5) | (days == 426)
+    history = table(np.where(days < 420, rng.normal(100, 5, 434) * is_open, np.nan)).assign(open=is_open * 1)
+    paths = paths_of(history, 14, known="open")[..., 0]
+    assert np.median(paths[:, 6]) == pytest.approx(100, abs=10) and not paths[:, 13].any()

@@ -246,9 +246,15 @@ class CorrectedPrior(Prior):
         if period == 1:
             return knots
         history, places = windows.values[..., :-horizon], torch.arange(horizon, device=knots.device) % period
-        cycles = pad(history, (-history.shape[-1] % period, 0), value=torch.nan).unflatten(-1, (-1, period))
-        rests, seen = (cycles == windows.floor[..., None]).sum(-2), (~cycles.isnan()).sum(-2)
+
+        def by_place(cells: Tensor) -> Tensor:
+            return pad(cells, (-cells.shape[-1] % period, 0)).unflatten(-1, (-1, period)).sum(-2)
+
+        rests, seen = by_place(history == windows.floor), by_place(~history.isnan())
         as_in_the_table = self.resting[windows.clock[:, -horizon:] % period].mT & (rests == seen)[..., places]
+        if windows.gain is not None:  # What a known column has kept shut, it may also open.
+            shut = by_place((windows.gain[..., :-horizon] == 0) & ~history.isnan())
+            as_in_the_table &= (shut < seen.clamp_min(1))[..., places] | (windows.gain[..., -horizon:] == 0)
         lately = _always_resting(rests, seen)[..., places] & (knots[:, KNOTS // 2] <= windows.floor)
         pinned = (as_in_the_table | lately) & (rests > 0).any(-1, keepdim=True)
         return torch.where(pinned[:, None], windows.floor[:, None] - PINNED_DEPTH, knots)
