@@ -118,6 +118,10 @@ def test_a_function_is_not_saved_and_is_given_again(tmp_path):
     (model := fitted(member := gaussian(100, 1))).save(tmp_path / "model")
     with pytest.raises(ModelError, match=r"code is never saved.*member=function"):
         ssol.load(tmp_path / "model").forecast(NOISE)
+    stored = json.loads((description := tmp_path / "model" / "model.json").read_text())
+    description.write_text(json.dumps(stored | {"member": stored["member"] | {"function": "numpy.mean"}}))
+    with pytest.raises(ModelError, match="code is never saved"):
+        ssol.load(tmp_path / "model").forecast(NOISE)
     again = ssol.load(tmp_path / "model", member=member)
     np.testing.assert_array_equal(again.forecast(NOISE).paths, model.forecast(NOISE).paths)
     assert ssol.fit(NOISE, start_from=again, effort=0).schema.member == model.schema.member
@@ -136,6 +140,17 @@ def test_chronos_reads_every_channel_and_known_column_in_any_units_and_any_batch
     np.testing.assert_allclose(first_channel(history + 1e9, known) - 1e9, alone, atol=1e-5)
     together = member([history, history[:9]], [known, known[:13]], HORIZON, LEVELS)
     np.testing.assert_allclose(together[0, ..., 0], alone, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "named", [{"quantization_config": {"quant_method": "eetq"}}, {"transformers_weights": "other.safetensors"}]
+)
+def test_a_configuration_cannot_name_other_code_or_other_files(weights, tmp_path, named):
+    config = shutil.copytree(weights, tmp_path / "copy") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | named))
+    members = (chronos.Chronos(folder, torch.device("cpu")) for folder in (weights, config.parent))
+    asked = [NOISE[["x"]].to_numpy()[:40]], [np.zeros((44, 0))], HORIZON, LEVELS
+    np.testing.assert_array_equal(*(member(*asked) for member in members))
 
 
 def test_a_saved_model_finds_its_weights_and_notices_others(weights, tmp_path, capsys):

@@ -1,6 +1,7 @@
 """Chronos-2 as a member. Only its configuration and its safetensors are ever fetched or read."""
 
 import hashlib
+import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 
 from ssol.errors import ModelError, SettingError
 from ssol.files import PathLike
@@ -17,6 +19,8 @@ from ssol.messages import log, quoted
 
 NAME, _REPOSITORY = "chronos-2", "amazon/chronos-2"
 _FILES = ["config.json", "model.safetensors"]
+_SHAPE = ["chronos_config", "d_model", "d_kv", "d_ff", "num_layers", "num_heads", "vocab_size", "pad_token_id"]
+_SHAPE += ["feed_forward_proj", "layer_norm_epsilon", "rope_theta"]
 _BATCH_SERIES = 32
 
 
@@ -72,14 +76,18 @@ def _fetched(revision: str | None) -> Path:
 class Chronos:
     def __init__(self, folder: Path, device: torch.device) -> None:
         from chronos import Chronos2Model, Chronos2Pipeline
+        from chronos.chronos2 import Chronos2CoreConfig
         from transformers.utils import logging
 
         had_bars = logging.is_progress_bar_enabled()
         logging.disable_progress_bar()  # It would be drawn into logs, and under --quiet.
         try:
-            # A configuration could name an attention kernel on the hub, which is code.
-            only_data = {"local_files_only": True, "use_safetensors": True, "attn_implementation": "sdpa"}
-            model, loading = Chronos2Model.from_pretrained(folder, output_loading_info=True, **only_data)
+            # transformers is not shown the folder: a configuration can name other files, and kernels on the hub.
+            stated, tensors = json.loads((folder / _FILES[0]).read_bytes()), load_file(folder / _FILES[1])
+            config = Chronos2CoreConfig(**{name: stated[name] for name in _SHAPE if name in stated})
+            model, loading = Chronos2Model.from_pretrained(
+                None, config=config, state_dict=tensors, output_loading_info=True
+            )
             if loading["missing_keys"]:
                 raise ValueError(f"{min(loading['missing_keys'])} is missing")
         except Exception as error:  # transformers raises many kinds

@@ -58,7 +58,7 @@ class Member:
         if self.revision is not None:
             with _ONE_AT_A_TIME:
                 return open_chronos(self.name, self.revision, device)
-        if self.function is None:
+        if not callable(self.function):
             raise ModelError(
                 f"The model's member is the function {quoted(self.name)}, and code is never saved; "
                 "give it again, as in ssol.load(folder, member=function)."
