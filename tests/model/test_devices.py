@@ -1,4 +1,5 @@
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 import torch
 
 import ssol
+from ssol.methods.forecaster import network
 from tests.model.pretend_gpu import GPU, Generator, PretendGpu
 
 MODEL = Path(__file__).parent / "fixtures/model-1/forecast"
@@ -65,3 +67,25 @@ def test_a_whole_fit_and_its_paths_keep_to_the_gpu(pretend_gpu, recipe, task, tm
     np.testing.assert_allclose(there["a"].paths, here["a"].paths, atol=1e-3)
     if task == "forecast":
         assert model.anomalies(table[:60], quiet=True).judged and there["a"].explain() is not None
+
+
+def test_kinds_past_days_and_a_member_keep_to_the_gpu(pretend_gpu, tmp_path, monkeypatch):
+    def member(histories, known, horizon, levels):
+        return [np.quantile(history, levels, axis=0)[:, None].repeat(horizon, 1) for history in histories]
+
+    def site(name):
+        on, is_open = (rng.random(100) < 0.6).repeat(7), (days % 7 < 6) & (days % 31 > 0)
+        load, walk = 20 + 10 * on + 0.1 * rng.normal(size=700), rng.normal(size=700).cumsum()
+        kinds = {"load": load, "walk": walk, "flag": on * 1, "meter": load.cumsum(), "returns": -load * is_open}
+        return pd.DataFrame({"time": pd.date_range("2024", periods=700), "site": name, "open": is_open * 1, **kinds})
+
+    monkeypatch.setattr(network, "recalled", recalled := Mock(wraps=network.recalled))
+    rng, days = np.random.default_rng(0), np.arange(700)
+    table, future = (pd.concat(parts) for parts in zip(*((one[:-7], one[-7:]) for one in map(site, "ab")), strict=True))
+    model = ssol.fit(table, 7, id="site", known="open", season=7, member=member, effort=0.01, quiet=True)
+    assert model.network.device == GPU and model.network.conditioner.prior.walks.any()
+    model.save(tmp_path / "m")
+    models = model, ssol.load(tmp_path / "m", "cpu", member)
+    there, here = (one.forecast(table, future=future[["time", "site", "open"]], samples=4)["a"] for one in models)
+    np.testing.assert_allclose(there.paths, here.paths, atol=1e-2)
+    assert recalled.call_args_list[0].args[0].is_cuda
