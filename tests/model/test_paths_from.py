@@ -14,7 +14,7 @@ from scipy import stats
 
 from ssol import paths_from
 from ssol.cli.main import main
-from ssol.errors import DataError
+from ssol.errors import DataError, SettingError
 
 REAL = Path(__file__).parent / "fixtures" / "quantiles"
 HISTORY, LEVELS = REAL / "history.csv", [0.1, 0.5, 0.9]
@@ -91,6 +91,21 @@ def test_tails_keep_to_the_historys_bounds_unless_the_quantiles_pass_them():
     passing = tables(series, {"0.1": -0.5, "0.5": 1, "0.9": 2})
     assert quick(*passing).paths.min() == quick(*passing).quantiles(0.1).max() == -0.5
     assert quick(*passing, bounds=(0, 1.5)).quantiles([0.1, 0.9])[:, 0, 0].tolist() == [0, 1.5]
+
+
+def test_a_bound_may_name_a_static_column_but_no_known_one():
+    given, history = tables(dict(zip("ab", np.random.default_rng(0).normal(size=(2, 60)), strict=True)), GAUSSIAN)
+    history["cap"] = history["id"].map({"a": 0.5, "b": 1.5})
+    result = quick(given, history, static="cap", bounds=(None, "cap"))
+    assert [result[name].paths.max() for name in "ab"] == [0.5, 1.5]
+    with pytest.raises(SettingError, match="'cap' is a known column"):
+        quick(given, history, known="cap", bounds=(None, "cap"))
+
+
+def test_items_that_never_moved_do_not_move_as_one():
+    result = quick(*tables(dict.fromkeys("abcd", np.zeros(60)), GAUSSIAN), id="id", bounds=None, samples=400)
+    totals = result.summed().paths.sum(1)
+    assert totals.std() == pytest.approx(48**0.5 * result["a"].paths.std(), rel=0.15)
 
 
 def test_a_slow_seller_whose_quantiles_are_all_zero_still_sells():
