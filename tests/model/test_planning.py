@@ -87,6 +87,42 @@ def test_a_new_item_needs_attributes_and_no_known_column(shops):
     assert len(model.forecast(past[past.shop == "west"], future=future).item_ids) == 6
 
 
+def test_an_item_with_two_rows_is_forecast_from_those_like_it_and_its_rows_set_the_level(shops):
+    model, past, future = shops
+    young = rows_of("south", "soup", "new", np.random.default_rng(1))[ROWS - 2 : ROWS].assign(price=2.0)
+    for sold in (8, 80):
+        table = pd.concat([past, young.assign(sold=sold)])
+        both = model.forecast(table, future=pd.concat([future, plan("soup")]), samples=400)
+        low, median, high = both["south/new"].total().iloc[0, -3:] / HORIZON
+        assert low < sold < high < 6 * low and median == pytest.approx(sold, rel=0.4) and not both.skipped
+    assert both["south/new"].total(start=young.day.iloc[0])["observed"].item() == 160
+    table = table.drop(columns="price")
+    plain = ssol.fit(past.drop(columns="price"), HORIZON, effort=0, id="shop,sku", static="kind")
+    assert plain.forecast(table)["south/new"].paths.mean() > 40
+    assert "has 2 rows" in plain.forecast(table.drop(columns="kind")).skipped["south/new"]
+
+
+def test_every_item_has_the_same_parts_whatever_its_batch(shops, monkeypatch):
+    monkeypatch.setattr("ssol.results.item_paths._BATCH_CELLS", 1)
+    model, past, future = shops
+    series = model.forecast(past, future=pd.concat([future[:HORIZON], plan("cake")])).explain().series
+    old, new = (parts for _, parts in series.values())
+    assert list(old) == list(new) and "weekly cycle" in new
+    assert np.ptp(new["items like it"]) > 30 and not old["items like it"].any() and abs(new["networks"]).max() < 1e-9
+
+
+def test_new_items_share_their_noise_however_each_scenario_lists_them(shops):
+    model, past, _ = shops
+    cakes = plan("cake", ("south", "west"))
+    both = model.scenarios(past, {"two": cakes, "three": pd.concat([plan("cake", ["east"]), cakes[::-1]])})
+    assert not both.difference("three", "two").summed(partial=True).paths.any()
+
+
+def test_a_notebook_sets_the_scenarios_of_an_item_side_by_side(shops):
+    model, past, future = shops
+    assert "dear - usual / north / bread1" in model.scenarios(past, {"usual": future, "dear": future})._repr_html_()
+
+
 def test_a_warm_start_keeps_the_attributes_that_its_table_leaves_out(shops):
     model, past, _ = shops
     for effort in (0, 0.05):
@@ -134,6 +170,7 @@ def test_stock_by_item_and_for_totals(result, tmp_path):
     stock[::-1].to_csv(tmp_path / "stock.csv", index=False)
     assert result.order(on_hand=tmp_path / "stock.csv")["on_hand"].tolist() == [*range(24)]
     assert result["north/tea1"].order(on_hand={"north/tea1": 1000})["quantity"].item() == 0
+    assert result.summed("shop")["south"].order(on_hand=SIZES)["on_hand"].item() == 3
     totals = result.summed("shop", "all").order(on_hand=stock)
     assert totals["on_hand"].tolist() == [15, 51, 87, 123, 276]
     many = result.summed().total(quantiles=0.95)["0.95"].item()

@@ -174,3 +174,11 @@ def test_the_days_round_christmas_are_forecast_and_a_saved_model_keeps_them(tmp_
 def test_monthly_rows_have_one_flag():
     table = pd.DataFrame({"sold": np.arange(60.0)}, pd.date_range("2018", periods=60, freq="MS"))
     assert ssol.fit(table, 3, holidays="DE", effort=0, quiet=True).schema.encoder.width == 1
+
+
+def test_holidays_are_one_part_of_an_explanation():
+    time = pd.date_range("2021", "2024-04-28")
+    off = day_flags("DE", (), (), time)[:, 0]
+    table = pd.DataFrame({"time": time, "load": 100 - 50 * off + np.random.default_rng(0).normal(size=len(time))})
+    parts = ssol.forecast(table, 7, holidays="DE", effort=0).explain().groupby("part")["value"].min()
+    assert "holiday" not in parts and parts["holidays"] == pytest.approx(-50, abs=3)

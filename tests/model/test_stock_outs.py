@@ -51,7 +51,9 @@ def test_an_item_that_is_still_out_of_stock_ends_with_the_others(empty):
 def test_days_that_sold_out_are_the_busy_ones():
     """Sales average 18.7, and those of the other days 16.8."""
     table = shelves(DEMAND.clip(max=21), DEMAND >= 21)
-    forecast = fit(table).forecast(table, samples=1000).to_frame(0.95)
+    result = fit(table).forecast(table, samples=1000)
+    assert result["a"].history["sold"].max() == 20, "an estimate would be shown as observed"
+    forecast = result.to_frame(0.95)
     assert forecast["mean"].mean() == pytest.approx(20, abs=0.8) and 25 < forecast["0.95"].mean() < 31
 
 
@@ -71,6 +73,15 @@ def test_a_backtest_leaves_them_out_of_the_scores():
     gone = tested.timestamp.isin(days(300)[270:280])
     assert tested.actual[gone].isna().all() and tested.actual[~gone].min() > 0
     assert tested["0.5"][tested.timestamp > days(300)[279]].mean() == pytest.approx(20, abs=1)
+
+
+def test_a_rival_model_with_its_channels_in_another_order_reads_the_right_estimates():
+    table = shelves(DEMAND.clip(max=21), DEMAND >= 21)[:600]
+    table["takings"] = 100 * table["sold"]
+    earlier = table[table.day < days(300)[280]]
+    ours, same = fit(earlier), fit(earlier[["day", "sku", "out", "takings", "sold"]])
+    scores = ours.backtest(table, rivals={"same": same}, origins=3).models
+    assert scores["same"]["mae"] == pytest.approx(scores["ssol"]["mae"], rel=0.01)
 
 
 def test_only_what_is_forecast_becomes_a_gap_and_one_row_marks_its_step():

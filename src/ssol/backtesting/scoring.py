@@ -23,7 +23,7 @@ from ssol.inference.trained import Trained
 from ssol.messages import counted, listed, log, silence
 from ssol.panel.items import Panel
 from ssol.prepare.column_bounds import column_limits, narrowed
-from ssol.prepare.schema import Schema
+from ssol.prepare.schema import Schema, item_channels
 from ssol.results.fans import Fan, context_rows, curves_of, make_room
 from ssol.results.frames import Explanation
 from ssol.results.item_paths import column_names, mean_and_quantiles
@@ -53,7 +53,7 @@ def _item_paths(
     if schema.channels != like.channels:
         places = pd.Index(like.channels).get_indexer(schema.channels)
     for item, rows in chain.from_iterable(case.item_origins() for case in trials.cases):
-        item = item if places is None else replace(item, values=item.values[:, places])
+        item = item if places is None else item_channels(item, places)
         if trials.schedule.plain:
             batches = (batch.paths for batch in rolling_forecasts(schema, model.network, item, rows, samples, seed))
         else:

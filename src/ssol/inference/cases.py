@@ -24,6 +24,7 @@ from ssol.training.loop import derive_seed
 _BATCH_CELLS, _HISTORY_CELLS = 600_000, 150_000
 _DRAWN_CELLS = 8_000_000
 _QUANTILE_PATHS = 100
+SHARED = "shared by the items"
 
 
 class Case(NamedTuple):
@@ -175,7 +176,7 @@ def cases_at(schema: Schema, item: Item, origins: np.ndarray, seed: int) -> list
     by_row = column_limits(schema, item, item.known, len(item.values))
     for origin in origins.tolist():
         first, stop = max(0, origin - layout.lookback), origin + layout.horizon
-        seeds = derive_seed(seed, item.id, origin), derive_seed(seed, "shared by the items", int(clock[origin]))
+        seeds = derive_seed(seed, item.id, origin), derive_seed(seed, SHARED, int(clock[origin]))
         timeline, limits = (clock[first:stop], known[first:stop]), None if by_row is None else by_row[:, origin:stop]
         cases.append(Case(item.id, values[first:origin], *timeline, *seeds, units, limits, item.static))
     return cases

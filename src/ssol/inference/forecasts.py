@@ -1,7 +1,7 @@
-"""Drawing the future of each item of a panel, and what each cycle and each known column adds to it."""
+"""Drawing the future of each item of a panel."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -14,15 +14,13 @@ from torch import Tensor
 from ssol.devices import in_threads
 from ssol.errors import DataError
 from ssol.files import PathLike
-from ssol.inference.cases import Case, Stacked, batch_size, noise_run, stack
+from ssol.inference.cases import SHARED, Case, Stacked, batch_size, noise_run, stack
+from ssol.inference.effects import effects_of
 from ssol.inference.launches import Launching, new_items
 from ssol.inference.timing import Ahead, Timing
 from ssol.limits import check_path_cells
 from ssol.messages import counted, listed, log, quoted
-from ssol.methods.forecaster.experts.parts import Cycle, effects, picked, ratio
 from ssol.nets.network import Network
-from ssol.nets.windows import Windows, rest_of
-from ssol.panel.grid import DAY, Grid
 from ssol.panel.items import Item, Panel
 from ssol.prepare.column_bounds import column_limits, narrowed
 from ssol.prepare.planning import enough_history
@@ -38,8 +36,6 @@ from ssol.training.loop import derive_seed
 _BLOCK_CELLS, _KEPT_CELLS = 32_000_000, 100_000_000
 _AHEAD = 4
 _NAMED = 10
-_SHARED = "shared by the items"
-_LENGTHS = {"hourly": DAY / 24, "daily": DAY, "weekly": 7 * DAY, "yearly": 365.25 * DAY}
 
 
 class Forecast(Result):
@@ -118,8 +114,8 @@ class _FuturePaths(ItemPaths):
     # Neither is often needed, and for thousands of items they would cost as much as the paths.
     @cached_property
     def history(self) -> tuple[pd.Index, np.ndarray]:  # type: ignore[override]
-        values = self.drawing.cases[self.number].history
-        return self.item.timestamps[-len(values) :], values[:, self.drawing.schema.chosen]
+        rows = slice(-self.drawing.schema.layout.lookback, None)  # The case's rows hold estimates, never observed.
+        return self.item.timestamps[rows], self.item.values[rows, self.drawing.schema.chosen]
 
     @property
     def actuals(self) -> tuple[pd.Index, np.ndarray]:
@@ -164,7 +160,7 @@ def _future_paths(
                 future = future.reindex(ahead.drawn, method="ffill")
             timeline = schema.timeline(item_rows(item, slice(-layout.lookback, None)), ahead.drawn, future)
             timelines[id(ahead), len(history)] = timeline
-        seeds = derive_seed(seed, item.id), derive_seed(seed, _SHARED)
+        seeds = derive_seed(seed, item.id), derive_seed(seed, SHARED)
         limits = column_limits(schema, item, future, layout.horizon, bounds)
         units = schema.units_to_keep(item.values, bounds)
         cases.append(Case(item.id, history, *timeline, *seeds, units, limits, item.static))
@@ -178,7 +174,7 @@ def _future_paths(
 
 def _drawn_again(drawing: _Drawing, case: Case, asked: _Asked, samples: int, turn: int) -> np.ndarray:
     seed = derive_seed(asked.seed, "turn", turn)
-    case = case._replace(seed=derive_seed(seed, case.item_id), shared_seed=derive_seed(seed, _SHARED))
+    case = case._replace(seed=derive_seed(seed, case.item_id), shared_seed=derive_seed(seed, SHARED))
     again = _Drawing(drawing.schema, drawing.network, [case], samples, drawing.rows.stop, drawing.bounds)
     return again.paths(0)[:, asked.ahead.rows]
 
@@ -270,10 +266,12 @@ def forecast_panel(
     steps = timing.steps_by_end(panel)
     following = {end: timing.ahead(panel.grid, end, its, schema.layout.horizon) for end, its in steps.items()}
     futures: dict[str | None, pd.DataFrame] = {}
-    lacking = {one: f"it {reason}" for one, reason in obstacles.items()}
     latest, future = max(following), read_future(panel, future, reading)
     old = [item for item in usable if ends[item.id] == latest]
-    new = new_items(schema, panel, old, future)
+    short = (item for item in panel.items if item.id in obstacles and not _is_silent(schema, item))
+    new = new_items(schema, panel, old, [item for item in short if ends[item.id] == latest], future)
+    launched = {item.id for item in new}
+    lacking = {one: f"it {reason}" for one, reason in obstacles.items() if one not in launched}
     if future is not None or panel.known:
         futures, without = future_known(replace(panel, items=(*usable, *new)), future, reading, steps)
         lacking = {one: reason for one, reason in without.items() if one not in panel.skipped} | lacking
@@ -295,7 +293,8 @@ def forecast_panel(
     items = dict(zip((item.id for item in usable), _future_paths(schema, network, asked, samples, bounds), strict=True))
     if new:
         draw = partial(_lent_paths, schema, network, following[latest], bounds)
-        items |= Launching(schema, old, following[latest], bounds, draw, seed).paths(new, futures, future, samples)
+        launching = Launching(schema, old, following[latest], bounds, draw, seed)
+        items |= launching.paths(new, obstacles, futures, future, samples)
         unused = {one: why for one, why in panel.skipped.items() if one not in items}
         panel = replace(panel, items=(*panel.items, *new), skipped=unused)
     schema.encoder.warn_if_strange(futures.values(), [ahead.asked for ahead in following.values()])
@@ -303,92 +302,3 @@ def forecast_panel(
         warn_if_lost(calendar.place, calendar.dated)
     about = panel.skipped | skipped, IdColumns.of(panel), network.items_move_together, quiet, stopped
     return Forecast(items, schema.targets, panel.grid, quantiles, *about).keep_if_small()
-
-
-def effects_of(stacked: Stacked, network: Network) -> Parts:
-    """Each is [case, time, target], in the data's units."""
-    parts = {_cycle_name(period, stacked.schema.grid): shape for period, shape in _cycles(stacked).items()}
-    for name, effect in _effects(stacked, network):
-        parts[name] = parts.get(name, 0) + effect
-    return parts
-
-
-def _cycle_name(period: float, grid: Grid) -> str:
-    if grid.open_steps and period in grid.calendar_cycles():
-        return "weekly cycle" if period == len(grid.open_steps) else "daily cycle"
-    length = 0 if grid.open_steps or grid.freq is None else period * grid.step.length
-    named = (f"{name} cycle" for name, usual in _LENGTHS.items() if abs(length / usual - 1) < 0.02)
-    return next(named, f"cycle of {period:g} steps")
-
-
-def _cycles(stacked: Stacked) -> dict[float, np.ndarray]:
-    """The steady shapes that the prior's experts find in the history, once the known columns' work is taken out."""
-    schema, windows, layout = stacked.schema, stacked.windows, stacked.schema.layout
-    periods, leads = schema.periods, np.arange(layout.horizon)
-    rows, cases = windows.values.shape[-1] - layout.horizon, len(stacked.cases)
-    values = rest_of(windows)[..., :rows].numpy()[:, schema.drawn].reshape(-1, rows)
-    seen, width = (~np.isnan(values)).astype(np.float32), len(schema.targets)
-    centre = ratio(np.nansum(values, 1, keepdims=True), seen.sum(1, keepdims=True))
-    rest = np.nan_to_num(values - centre)
-    # Only above a floor can a cycle be a ratio to the level.
-    floor = windows.floor.numpy()[:, schema.drawn].reshape(-1, 1) - centre
-    if drivers := schema.encoder.width:
-        known = windows.known[..., :drivers].mT.numpy().repeat(width, 0)
-        rest = rest - effects(rest, seen, known, periods, leads).past
-    scale = np.broadcast_to(stacked.units.scaling.scale * schema.signs, (cases, layout.channels))[
-        :, None, schema.chosen
-    ]
-    first, clock, shapes = seen.argmax(1)[:, None], windows.clock[:, rows].numpy().repeat(width), {}
-    for period in periods:
-        shape = np.zeros((len(rest), layout.horizon))
-        if period <= rows:
-            cycle = Cycle(period, rest, seen, first, floor, clock)
-            rest, shape = rest - cycle.steady * seen, picked(cycle.shape, cycle.folding.phases(leads))
-        shapes[period] = shape.reshape(cases, width, -1).swapaxes(1, 2) * scale
-    return shapes
-
-
-def _effects(stacked: Stacked, network: Network) -> Iterator[tuple[str, np.ndarray]]:
-    """Each is the central path with it, less that with all of them at rest.
-
-    At rest a flag is off, a number is at its training mean, and categories are mixed as in the history.
-    """
-    schema, windows, horizon = stacked.schema, stacked.windows, stacked.schema.layout.horizon
-    if not (schema.encoder.groups or schema.structure.terms):
-        return
-    unrounded = replace(stacked, units=replace(stacked.units, whole=None))
-    silence = torch.zeros(len(stacked.cases), *network.noise_shape(1), device=network.device)
-
-    def central(its: Windows) -> np.ndarray:
-        return unrounded.restore(network.sample(its.to(network.device), [silence], 1))[:, 0]
-
-    at_rest = replace(windows, known=windows.known.clone())
-    for _, features, is_mixed in schema.encoder.groups:
-        at_rest.known[:, -horizon:, features] = windows.known[:, :-horizon, features].mean(1, keepdim=True) * is_mixed
-    if windows.gain is not None and windows.shift is not None:
-        gain, shift = windows.gain.clone(), windows.shift.clone()
-        gain[..., -horizon:], shift[..., -horizon:] = 1, 0
-        structured, at_rest = central(at_rest), replace(at_rest, gain=gain, shift=shift)
-    usual = central(at_rest)
-    if windows.gain is not None:
-        yield from ((label, share * (structured - usual)) for label, share in _shares(stacked))
-    for name, features, _ in schema.encoder.groups:  # what the networks and the trees make of a column
-        known = at_rest.known.clone()
-        known[..., features] = windows.known[..., features]
-        yield name, central(replace(at_rest, known=known)) - usual
-
-
-def _shares(stacked: Stacked) -> Iterator[tuple[str, np.ndarray]]:
-    """Each term's share [case, time, target] of the structure's effect. One that switches a series off has it all."""
-    schema, structure, horizon = stacked.schema, stacked.schema.structure, stacked.schema.layout.horizon
-    values = structure.values(stacked.features, stacked.windows.clock.numpy(), schema.grid)[..., -horizon:, None]
-    places = schema.places([case.item_id for case in stacked.cases])
-    stored = structure.sizes, structure.stops
-    sizes, stops = (values * part[places][:, schema.chosen].mT[:, :, None] for part in stored)
-    parts = np.where(stops.any(1, keepdims=True), stops, sizes)
-    total = parts.sum(1, keepdims=True)
-    labels = structure.labels(schema.encoder.feature_names, schema.grid)
-    shares = np.divide(parts, total, where=total != 0, out=np.zeros_like(parts)).swapaxes(0, 1)
-    for label, share in zip(labels, shares, strict=True):
-        if share.any():
-            yield label, share

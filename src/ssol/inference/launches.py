@@ -1,7 +1,8 @@
-"""Items with no sales yet. Each path is one of a like item's, moved to a level that the attributes make plausible."""
+"""Items with too few sales to go on. Each path is a like item's, moved to a level that the attributes make likely."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -27,15 +28,26 @@ _FLOP, _MOST_GROWTH = 0.02, 5.0
 """As a share of the mean level: what is added before the logarithm. And how far a level may pass the highest."""
 
 
-def new_items(schema: Schema, panel: Panel, old: Sequence[Item], future: Panel | None) -> list[Item]:
-    """Those that only the future has, with attributes. Each gets one row of history, in which it sold nothing."""
+def new_items(schema: Schema, panel: Panel, old: Sequence[Item], young: list[Item], future: Panel | None) -> list[Item]:
+    """With attributes: the `young`, and those that only the future has, which get one row in which nothing sold."""
     seen = {None, *schema.items, *(item.id for item in panel.items)}
     given = [one for one in (future.items if future and panel.has_ids and old else ()) if one.id not in seen]
     new = [one for one in given if schema.attributes.of(one.id, one.static)]
     if len(new) > MAX_NEW_ITEMS:
         raise DataError(f"The future has {len(new):,} new items, above the limit of {MAX_NEW_ITEMS:,}; give fewer.")
     nothing = np.zeros((1, len(panel.channels)))
-    return [Item(one.id, old[0].timestamps[-1:], nothing, keys=one.keys, static=one.static) for one in new]
+    young = [one for one in young if old and schema.attributes.of(one.id, one.static)][: MAX_NEW_ITEMS - len(new)]
+    return young + [Item(one.id, old[0].timestamps[-1:], nothing, keys=one.keys, static=one.static) for one in new]
+
+
+def in_one_order(futures: Mapping[str, Panel | None]) -> dict[str, Panel | None]:
+    """A new item's noise goes by its place. So that scenarios share it, the items that most of them have come first."""
+    counts = Counter(item.id for future in futures.values() if future for item in future.items)
+    places = {one: place for place, (one, _) in enumerate(counts.most_common())}
+    return {
+        name: future and replace(future, items=tuple(sorted(future.items, key=lambda item: places[item.id])))
+        for name, future in futures.items()
+    }
 
 
 def _priced(planned: pd.DataFrame, pasts: Sequence[pd.DataFrame], weights: np.ndarray) -> list[pd.DataFrame]:
@@ -67,10 +79,18 @@ class _Scale:
 
     @classmethod
     def of(cls, recent: Sequence[np.ndarray]) -> "_Scale":
-        means = pd.DataFrame(list(recent)).mean(axis=1)
+        means = pd.DataFrame([*map(pd.Series, recent)]).mean(axis=1)
         means, logs = means.fillna(means.median()).fillna(0).to_numpy(), not any((one < 0).any() for one in recent)
         unit = float(means.mean() if logs else np.nanstd(np.concatenate(recent))) or 1.0
         return cls(unit, logs, np.log(means / unit + _FLOP) if logs else means / unit)
+
+    def sighted(self, own: np.ndarray, lent: Sequence[np.ndarray], places: np.ndarray) -> tuple[float, float]:
+        """The level that an item's few `own` rows show, beside its lenders at those times, and its variance."""
+        rows = pd.DataFrame([pd.Series(its[::-1]) for its in (own, *lent)]) / self.unit
+        rows = np.log(rows.clip(0) + _FLOP) if self.logs else rows
+        drift = rows[1:].sub(self.known[places], axis=0)
+        shown = (rows.iloc[0] - drift.mean()).dropna()
+        return shown.mean(), drift.var(axis=1).mean() / max(1, len(shown))
 
     def moved(self, paths: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """[sample, time], from and to a level for each sample."""
@@ -87,6 +107,8 @@ class _Launch(NamedTuple):
     """Those of its lenders among the old items."""
     weights: np.ndarray
     limits: np.ndarray
+    sighted: list[tuple[float, float]]
+    """By channel, if it has rows of its own."""
 
 
 class Launching:
@@ -102,11 +124,17 @@ class Launching:
         self.levels: list[Levels] = []
 
     def paths(
-        self, new: Sequence[Item], futures: Mapping[str | None, pd.DataFrame], future: Panel, samples: int
+        self,
+        new: Sequence[Item],
+        young: Container[str | None],
+        futures: Mapping[str | None, pd.DataFrame],
+        future: Panel | None,
+        samples: int,
     ) -> Iterator[tuple[str | None, ItemPaths]]:
-        message = "With no history, these are forecast from the items like them, and their bands are wide: %s."
+        message = "With little or no history, these are forecast from the items like them, with wide bands: %s."
         log.warning(message, listed(item.id for item in new))
-        count, starts = len(self.old), {one.id: one.timestamps[0] for one in future.items if future.grid.freq}
+        dated = future.items if future and future.grid.freq else ()
+        count, starts = len(self.old), {one.id: one.timestamps[0] for one in dated if one.id not in young}
         likeness = Likeness([self.schema.attributes.of(one.id, one.static) for one in (*self.old, *new)], count)
         mixed, later = np.random.default_rng(0).permutation(count), count + np.arange(len(new))
         ranked = np.array([mixed[np.argsort(-likeness.to(at, mixed), kind="stable")[:_MOST_KNOWN]] for at in later])
@@ -117,15 +145,21 @@ class Launching:
             apart = self._apart(nearest, [law.means[:, number] for law in self.levels]).mean(0)
             best = np.lexsort((apart, -alike))[:_LENDERS]
             weights = np.exp(_CLOSENESS * alike[best])
-            lenders, planned = [self.old[at] for at in nearest[best]], futures[item.id]
+            lenders = [self.old[at] for at in nearest[best]]
+            planned = futures.get(item.id, pd.DataFrame(index=self.ahead.asked))
             pasts = [one.known.iloc[self.recent] for one in lenders if one.known is not None]
             lent = [*zip_longest(lenders, _priced(planned, pasts, weights / weights.sum()))]
             limits = self._limits(item, lenders, planned, starts.get(item.id))
-            launch = _Launch(number, lent, nearest[best], weights, limits)
+            sighted = [
+                scale.sighted(item.completed()[:, at], [one.values[self.recent, at] for one in lenders], nearest[best])
+                for at, scale in zip(self.schema.chosen, self.scales, strict=True)
+                if item.id in young
+            ]
+            launch = _Launch(number, lent, nearest[best], weights, limits, sighted)
             held = HeldPaths(
                 self.ahead.asked, self._drawn(launch, samples), (item.timestamps, item.values[:, self.schema.chosen])
             )
-            held.limits, held.again = limits, partial(self._drawn, launch)
+            held.limits, held.again, held.source = limits, partial(self._drawn, launch), "items like it"
             yield item.id, held
 
     def _apart(self, places: np.ndarray, levels: Sequence[np.ndarray]) -> np.ndarray:
@@ -148,6 +182,10 @@ class Launching:
         levels = [
             law.draw(launch.number, samples, derive_seed(seed, "level", at)) for at, law in enumerate(self.levels)
         ]
+        for law, level, (seen, noise) in zip(self.levels, levels, launch.sighted, strict=False):
+            if np.isfinite(seen + noise):  # Kalman's update of each draw, by a sighting with noise of its own.
+                prior = law.variance(launch.number)
+                level += (rng.normal(seen, np.sqrt(noise), samples) - level) * prior / (prior + noise)
         # A lender near a path's level also has about its noise, which matters for counts.
         odds = np.log(launch.weights) - self._apart(launch.places, levels) / 2
         chosen = (odds + rng.gumbel(size=odds.shape)).argmax(1)

@@ -76,6 +76,9 @@ class Levels(NamedTuple):
         parts = [(centre + root[count:, :count] @ scores, np.float32(root[count:, count:])) for root, scores in laws]
         return cls(*map(np.stack, zip(*parts, strict=True)))
 
+    def variance(self, item: int) -> float:
+        return float(self.means[:, item].var() + np.square(self.roots[:, item]).sum(1).mean())
+
     def draw(self, item: int, samples: int, seed: int) -> np.ndarray:
         """Items that are drawn from one seed are drawn together."""
         noise = np.random.default_rng(seed).standard_normal((item + 1, samples), np.float32)

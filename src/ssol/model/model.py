@@ -20,15 +20,16 @@ from ssol.backtesting.result import Backtest
 from ssol.backtesting.scoring import backtest_panel
 from ssol.config import Settings, whole_number
 from ssol.devices import choose_device
-from ssol.errors import InputError, ModelError, OutputError, SettingError, SsolError
+from ssol.errors import ModelError, OutputError, SettingError, SsolError
 from ssol.files import PathLike, check_folder_writable, staging, write_json
 from ssol.inference.anomalies import find_anomalies
 from ssol.inference.fills import Imputation, impute_panel
 from ssol.inference.forecasts import Forecast, forecast_panel
+from ssol.inference.launches import in_one_order
 from ssol.inference.timing import Timing
 from ssol.inference.trained import HeldOut, Trained, TrainingRecord, comes_after, score_windows
 from ssol.limits import MAX_WINDOW, check_samples
-from ssol.messages import counted, listed, quoted
+from ssol.messages import counted, listed
 from ssol.methods.choice import PARTS, method_of
 from ssol.methods.forecaster.prior import migrated
 from ssol.methods.forecaster.trees import Trees
@@ -38,8 +39,8 @@ from ssol.prepare.planning import usable_starts
 from ssol.prepare.schema import Schema, join_rows
 from ssol.results.frames import DEFAULT_RATE, Anomalies, check_rate
 from ssol.results.result import DEFAULT_QUANTILES, check_quantiles
-from ssol.results.scenarios import Scenarios
-from ssol.tables import ReadOptions
+from ssol.results.scenarios import Scenarios, for_each
+from ssol.tables import ReadOptions, read_future
 from ssol.training.rows import GapWindows
 
 _CHECK_WINDOWS = 128
@@ -95,13 +96,9 @@ class Model(Trained):
         if "future" in options:
             raise SettingError("Each scenario has its own future; leave the other out.")
         reading = {name: value for name, value in options.items() if name in ReadOptions.__dataclass_fields__}
-        panel, results = self.schema.read(history, **reading), {}
-        for name, future in futures.items():
-            try:
-                results[name] = self.forecast(panel, future=future, **options)
-            except InputError as error:
-                raise type(error)(f"In the scenario {quoted(name)}: {error}") from None
-        return Scenarios(results)
+        panel, merged = self.schema.read(history, **reading), self.schema.reading.merged(**reading)
+        tables = in_one_order(for_each(futures, lambda future: read_future(panel, future, merged)))
+        return Scenarios(for_each(tables, lambda future: self.forecast(panel, future=future, **options)))
 
     def backtest(
         self,

@@ -66,7 +66,8 @@ def check_observed(answer: pd.DataFrame) -> pd.DataFrame:
         whose = quoted(row["channel"]) + (f" of {quoted(row[ID_COLUMN])}" if ID_COLUMN in row else "")
         cause = (
             f"actuals lack values, as {whose} does between {row['start']} and {row['end']}; fill them with "
-            "`ssol impute`, give --absent zero if no row means that nothing happened, or leave out a --gap."
+            "`ssol impute`, give --absent zero if no row means that nothing happened, or leave out a --gap. "
+            "Sales while out of stock count only with --out-of-stock none."
         )
         if len(lacking) == len(answer):
             raise DataError(f"There is no total, since the {cause}")

@@ -11,7 +11,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from ssol.limits import check_path_cells
-from ssol.results.frames import Parts
+from ssol.results.frames import REST, Parts, completed
 from ssol.scoring import band_quantiles, sorted_last
 
 _BATCH_CELLS = 1_000_000
@@ -42,6 +42,8 @@ class ItemPaths(ABC):
     """[channel], for imputation: the counts, whose quantiles go back into a table of whole numbers."""
     again: Callable[[int, int], np.ndarray] | None = None
     """Draws so many fresh paths for a numbered turn. Items that move together do so within a turn."""
+    source: str | None = None
+    """What shaped the paths, if the networks did not."""
 
     def __init__(self, timestamps: pd.Index, samples: int, channels: int, history: tuple[pd.Index, np.ndarray]) -> None:
         self.timestamps, self.history = timestamps, history
@@ -63,7 +65,7 @@ class ItemPaths(ABC):
 
     def effects(self) -> Parts:
         """What each cycle and each known column adds to a forecast, where that is known."""
-        return {}
+        return {} if self.source is None else {self.source: completed({}, self.summaries((0.5,))[1])[REST]}
 
     def blocks(self, first: int = 0, stop: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
         """The blocks that hold the rows from `first` to before `stop`."""

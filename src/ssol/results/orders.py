@@ -69,7 +69,7 @@ def _stock_of(on_hand: Any, ids: IdColumns, summed: bool, channels: list[str]) -
         return lambda *_: float(on_hand)
     if isinstance(on_hand, Mapping | pd.Series):
         series = pd.Series(on_hand, name="on_hand")
-        name = ID_COLUMN if ids.names else "channel"
+        name = ids.names[0] if len(ids.names) == 1 else ID_COLUMN if ids.names else "channel"
         on_hand = (series if series.index.nlevels > 1 else series.rename_axis(name)).reset_index()
     table = read_by_item(on_hand, [*ids.names, ID_COLUMN, "channel"], "on_hand", "--on-hand")
 

@@ -15,7 +15,7 @@ from ssol.messages import counted, listed, log, quoted
 from ssol.panel.grid import Grid
 from ssol.results.actuals import Series
 from ssol.results.frames import Explanation, Parts, aligned, completed
-from ssol.results.item_paths import ItemPaths, batches, column_names, end_to_end
+from ssol.results.item_paths import ItemPaths, batches, column_names, end_to_end, joined_stamps
 from ssol.results.orders import check_service, order_table
 from ssol.results.questions import Questions
 from ssol.results.selection import choose_names
@@ -154,20 +154,18 @@ class Result(Questions):
         """
         if self._fills_gaps:
             raise SettingError("Only a forecast can be explained; give what model.forecast returns.")
-        series: dict[str | None, tuple[pd.Index, Parts]] = {}
-        tables = []
-        for ids, items in batches(self._items, "Explaining", self.quiet):
-            joined = end_to_end(items)
-            steps = np.array([item.shape[1] for item in items])
-            medians = np.split(joined.summaries((0.5,))[1], steps.cumsum()[:-1])
-            effects = aligned([item.effects() for item in items])
-            every = [completed(its, median) for its, median in zip(effects, medians, strict=True)]
-            series |= {one: (item.timestamps, parts) for one, item, parts in zip(ids, items, every, strict=True)}
-            values = np.concatenate([np.stack(list(parts.values()), -1) for parts in every])
-            columns = {"part": np.broadcast_to(np.array(list(every[0]), object), values.shape), "value": values}
-            tables.append(self._table(ids, steps, joined.timestamps, len(every[0]), columns))
-        table = Explanation(pd.concat(tables, ignore_index=True).astype({"part": "str"}))
-        table.series, table.channels, table.grid = series, self.channels, self.grid
+        effects, medians, items = list[Parts](), list[np.ndarray](), list(self._items.values())
+        for _, batch in batches(self._items, "Explaining", self.quiet):
+            medians += np.split(end_to_end(batch).summaries((0.5,))[1], np.cumsum([one.shape[1] for one in batch])[:-1])
+            effects += [one.effects() for one in batch]
+        every = [*map(completed, aligned(effects), medians)]
+        values = np.concatenate([np.stack(list(parts.values()), -1) for parts in every])
+        columns = {"part": np.broadcast_to(np.array(list(every[0]), object), values.shape), "value": values}
+        steps = np.array([item.shape[1] for item in items])
+        long = self._table(list(self._items), steps, joined_stamps(items), len(every[0]), columns)
+        table = Explanation(long.astype({"part": "str"}))
+        table.series = {key: (one.timestamps, its) for key, one, its in zip(self._items, items, every, strict=True)}
+        table.channels, table.grid = self.channels, self.grid
         return table
 
     def plot(self, path: PathLike | None = None, **choices: Any) -> "Figure | None":

@@ -1,11 +1,11 @@
 """Forecasts of one history under several futures. They share their noise, so only the futures make them differ."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ssol.errors import DataError, SettingError
+from ssol.errors import DataError, InputError, SettingError
 from ssol.messages import listed, log, quoted
 from ssol.panel.items import joined_id
 from ssol.results.actuals import Series
@@ -43,6 +43,16 @@ def _no_order(*_: Any) -> NoReturn:
     raise SettingError("A difference is no demand; ask each scenario for its order.")
 
 
+def for_each(scenarios: Mapping[str, Any], work: Callable[[Any], Any]) -> dict[str, Any]:
+    done = {}
+    for name, scenario in scenarios.items():
+        try:
+            done[name] = work(scenario)
+        except InputError as error:
+            raise type(error)(f"In the scenario {quoted(name)}: {error}") from None
+    return done
+
+
 class Scenarios(Mapping[str, Result]):
     """A forecast for each future, by its name."""
 
@@ -74,7 +84,7 @@ class Scenarios(Mapping[str, Result]):
 
     def summed(self, by: Any = None, *further: Any, **options: bool) -> "Scenarios":
         """Each one's totals over items, as `Result.summed` gives them."""
-        return Scenarios({name: result.summed(by, *further, **options) for name, result in self.items()})
+        return Scenarios(for_each(self, lambda result: result.summed(by, *further, **options)))
 
     def together(self) -> Result:
         """One result with a column `scenario`, which has each of them, and then each later one less the first."""
@@ -91,7 +101,10 @@ class Scenarios(Mapping[str, Result]):
         return self[base]._but(_items=items, id_columns=IdColumns(("scenario", *names), keys, True), **about)
 
     def _repr_html_(self) -> str:
-        return self.together()._repr_html_()
+        """Item by item, or the few series that are shown would all be of the first scenario."""
+        whole, places = self.together(), dict[tuple[str, ...], int]()
+        order = {one: places.setdefault(key[1:], len(places)) for one, key in whole.id_columns.keys.items()}
+        return whole._but(_items=dict(sorted(whole._items.items(), key=lambda item: order[item[0]])))._repr_html_()
 
     def __repr__(self) -> str:
         return f"<Scenarios: {listed(self)}>"

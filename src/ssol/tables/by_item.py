@@ -8,9 +8,9 @@ import pandas as pd
 
 from ssol.errors import DataError
 from ssol.messages import Notes, listed
-from ssol.tables.cells.numbers import read_numbers, settle_decimals
 from ssol.tables.columns.ids import read_ids
 from ssol.tables.formats.sources import load
+from ssol.tables.long import numbers_in
 from ssol.tables.options import NO_OPTIONS
 
 
@@ -23,11 +23,7 @@ def read_by_item(source: Any, keys: Sequence[str], name: str, flag: str) -> pd.D
         raise DataError(
             f"The table for {flag} needs a row for each item and a column {name!r}; it has {listed(table.names)}."
         )
-    numbers = read_numbers(cells := table.cells[column])
-    settle_decimals({column: numbers}, None, table.text.separator if table.text else None)
-    if (odd := np.isinf(numbers.values) | (False if numbers.unreadable is None else numbers.unreadable)).any():
-        raise DataError(f"The table for {flag} has {table.cite(cells, int(odd.argmax()))}; give a number.")
-    frame = pd.DataFrame({name: numbers.values})
+    frame = pd.DataFrame({name: numbers_in(table, [column], NO_OPTIONS)[0]})
     for key, column in found.items():
         ids = read_ids(table.cells, [column])
         frame[key] = np.array([*ids.names, ""], object)[ids.codes]
