@@ -163,3 +163,10 @@ def test_the_history_may_have_other_channels_and_stock_outs():
     history = history.assign(other=history["x"][::-1].to_numpy(), gone=np.arange(200) % 9 == 0)
     result = quick(given.assign(channel="x"), history, out_of_stock="gone")
     assert result.channels == ["x"] and (result.quantiles(LEVELS).T == [2, 5, 8]).all()
+
+
+def test_an_order_draws_the_paths_that_it_needs():
+    ahead, history = tables({"a": np.random.default_rng(0).normal(size=120)}, GAUSSIAN)
+    result = quick(ahead, history, samples=2)
+    assert result.order(service=0.8, lead_time=1)["needed"].item() == pytest.approx(stats.norm.ppf(0.8), abs=0.01)
+    assert "given quantiles" in {*result.explain()["part"]}

@@ -39,12 +39,16 @@ def _tail(own: np.ndarray, ranks: np.ndarray, outer: float) -> np.ndarray:
 class GivenPaths(ItemPaths):
     """`own` are neither rounded nor bounded, so that few are equal. `quantiles` are [level, time, channel]."""
 
+    source = "given quantiles"
+
     def __init__(
         self, own: ItemPaths, levels: np.ndarray, quantiles: np.ndarray, units: Units, is_assumed: np.ndarray, seed: int
     ) -> None:
         super().__init__(own.timestamps, own.shape[0], own.shape[2], own.history)
         self.own, self.levels, self.quantiles, self.block_rows = own, levels, quantiles, own.block_rows
         self.kept_to, self.is_assumed, self.seed = units.limits, is_assumed, seed
+        if again := own.again:
+            self.again = lambda samples, turn: self._in_the_order_of(again(samples, turn), quantiles, 0, 1 + turn)
         self.counts = np.zeros(own.shape[2], bool) if units.whole is None else units.whole
         self.rounded = self.counts & is_whole(quantiles.reshape(-1, own.shape[2]), 0)
         widest = np.minimum(units.limits[0], quantiles.min((0, 1))), np.maximum(units.limits[1], quantiles.max((0, 1)))
@@ -55,10 +59,13 @@ class GivenPaths(ItemPaths):
         return self.own.actuals
 
     def draw(self, rows: slice) -> np.ndarray:
-        drawn, levels, given = self.own.draw(rows), self.levels, self.quantiles[:, rows]
+        return self._in_the_order_of(self.own.draw(rows), self.quantiles[:, rows], rows.start or 0)
+
+    def _in_the_order_of(self, drawn: np.ndarray, given: np.ndarray, *key: int) -> np.ndarray:
+        levels = self.levels
         order, ranks = drawn.argsort(0), rank_levels(len(drawn), levels)
         # A history that never moved gives equal paths, and left in their order all such cells would move as one.
-        is_still, rng = np.ptp(drawn, axis=0) == 0, np.random.default_rng((self.seed, rows.start or 0))
+        is_still, rng = np.ptp(drawn, axis=0) == 0, np.random.default_rng((self.seed, *key))
         order[:, is_still] = rng.permuted(order[:, is_still], axis=0)
         own, median = np.take_along_axis(drawn, order, 0), given[levels == 0.5]
         # Linear in the normal score, which is exact for a Gaussian forecast.
