@@ -9,6 +9,7 @@ import pytest
 from dateutil.easter import easter
 
 import ssol
+from ssol.config import Settings
 from ssol.methods.structure import find_structures
 from tests.model.laws import days, fitted, flags, forecast, labels, median, medians, noise, split, stacked, table
 
@@ -266,7 +267,7 @@ def test_noise_and_walks_have_no_terms_but_by_rare_chance(walking):
         for seed in range(6):
             y = noise(rows, seed=seed)[:, None]
             item = replace(schema.read(whole).items[0], values=200 + (y.cumsum(0) if walking else y))
-            found += find_structures(schema, [item])[0].terms
+            found += find_structures(schema, [item], Settings())[0].structure.terms
     assert len(found) <= 2, found
 
 
