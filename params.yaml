@@ -17,7 +17,7 @@ revisions:
   ablations: 1
   checks: 1
   scoring: 1
-  prior: 1
+  prior: 2
   suite: 2
   peers: 1  # no test can run the peers, so raise it by hand when their adapters change what they answer
 

@@ -4,6 +4,7 @@ No weight belongs to a position, a channel or a period, so it serves any series.
 beside what followed, in pretraining and on a user's table alike.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
@@ -208,17 +209,31 @@ class PriorExamples(NamedTuple):
         return PriorExamples(advice, truth, floor, first.leads, first.periods, extras)
 
     def normal_scores(self, knots: Tensor) -> Tensor:
-        """[series, lead] of the truth; NaN where it is absent or on the floor."""
-        scores = to_scores(knots.transpose(0, 1), self.truth).clamp(-_SCORE_LIMIT, _SCORE_LIMIT)
-        return scores.masked_fill(self.truth <= self.floor, torch.nan)
+        """[series, 2, lead]: those of the truth, or NaN; and the share of a score's variance that the floor lets show.
+
+        A value on the floor gets any score below the floor's. Without such values, the others would all lie high, and
+        so seem to move together.
+        """
+        scores, edge = (
+            to_scores(knots.transpose(0, 1), part).clamp(-_SCORE_LIMIT, _SCORE_LIMIT)
+            for part in (self.truth, self.floor.expand_as(self.truth))
+        )
+        chance, density = torch.special.ndtr(edge), torch.exp(-(edge**2) / 2) / math.sqrt(2 * math.pi)
+        share = torch.rand(edge.shape, generator=torch.Generator().manual_seed(0)).to(edge.device)
+        scores = torch.where(
+            self.truth <= self.floor, torch.special.ndtri(share * chance).clamp_min(-_SCORE_LIMIT), scores
+        )
+        shown = 1 - chance + edge * density + density**2 / chance
+        return torch.stack((scores, shown.masked_fill(edge <= -_SCORE_LIMIT, 1)), 1)
 
     def copula_loss(self, response: Tensor, scores: Tensor) -> Tensor:
         """The negative log likelihood, for each lead, of a Student copula's scores under the operator's correlations.
 
         A Gaussian one would be ruled by the few paths that jump, and make all the others rough.
         """
-        seen = ~scores.isnan()
-        pairs, unit = seen[:, None] & seen[..., None], torch.eye(scores.shape[1], device=scores.device)
+        scores, shown = scores.unbind(1)
+        seen, unit = ~scores.isnan(), torch.eye(scores.shape[1], device=scores.device)
+        pairs = (shown * seen)[:, None] * (shown * seen)[..., None]
         among_seen = 0.999 * correlations(response, self.leads, self.periods) * pairs * (1 - unit) + unit
         lower = torch.linalg.cholesky(among_seen)
         squares = torch.linalg.solve_triangular(lower, scores.nan_to_num()[..., None], upper=False).square().sum((1, 2))
