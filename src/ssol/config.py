@@ -83,7 +83,7 @@ class LoopSettings(_Section):
 
 @dataclass(frozen=True)
 class PriorSettings(LoopSettings):
-    """The shipped prior. All but its width serves only models of 0.2.0 and 0.3.0, which fine-tune it."""
+    """The shipped prior, and its fine-tuning on a table of many short series."""
 
     steps: _Count = 400
     batch_size: _Count = 128

@@ -139,6 +139,10 @@ class ForecastWindows(WindowSource):
         assert self.stops is not None
         return self.stops[self.rows.item[starts]] - starts - self.layout.lookback
 
+    def horizons_an_item(self) -> float:
+        """How many horizons the origins of an item span."""
+        return len(self) / len(self.rows.item[self.starts].unique()) / self.layout.horizon
+
 
 def markov_mask(
     shape: tuple[int, ...], ratio: Tensor | float, run: Tensor | float, generator: torch.Generator

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from ssol.config import TreeSettings
 from ssol.methods.forecaster.corrected import CorrectedPrior
-from ssol.methods.forecaster.prior import censored_pinball, spread_counts
+from ssol.methods.forecaster.prior import censored_pinball
 from ssol.methods.forecaster.trees import DEPTH, MOST_NEIGHBOURS, Trees, middle_and_spread, recent_rows
-from ssol.methods.forecaster.trials import Trial, mean_of_series, pinball, trials
+from ssol.methods.forecaster.trials import Trial, mean_of_series, pinball, seen_truths, trials
 from ssol.nets.quantiles import TAILS, knot_scores, thinned
 from ssol.training.rows import ForecastWindows
 
@@ -69,10 +69,7 @@ def errors_on(prior: CorrectedPrior, source: ForecastWindows, targets: np.ndarra
     for one in trials(source, targets, count, seed):
         view = prior.view(one.windows, one.leads, one.channels)
         median, spread = middle_and_spread(view.knots)
-        least = one.windows.floor.expand_as(one.truth)
-        smooth = spread_counts(one.truth, one.windows.grain, generator).maximum(least)
-        truths = torch.where(one.truth <= least, least, smooth), least
-        truth, floor = (prior.seen_truth(view, part, one.windows, one.rows) for part in truths)
+        truth, floor = seen_truths(prior, view, one, generator)
         knots = prior.restored(view, view.knots, one.windows, one.rows)[:, :, 0].transpose(0, 1)
         series = source.rows.item[one.starts, None] * source.layout.channels + one.channels
         about = middle_and_spread(knots)[1], source.ages(one.starts)[:, None].expand_as(truth), series.expand_as(truth)

@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 from ssol.messages import counted, listed
 from ssol.methods.forecaster.experts.advice import Advice
 from ssol.methods.forecaster.plain_laws import with_flags
-from ssol.methods.forecaster.prior import Prior
+from ssol.methods.forecaster.prior import Prior, load_prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trees import Trees, features_of, recent_rows
 from ssol.methods.marginals import PINNED_DEPTH
@@ -128,6 +128,8 @@ class View(NamedTuple):
     """Where the logarithm of a history would be that of zero."""
     walks: Tensor
     """[series, 1]"""
+    sign: Tensor
+    """[series, 1]: −1 where the prior saw the series upside down."""
 
 
 class CorrectedPrior(Prior):
@@ -155,7 +157,8 @@ class CorrectedPrior(Prior):
         self.register_buffer("walks", torch.zeros_like(self.logs))
 
     def forget(self) -> None:
-        """All that was chosen on a table."""
+        """All that was learnt or chosen on a table."""
+        load_prior(self)
         self.trees = Trees().to(self.logs.device)
         for choice in (self.logs, self.walks, self.drivers, self.acting, self.resting, self.leaders.lags):
             choice.zero_()
@@ -192,7 +195,8 @@ class CorrectedPrior(Prior):
         advice = self.advice(upright, leads, self.drivers.nonzero()[:, 0].tolist())
         knots = self.quantiles(advice)
         walks = self.walks[channels].expand(windows.values.shape[:2]).reshape(-1, 1)
-        return View(seen, advice.times(sign), torch.where(sign < 0, -knots.flip(0), knots), logged, origin, walks)
+        knots = torch.where(sign < 0, -knots.flip(0), knots)
+        return View(seen, advice.times(sign), knots, logged, origin, walks, sign)
 
     def restored(self, view: View, knots: Tensor, windows: Windows, rows: Tensor | slice) -> Tensor:
         """[window, knot, channel, row] in the windows' units."""

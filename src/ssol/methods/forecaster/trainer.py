@@ -13,6 +13,7 @@ from ssol.diffusion import fair_crps
 from ssol.methods.forecaster.boosting import Boosting, best_tails, errors_on
 from ssol.methods.forecaster.corrected import CorrectedPrior
 from ssol.methods.forecaster.network import ForecasterNetwork, choose_shares
+from ssol.methods.forecaster.tuning import TuningBesideTrees
 from ssol.methods.marginals import prepare_from, refit_location, train_location, train_spread
 from ssol.training.loop import best_step, derive_seed
 from ssol.training.rows import ForecastWindows, WindowSource
@@ -20,6 +21,8 @@ from ssol.training.trainer import SCORED_WINDOWS, STEPS, Trainer
 
 _CALIBRATION_CELLS, _MOST_CALIBRATED = 16_000, 2048
 _REFIT_SHARE = 0.3
+# Fine-tuning adds to the trees only on many series, each with few held-out horizons.
+_TUNED_PATHS, _TUNED_HORIZONS = 100, 2
 _DRAWS, _JUDGED_TOGETHER = 8, 8
 _HELD_OUT_ROWS, _BANK_ROWS, _LEAST_ROWS, _LEAST_WINDOWS = 500_000, 1_000_000, 256, 64
 
@@ -43,7 +46,8 @@ class ForecasterTrainer(Trainer):
         super().__init__(network, training, validation, warm)
         self.steps = STEPS if network.has_blocks else ("conditioner", "calibration")
         self.blend, self.targets, self._share_surprises = network.conditioner, targets, share_surprises
-        self._trees = network.settings.trees  # A warm start shortens the loops, but grows new trees.
+        # A warm start shortens the loops, but corrects the prior anew.
+        self._trees, self._prior_settings = network.settings.trees, network.settings.prior
         self._boosting: Boosting | None = None
 
     def prepare(self) -> None:
@@ -65,19 +69,28 @@ class ForecasterTrainer(Trainer):
 
     def _learn_prior(self) -> None:
         prior, section, held_out = cast(CorrectedPrior, self.blend.prior), self._trees, self.validation
-        seed, items = self.run.seed, len(held_out.rows.item[held_out.starts].unique())
+        seed = self.run.seed
         training, checking = [
             errors_on(prior, source, self.targets, math.ceil(share * section.origins), derive_seed(seed, share))
             for source, share in ((self.training, 0.8), (held_out, 0.2))
         ]
         self._boosting = Boosting(prior.trees, training, checking, section, seed)
-        horizon = held_out.layout.horizon
-        self._boosting.learn(1 + len(held_out) / items / horizon, len(self.training) * len(self.targets) / horizon)
+        self._boosting.learn(1 + held_out.horizons_an_item(), self._paths)
         prior.tails.copy_(best_tails(training.joined(checking), prior.trees))
 
     def _refit_prior(self) -> None:
         if self._boosting is not None:
             self._boosting.refit()
+        if self._paths >= _TUNED_PATHS and self.validation.horizons_an_item() < _TUNED_HORIZONS:
+            prior, sources = cast(CorrectedPrior, self.blend.prior), (self.training, self.validation)
+            tuning = TuningBesideTrees(prior, sources, self.targets, self._prior_settings, self.run)
+            tuning.tune()
+            tuning.refit()
+
+    @property
+    def _paths(self) -> float:
+        """How many the training rows hold that do not overlap."""
+        return len(self.training) * len(self.targets) / self.training.layout.horizon
 
     def operator(self) -> None:
         super().operator()

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from ssol.config import Settings
-from ssol.methods.forecaster.corrected import MOST_CHANNELS, CorrectedPrior
+from ssol.methods.forecaster.corrected import MOST_CHANNELS, CorrectedPrior, View
 from ssol.methods.forecaster.plain_laws import are_walks
+from ssol.methods.forecaster.prior import spread_counts
 from ssol.nets.quantiles import knot_scores
 from ssol.nets.windows import Windows
 from ssol.prepare.schema import Schema
@@ -58,6 +59,14 @@ def trials(
         rows = torch.from_numpy(leads).to(device)
         truth = truth[..., rows].masked_fill(windows.values.isnan().all(-1, keepdim=True), torch.nan)
         yield Trial(starts, windows, channels[:, None], leads, rows + layout.lookback, truth)
+
+
+def seen_truths(prior: CorrectedPrior, view: View, one: Trial, generator: torch.Generator) -> list[Tensor]:
+    """The truth, with its counts spread, and the floor: each [series, lead] in the advice's units."""
+    least = one.windows.floor.expand_as(one.truth)
+    smooth = spread_counts(one.truth, one.windows.grain, generator).maximum(least)
+    truths = torch.where(one.truth <= least, least, smooth), least
+    return [prior.seen_truth(view, part, one.windows, one.rows) for part in truths]
 
 
 def pinball(knots: Tensor, truth: Tensor) -> Tensor:

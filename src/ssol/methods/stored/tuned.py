@@ -17,9 +17,10 @@ from ssol.config import PriorSettings, Settings
 from ssol.methods.forecaster.experts.parts import place_in_cycle
 from ssol.methods.forecaster.method import Forecaster
 from ssol.methods.forecaster.network import Blend, ForecasterNetwork
-from ssol.methods.forecaster.prior import LEADS, Prior, PriorExamples, band_width, censored_pinball, spread_counts
+from ssol.methods.forecaster.prior import LEADS, Prior, PriorExamples, censored_pinball, spread_counts
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trainer import ForecasterTrainer
+from ssol.methods.forecaster.tuning import FARTHEST, SERIES_A_BATCH, Tuning
 from ssol.methods.imputer import Imputer
 from ssol.methods.method import Start
 from ssol.nets.layers import phase_features, zero_linear
@@ -27,18 +28,12 @@ from ssol.nets.quantiles import TAILS, applied, thinned
 from ssol.nets.windows import Conditioning, Windows
 from ssol.prepare.known import calendar_width
 from ssol.prepare.planning import Plan
-from ssol.training.loop import Run, best_step, train
+from ssol.training.loop import best_step, train
 from ssol.training.rows import ForecastWindows
 from ssol.training.trainer import train_by_score
 
-_READ_TOGETHER, _SERIES_A_BATCH = 128, 32
-_HELD_OUT_SHARE = 0.25
-_MOST_PASSES = 5
-# One absurd value would leave no digits of the held-out loss for the others.
-_FARTHEST = 1000
-_MEMORY_SHARE, _REFIT_SHARE = 0.2, 0.4
-# Up to half of what fine-tuning changed is taken back in the end; a quarter, with this many held-out horizons.
-_TELLING_HORIZONS = 8
+_READ_TOGETHER = 128
+_MEMORY_SHARE = 0.2
 _CODE = 8
 _SPEED = 8.0
 _LEAST_PATHS, _SHARED_SURPRISE = 20, 0.02
@@ -92,29 +87,15 @@ class TunedPrior(Prior):
         return knots, self.told(advice, windows)
 
 
-class Tuning:
-    settings: PriorSettings
-    run: Run
-
-    def __init__(self, prior: TunedPrior, training: ForecastWindows, validation: ForecastWindows) -> None:
-        self.prior, self.sources = prior, (training, validation)
-        self.weighing = nn.ModuleList((prior.combiner, prior.hints))
-        self._untuned = [weight.detach().clone() for weight in self.weighing.parameters()]
-
-    @cached_property
-    def _training(self) -> list[PriorExamples]:
-        return self._batches(self.sources[0], self.settings.series, "training")
-
-    @cached_property
-    def _held_out(self) -> list[PriorExamples]:
-        return self._batches(self.sources[1], int(_HELD_OUT_SHARE * self.settings.series), "held out")
+class HintedTuning(Tuning):
+    prior: TunedPrior
 
     @torch.no_grad()
     def _batches(self, source: ForecastWindows, count: int, name: str) -> list[PriorExamples]:
         """Single channels of windows; the later in their item, the likelier."""
         layout, device = self.prior.layout, source.starts.device
         generator, batches = self.run.generator(device, "lessons", name), []  # The word seeds the draws, and so stays.
-        count = max(_SERIES_A_BATCH, min(count, len(source) * layout.channels * math.ceil(layout.horizon / LEADS)))
+        count = max(SERIES_A_BATCH, min(count, len(source) * layout.channels * math.ceil(layout.horizon / LEADS)))
         chances = torch.exp(-2 * source.ages(source.starts).double()).cumsum(0)
         evenly = (torch.randperm(count, generator=generator, device=device) + 0.5) * (chances[-1] / count)
         for starts in source.starts[torch.searchsorted(chances, evenly)].split(_READ_TOGETHER):
@@ -126,51 +107,20 @@ class Tuning:
             truth = spread_counts(truth[..., leads], windows.grain, generator).maximum(windows.floor)
             truth = truth.masked_fill(windows.values.isnan().all(-1, keepdim=True), torch.nan)
             truth, floor = (advice.in_units(part[:, 0]) for part in (truth, windows.floor))
-            truth = truth.clamp(-_FARTHEST, _FARTHEST)
+            truth = truth.clamp(-FARTHEST, FARTHEST)
             whole = PriorExamples(advice, truth, floor, leads, layout.periods, extras)
-            batches += [whole.take(part) for part in torch.arange(len(starts), device=device).split(_SERIES_A_BATCH)]
+            batches += [whole.take(part) for part in torch.arange(len(starts), device=device).split(SERIES_A_BATCH)]
         return batches
-
-    def _picked(self, batches: list[PriorExamples], generator: torch.Generator) -> list[PriorExamples]:
-        count = max(1, self.settings.batch_size // _SERIES_A_BATCH)
-        chosen = torch.randint(len(batches), (count,), generator=generator, device=generator.device)
-        return [batches[number] for number in chosen.tolist()]
 
     def _knots(self, examples: PriorExamples) -> Tensor:
         assert examples.extras is not None
         return self.prior.combiner(examples.advice, self.prior.hints(examples.extras))
 
-    def _yardstick(self, knots: Tensor, examples: PriorExamples) -> Tensor:
-        """Halfway between the band and the table's own scale: a stormy week matters more than a calm one."""
-        return (band_width(knots) * (band_width(knots) + self._usual_width / examples.advice.unit) / 2).sqrt()
-
-    @cached_property
-    def _usual_width(self) -> Tensor:
-        some = PriorExamples.joined(self._training[:16])
-        return some.advice.unit.median()
-
-    def _loss(self, batches: list[PriorExamples], generator: torch.Generator) -> Tensor:
-        batch = PriorExamples.joined(self._picked(batches, generator))
-        knots = self._knots(batch)
-        return (censored_pinball(knots, batch.truth, batch.floor) / self._yardstick(knots, batch)).mean()
-
     def tune(self) -> None:
-        """The combiner, and then the memory. Each stays as it came unless the held-out rows prefer the change."""
-        series = sum(len(examples.truth) for examples in self._training)
-        steps = min(self.settings.steps, math.ceil(_MOST_PASSES * series / self.settings.batch_size))
-        firsts = range(0, len(self._held_out), 8)
-        held_out = [PriorExamples.joined(self._held_out[first : first + 8]) for first in firsts]
-        with torch.no_grad():
-            yardsticks = [self._yardstick(self._knots(batch), batch) for batch in held_out]
-
-        def validate() -> Tensor:
-            losses = (censored_pinball(self._knots(batch), batch.truth, batch.floor) for batch in held_out)
-            return torch.cat([loss / size for loss, size in zip(losses, yardsticks, strict=True)]).mean()
-
-        settings = replace(self.settings, steps=steps)
-        train("prior", self.weighing, lambda g, _: self._loss(self._training, g), validate, settings, self.run)
+        """The combiner, and then the memory."""
+        super().tune()
         self._choose_tails()
-        self._tune_memory(replace(settings, steps=math.ceil(_MEMORY_SHARE * steps), learning_rate=2e-3))
+        self._tune_memory(replace(self.settings, steps=math.ceil(_MEMORY_SHARE * self._steps), learning_rate=2e-3))
 
     @torch.no_grad()
     def _choose_tails(self) -> None:
@@ -198,19 +148,8 @@ class Tuning:
         memory = self.prior.memory
         train("memory", memory, lambda g, _: of(self._picked(training, g)), lambda: of(held_out), settings, self.run)
 
-    def refit(self, best_step: int) -> None:
-        """Go on for a part of the steps that helped, with the held-out rows among the others, and then step back.
-
-        However many items there are, a short stretch of time shows only its own boom or slump, which will not last.
-        """
-        batches = self._training + self._held_out
-        settings = replace(self.settings, steps=math.ceil(_REFIT_SHARE * best_step))
-        train("prior's refit", self.weighing, lambda g, _: self._loss(batches, g), None, settings, self.run)
-        held_out = self.sources[1]
-        horizons = len(held_out) / len(held_out.rows.item[held_out.starts].unique()) / held_out.layout.horizon
-        with torch.no_grad():
-            for weight, untuned in zip(self.weighing.parameters(), self._untuned, strict=True):
-                weight.lerp_(untuned, 0.5 * _TELLING_HORIZONS / (_TELLING_HORIZONS + horizons))
+    def refit(self) -> None:
+        super().refit()
         self._choose_tails()
 
 
@@ -224,16 +163,17 @@ class TunedNetwork(ForecasterNetwork):
 class TunedTrainer(ForecasterTrainer):
     @cached_property
     def _tuning(self) -> Tuning:
-        return Tuning(cast(TunedPrior, self.blend.prior), self.training, self.validation)
+        prior = cast(TunedPrior, self.blend.prior)
+        return HintedTuning(prior, (self.training, self.validation), nn.ModuleList((prior.combiner, prior.hints)))
 
     def _learn_prior(self) -> None:
         self._tuning.settings, self._tuning.run = self.network.settings.prior, self.run
         self._tuning.tune()
 
     def _refit_prior(self) -> None:
-        if steps := best_step(self.run.curves.get("prior", [])):
+        if best_step(self.run.curves.get("prior", [])):
             self._tuning.settings, self._tuning.run = self.network.settings.prior, self.run
-            self._tuning.refit(steps)
+            self._tuning.refit()
 
     def _finish_operator(self) -> None:
         operator, section = self.network.operator, self.network.settings.operator
