@@ -30,7 +30,7 @@ from ssol.panel.items import Panel, log_notes
 from ssol.prepare.schema import Schema, item_rows
 from ssol.results.item_paths import ticks
 from ssol.results.result import DEFAULT_QUANTILES, check_quantiles
-from ssol.tables import TABLE_SUFFIXES, ReadOptions, future_known, read_panel
+from ssol.tables import TABLE_SUFFIXES, ReadOptions, future_known, read_future, read_panel
 
 FORECASTS = "forecasts"
 PATHS = ("data", "future", "out")
@@ -221,6 +221,8 @@ class Snapshot:
     """Why the champion cannot read this table."""
     left_out: str | None = None
     """A sentence on the stray rows that `panel` lacks."""
+    future: Panel | None = None
+    """The future table, which may also hold new items."""
 
 
 @dataclass(frozen=True)
@@ -271,7 +273,9 @@ def take_snapshot(
             raise DataError(str(error).replace(printable(copy), shown)) from None
     log_notes(panel)
     panel, left_out = (panel, None) if keep_strays else without_strays(panel, last)
-    return Snapshot(content, _with_future(panel, feed, reading), reading, extent_of(panel), misfit, left_out)
+    future = read_future(panel, feed.future, reading)
+    whole = _with_future(panel, future, feed, reading)
+    return Snapshot(content, whole, reading, extent_of(panel), misfit, left_out, future)
 
 
 def _reads_otherwise(panel: Panel, schema: Schema) -> bool:
@@ -355,9 +359,9 @@ def _other_columns(panel: Panel, schema: Schema) -> str | None:
     return f"The columns have changed: the table has {' and '.join(changes)}." if changes else None
 
 
-def _with_future(panel: Panel, feed: Feed, reading: ReadOptions) -> Panel:
+def _with_future(panel: Panel, future: Panel | None, feed: Feed, reading: ReadOptions) -> Panel:
     """The known columns over the horizon become rows ahead, so that a hole in them shows before any training."""
-    if feed.future is None and not panel.known:
+    if future is None and not panel.known:
         return panel
-    ahead, _ = future_known(panel, feed.future, reading, feed.timing.steps_by_end(panel))
+    ahead, _ = future_known(panel, future, reading, feed.timing.steps_by_end(panel))
     return replace(panel, items=tuple(replace(item, ahead=ahead.get(item.id)) for item in panel.items))

@@ -145,7 +145,9 @@ class FeedRun:
         feed, report, panel, out = self.feed, self.report, self.snapshot.panel, Path(self.feed.out).resolve()
         sampling: dict[str, Any] = {"samples": feed.samples, "seed": feed.seed, "quantiles": feed.quantiles}
         with overheard() as heard:
-            forecast = model.forecast(panel, horizon=feed.horizon, gap=feed.timing.gap, **sampling)
+            forecast = model.forecast(
+                panel, future=self.snapshot.future, horizon=feed.horizon, gap=feed.timing.gap, **sampling
+            )
         report.champion, report.forecast, report.warnings = version.number, feed.out, self.warnings + heard
         report.past = recall(self.run, self.entries, panel)
         keep_forecast(self.run, forecast)
