@@ -39,6 +39,7 @@ LAWS = {
     "a turbine": (lambda rng: (900 + 900 * rng.normal(size=400)).clip(-5, 2050), -5, 2050, 0),
     "a flag": (lambda rng: (rng.random(200) < 0.15) * 1.0, 0, 1, 0),
     "a fraction": (lambda rng: rng.beta(5, 5, 100), 0, 1, 0),
+    "an exchange rate": (lambda rng: 0.85 + 0.002 * rng.normal(size=400).cumsum(), 0, INF, 0),
     "a share of 100": (lambda rng: 100 * rng.beta(6, 1, 300), 0, 100, 0),
     "a meter": (meter, 0, INF, 1),
     "a meter with gaps": (lambda rng: np.where(rng.random(300) < 0.5, np.nan, meter(rng)), 0, INF, 1),

@@ -69,3 +69,9 @@ def test_items_that_are_each_others_negation_get_mirrored_quantiles():
         one, other = (result[f"{sign} {name}"].paths for sign in (1, -1))
         np.testing.assert_allclose(one.mean((0, 1)), -other.mean((0, 1)), atol=0.03)
         np.testing.assert_allclose(np.median(one, 0), -np.median(other, 0), atol=0.01)
+
+
+@pytest.mark.parametrize("rate", [0.3, 0.8])
+def test_independent_slow_sales_add_up_as_independent_ones(rate):
+    paths = paths_of(table_of(np.random.default_rng(0).poisson(rate, (400, 6)).astype(float)))
+    assert paths.sum(1).var(0).mean() / paths.var(0).sum(0).mean() == pytest.approx(1, abs=0.3)

@@ -374,7 +374,7 @@ def test_a_feed_with_a_gap_writes_tomorrow_alone():
 def test_a_feed_forecasts_an_item_that_is_only_in_its_future_file():
     rng, time = np.random.default_rng(0), pd.date_range("2024-01-01", periods=67)
     rows = [{"time": time, "item": f"i{n}", "kind": "ab"[n % 2], "sold": rng.poisson(9, 67)} for n in range(9)]
-    whole = pd.concat(map(pd.DataFrame, rows))
+    whole = pd.concat(map(pd.DataFrame, rows), ignore_index=True)
     whole[whole.time >= time[60]].drop(columns="sold").to_csv("next.csv", index=False)
     past = whole[(whole.time < time[60]) & (whole.item != "i8")]
     settings = {"horizon": 7, "id": "item", "static": "kind", "future": "next.csv", "effort": 0}

@@ -134,7 +134,7 @@ def example_history(model: Model, panel: Panel) -> pd.DataFrame:
     item = max(panel.items, key=lambda item: np.isfinite(item.values[-model.lookback :]).sum())
     recent = item_rows(item, slice(-model.lookback, None))
     frame, stamps = pd.DataFrame(recent.values, columns=list(panel.channels)), recent.timestamps
-    if item.ahead is not None:
+    if item.ahead is not None and panel.known:
         known = pd.concat([recent.known, item.ahead], ignore_index=True).infer_objects()
         kinds = {name: float if pd.api.types.is_numeric_dtype(column) else object for name, column in known.items()}
         frame, stamps = pd.concat([frame, known.astype(kinds)], axis=1), stamps.append(item.ahead.index)

@@ -144,6 +144,12 @@ def _directions(turns: np.ndarray, moves: np.ndarray) -> np.ndarray:
     return rises.astype(int) - falls
 
 
+def _drifts(values: np.ndarray) -> bool:
+    """Whether a series has only wandered about a part of the way from 0 to 1, as a rate may on its way to parity."""
+    seen = values[~np.isnan(values)]
+    return bool(np.ptp(seen) < 0.5 and np.abs(np.diff(seen)).mean() < np.abs(seen - seen.mean()).mean() / 2)
+
+
 def _ceiling(values: np.ndarray, in_percent: bool, items: int) -> tuple[float, bool]:
     """Of one channel's rows, and whether it is firm: the value that it rests on, zero, or the whole of a share."""
     highest, lowest = _highest(values), -_highest(-values)
@@ -154,7 +160,8 @@ def _ceiling(values: np.ndarray, in_percent: bool, items: int) -> tuple[float, b
     if lowest < 0 or highest > 100:
         return np.inf, False
     if highest <= 1 and not in_percent and (values > 0).sum() >= _MANY:
-        return 1, highest == 1 or items >= _MANY
+        is_firm = highest == 1 or items >= _MANY
+        return (1, is_firm) if is_firm or not _drifts(values) else (np.inf, False)
     # Many quantities stay under 100 by chance, so a share that is not written as one has to press against it.
     bands = (100 - values) // (_NEAR * (100 - lowest) + 1e-9)
     return 100 if in_percent or _crowds(values, bands == 0, bands == 1) else np.inf, True
