@@ -7,7 +7,7 @@ device: auto
 
 # Each stands for the code behind some stages. tests/pipeline/test_revisions.py says when one must be raised.
 revisions:
-  default: 3
+  default: 4
   paper: 1
   scored: 1
   imputer: 2
@@ -18,7 +18,7 @@ revisions:
   checks: 1
   scoring: 1
   prior: 2
-  suite: 2
+  suite: 3
   peers: 1  # no test can run the peers, so raise it by hand when their adapters change what they answer
 
 # Changes to each recipe, by the sections of ssol.config.Settings.
