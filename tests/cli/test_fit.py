@@ -12,7 +12,8 @@ FIT = "fit my.csv --horizon 6h --lookback 24 --effort 0.01"
 
 
 def test_an_interrupted_fit_resumes_and_ends_as_an_unbroken_one(ssol, monkeypatch):
-    descend, steps = loop._State.descend, []
+    descend, steps, line = loop._State.descend, [], f"{FIT} --recipe scored"
+    ssol(f"{line} --out unbroken")
 
     def counted(state, loss):
         steps.append(None)
@@ -21,19 +22,19 @@ def test_an_interrupted_fit_resumes_and_ends_as_an_unbroken_one(ssol, monkeypatc
         return descend(state, loss)
 
     monkeypatch.setattr(loop._State, "descend", counted)
-    total = sum(curve[-1].step for curve in load("model").record.curves.values())
-    limit = total - 1
-    ssol(f"{FIT} --out resumed --checkpoints progress", status=130)
+    first, second = load("unbroken").record.curves.values()
+    total, limit = first[-1].step + second[-1].step, first[-1].step + second[0].step + 1
+    ssol(f"{line} --out resumed --checkpoints progress", status=130)
     assert not Path("resumed").exists()
-    ssol(f"{FIT} --out resumed --checkpoints progress")
+    ssol(f"{line} --out resumed --checkpoints progress")
     assert limit > 1 and len(steps) == total + 1  # Only the step that was cut short is taken again.
     assert not list(Path("progress").iterdir())
-    assert Path("resumed/weights.safetensors").read_bytes() == Path("model/weights.safetensors").read_bytes()
+    assert Path("resumed/weights.safetensors").read_bytes() == Path("unbroken/weights.safetensors").read_bytes()
 
 
 @pytest.mark.system
 def test_a_killed_fit_leaves_no_model_and_then_resumes(ssol):
-    line = "fit my.csv --horizon 6h --lookback 24 --effort 0.3 --quiet"
+    line = "fit my.csv --horizon 6h --lookback 24 --recipe scored --effort 0.1 --quiet"
     command = [sys.executable, "-m", "ssol", *line.split(), "--out", "resumed", "--checkpoints", "progress"]
     with subprocess.Popen(command) as process:
         deadline = time.monotonic() + 600

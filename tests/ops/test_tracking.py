@@ -42,7 +42,7 @@ def test_names_that_would_fall_together_stay_apart():
 
 def test_a_model_is_logged_with_settings_curves_and_folder(root, tmp_path):
     values = np.random.default_rng(0).normal(size=(200, 2))
-    model = ssol.fit(panel_of_array(values, "ab"), horizon=4, lookback=8, validation=50, effort=0.01, quiet=True)
+    model = ssol.fit(panel_of_array(values, "ab"), 4, lookback=8, recipe="scored", effort=0.01, quiet=True)
     model.save(tmp_path / "m")
     store = Store(root)
     with store.run("trials", "first", {"data": "noise"}) as run:
