@@ -83,15 +83,14 @@ def test_slow_sellers_are_drawn_whole_and_add_up_to_their_mean(shape, tolerance)
     assert result.summed().paths.mean() == pytest.approx(rates.sum(), rel=tolerance)
 
 
-# Untrained, the prior keeps more doubt of the level than pure noise deserves; docs/totals.md has the figure.
-@pytest.mark.parametrize(("effort", "tolerance"), [(0, 0.3), (1, 0.2)])
-def test_walks_and_noise_in_one_table_each_get_their_own_sums(effort, tolerance):
+@pytest.mark.parametrize("effort", [0, 0.3])
+def test_walks_and_noise_in_one_table_each_get_their_own_sums(effort):
     shocks, horizon = np.random.default_rng(0).normal(size=(20, 600)), 12
     table = long_table(np.r_[shocks[:10].cumsum(1), shocks[10:]])
     result = ssol.fit(table, horizon, id="item", effort=effort, bounds=None, quiet=True).forecast(table, samples=1000)
     spreads = np.array([result[str(item)].paths.sum(1).std() for item in range(20)])
     assert spreads[:10].mean() == pytest.approx(np.sqrt((np.arange(1, horizon + 1) ** 2).sum()), rel=0.2)
-    assert spreads[10:].mean() == pytest.approx(horizon**0.5, rel=tolerance)
+    assert spreads[10:].mean() == pytest.approx(horizon**0.5, rel=0.2)
 
 
 def test_a_stopped_item_and_one_of_three_rows_are_forecast_and_named(stores, caplog):

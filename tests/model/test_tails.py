@@ -75,3 +75,12 @@ def test_items_that_are_each_others_negation_get_mirrored_quantiles():
 def test_independent_slow_sales_add_up_as_independent_ones(rate):
     paths = paths_of(table_of(np.random.default_rng(0).poisson(rate, (400, 6)).astype(float)))
     assert paths.sum(1).var(0).mean() / paths.var(0).sum(0).mean() == pytest.approx(1, abs=0.3)
+
+
+def test_white_noise_keeps_its_level_but_a_weak_cycle_and_a_new_level_are_followed():
+    values, days = np.random.default_rng(0).normal(size=(607, 12)), np.arange(607)
+    means = np.zeros_like(values)
+    means[:, 4:8], means[-20:, 8:] = 0.8 * (days % 7 == 0)[:, None], 2
+    misses = np.median(paths_of(table_of((values + means)[:600])), 0) - means[600:]
+    assert np.abs(misses[:, :4]).mean() < 0.08 and misses[days[600:] % 7 == 0, 4:8].mean() > -0.6
+    assert abs(misses[:, 8:].mean()) < 0.8

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from ssol.messages import counted, listed
+from ssol.methods.forecaster.correlations import RESPONSES
 from ssol.methods.forecaster.experts.advice import Advice
-from ssol.methods.forecaster.plain_laws import with_flags
+from ssol.methods.forecaster.plain_laws import is_white_noise, with_flags
 from ssol.methods.forecaster.prior import Prior, load_prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trees import Trees, features_of, recent_rows
@@ -128,6 +129,8 @@ class View(NamedTuple):
     """Where the logarithm of a history would be that of zero."""
     walks: Tensor
     """[series, 1]"""
+    white: Tensor
+    """[series, 1]: those that are white noise, whose level the prior would follow a little."""
     sign: Tensor
     """[series, 1]: −1 where the prior saw the series upside down."""
 
@@ -194,9 +197,11 @@ class CorrectedPrior(Prior):
         upright, sign = replace(seen, values=sign * seen.values, zero=sign * zero), sign.reshape(-1, 1)
         advice = self.advice(upright, leads, self.drivers.nonzero()[:, 0].tolist())
         knots = self.quantiles(advice)
+        white = is_white_noise(seen.values[..., : -self.layout.horizon].flatten(0, 1), self.layout.periods)
+        knots = torch.where(white, knots - knots[KNOTS // 2] + advice.median, knots)
         walks = self.walks[channels].expand(windows.values.shape[:2]).reshape(-1, 1)
         knots = torch.where(sign < 0, -knots.flip(0), knots)
-        return View(seen, advice.times(sign), knots, logged, origin, walks, sign)
+        return View(seen, advice.times(sign), knots, logged, origin, walks, white, sign)
 
     def restored(self, view: View, knots: Tensor, windows: Windows, rows: Tensor | slice) -> Tensor:
         """[window, knot, channel, row] in the windows' units."""
@@ -239,7 +244,9 @@ class CorrectedPrior(Prior):
             its = self.view(led, leads, channels)
             is_led = self.leaders.foreseen(windows.values)[:, None, :, rows]
             knots = torch.where(is_led, self.restored(its, its.knots, led, rows), knots)
-        return knots, self.told(view.advice, windows)
+        told = self.told(view.advice, windows)
+        told.context[view.white.view(windows.values.shape[:2]), :RESPONSES] = torch.eye(RESPONSES).to(knots)[0]
+        return knots, told
 
     def rested(self, knots: Tensor, windows: Windows) -> Tensor:
         """On the floor where the cycle has always been there, as the sun is at night.

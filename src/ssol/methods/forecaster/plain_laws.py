@@ -1,4 +1,4 @@
-"""Two laws whose best forecast is known, and which the prior would only blur: the random walk and the flag."""
+"""Laws whose best forecast is known, and which the prior would only blur: a random walk, a flag and white noise."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,8 @@ from ssol.nets.windows import Windows, rest_of, with_structure
 
 _LEAST_HORIZONS, _LEAST_STEPS, _MOST_ERRORS = 50, 400, 2.5
 _MEMORY, _LEAST_REPEATS = 200, 4
+_WHITE_ROWS, _CHANCE, _PEAK, _MOST_TIES = 384, 3.0, 4.5, 0.1
+"""The rows that are tested; the deviations that a test, and one value, may reach; and the share of repeats."""
 
 
 def are_walks(values: Tensor, horizon: int) -> Tensor:
@@ -52,3 +54,19 @@ def with_flags(knots: Tensor, windows: Windows, rows: Tensor | slice, periods: S
     least = 0.5 / (1 + (~values.isnan()).sum(-1)[:, None, :, None])
     scores = torch.special.ndtri(((means - floor) / grain).nan_to_num(0.5).clamp(least, 1 - least))
     return torch.where(flags, floor + grain * (0.5 + scores + knot_scores(knots.device)[:, None, None]), knots)
+
+
+def is_white_noise(histories: Tensor, periods: Sequence[float]) -> Tensor:
+    """[series, 1] for `histories` [series, row]: whether the last rows show no drift, cycle, peak or new level."""
+    if histories.shape[1] < _WHITE_ROWS:
+        return torch.zeros(len(histories), 1, dtype=torch.bool, device=histories.device)
+    rows = histories[:, -_WHITE_ROWS:]
+    scores = (rows - rows.mean(1, keepdim=True)) / rows.std(1, keepdim=True)
+    groups = [scores.unflatten(1, (-1, span)) for span in (2, 8, 32)]
+    cycles = (int(period) for period in periods if period == int(period) and 2 * period <= _WHITE_ROWS)
+    groups += [scores[:, _WHITE_ROWS % period :].unflatten(1, (-1, period)).mT for period in cycles]
+    # The means of blocks, and of each place in a cycle, vary as chance has it.
+    excesses = [(one.mean(2).var(1) * one.shape[2] - 1).abs() * ((one.shape[1] - 1) / 2) ** 0.5 for one in groups]
+    excesses += [scores[:, -span:].sum(1).abs() / span**0.5 for span in (1, 4, 16)]
+    is_smooth = (scores.diff() == 0).float().mean(1) < _MOST_TIES
+    return ((torch.stack(excesses).amax(0) < _CHANCE) & (scores.abs().amax(1) < _PEAK) & is_smooth)[:, None]

@@ -17,8 +17,8 @@ _ABSURD_RANGES = 30
 _FARTHEST_ZERO = np.float32(1e6)
 _SHARE_MEMORIES = np.array([4, 16, 64, 1000], np.float32)
 _LATELY, _ALWAYS = np.s_[:, 2:3], np.s_[:, 3:]
-_LAST_VALUE = 5
-"""Its place among the wholes."""
+_LAST_VALUE, _MEDIAN = 5, 8
+"""Their places among the wholes."""
 KINDS = ("levels", "slopes", "terms", "wholes", "widths")
 """Of experts. A level, a slope and terms add up to one forecast, which competes with those that are whole by
 themselves. Widths are sizes of error to expect."""
@@ -309,6 +309,11 @@ class Advice(NamedTuple):
     def last_value(self) -> Tensor:
         """[series, lead]: the naive forecast, with the known columns' effect."""
         return self.wholes[_LAST_VALUE]
+
+    @property
+    def median(self) -> Tensor:
+        """[series, lead]: that of a long stretch, likewise."""
+        return self.wholes[_MEDIAN]
 
     def take(self, series: Tensor) -> "Advice":
         return Advice(*(part.index_select(-2, series) for part in self))
