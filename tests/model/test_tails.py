@@ -84,3 +84,11 @@ def test_white_noise_keeps_its_level_but_a_weak_cycle_and_a_new_level_are_follow
     misses = np.median(paths_of(table_of((values + means)[:600])), 0) - means[600:]
     assert np.abs(misses[:, :4]).mean() < 0.08 and misses[days[600:] % 7 == 0, 4:8].mean() > -0.6
     assert abs(misses[:, 8:].mean()) < 0.8
+
+
+def test_held_out_scores_are_those_of_whole_counts():
+    table = table_of(np.random.default_rng(0).poisson(1.0, (400, 6)).astype(float))
+    model = ssol.fit(table[:300], 7, effort=0.1, quiet=True)
+    tested = model.backtest(table, forecasts=True, quiet=True).forecasts
+    covered = tested["actual"].between(tested["0.05"], tested["0.95"]).mean()
+    assert model.held_out.models["ssol"]["coverage"] == pytest.approx(covered, abs=0.04)

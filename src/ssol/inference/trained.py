@@ -16,7 +16,7 @@ from ssol.errors import ModelError
 from ssol.inference.cases import batch_size
 from ssol.nets.layers import bridge
 from ssol.nets.network import Network
-from ssol.nets.windows import Windows
+from ssol.nets.windows import Windows, as_delivered
 from ssol.panel.grid import DAY, Grid, wall_micros
 from ssol.panel.items import Panel
 from ssol.prepare.schema import Schema
@@ -174,9 +174,12 @@ def score_windows(
         while batch := list(islice(some, size)):
             together = Windows.joined([one.windows for _, one in batch])
             noise = torch.cat([network.noise(1, SAMPLES, generator) for _ in batch])
-            drawn = network.sample(together, [noise], SAMPLES).clamp(together.floor[:, None], together.ceiling[:, None])
+            drawn = as_delivered(network.sample(together, [noise], SAMPLES), together)
             plain = np.stack([_baseline_paths(source, int(start), one, schema, rng) for start, one in batch])
-            truth = torch.cat([one.truth for _, one in batch]).mT.cpu().numpy()
+            true = torch.cat([one.truth for _, one in batch])
+            # A count on the band's edge must have the very digits of its draws.
+            rounded = as_delivered(true[:, None], together)[:, 0]
+            truth = torch.where(rounded.isclose(true, atol=1e-5), rounded, true).mT.cpu().numpy()
             truth = np.where(np.isnan(plain[:, 0]), np.nan, truth)[..., schema.drawn]
             ours.update(drawn.mT.cpu().numpy()[..., schema.drawn], truth)
             baseline.update(plain[..., schema.drawn], truth)

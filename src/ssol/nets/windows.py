@@ -127,3 +127,11 @@ def with_structure(knots: Tensor, windows: Windows, rows: Tensor | slice) -> Ten
     # Just under a floor at zero, so that a series which is off comes out as exactly that.
     shift = zero + windows.shift[..., rows] - _OFF * ((gain == 0) & (windows.floor == zero))
     return torch.addcmul(shift[:, None], knots - zero[:, None], gain[:, None])
+
+
+def as_delivered(draws: Tensor, windows: Windows) -> Tensor:
+    """Draws [window, sample, channel, row] with counts rounded, and within their bounds."""
+    if windows.zero is not None and windows.grain is not None:
+        zero, grain = windows.zero[:, None], windows.grain[:, None]
+        draws = torch.where(grain > 0, zero + ((draws - zero) / grain).round() * grain, draws)
+    return draws.clamp(windows.floor[:, None], windows.ceiling[:, None])

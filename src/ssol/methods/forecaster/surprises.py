@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ssol.nets.network import Network
 from ssol.nets.quantiles import to_values
+from ssol.nets.windows import as_delivered
 from ssol.panel.items import Item
 from ssol.prepare.schema import Schema
 from ssol.training.rows import Examples, ForecastWindows, spread_indices
@@ -27,10 +28,7 @@ def _sums(network: Network, examples: Examples, loadings: Tensor, generator: tor
     knots, truth = network.condition(windows)[0][..., leads], examples.truth[..., leads]
     strata = torch.rand(len(truth), _DRAWS, *truth.shape[1:], generator=generator) + torch.arange(_DRAWS)[:, None, None]
     scores = torch.special.ndtri((strata / _DRAWS).clamp(1e-4, 1 - 1e-4)).to(truth.device)
-    draws, zero, grain = to_values(knots, scores * network.widening), windows.zero, windows.grain
-    assert zero is not None and grain is not None
-    whole = zero[:, None] + ((draws - zero[:, None]) / grain[:, None]).round() * grain[:, None]
-    draws = torch.where(grain[:, None] > 0, whole, draws).clamp(windows.floor[:, None], windows.ceiling[:, None])
+    draws = as_delivered(to_values(knots, scores * network.widening), windows)
     spread, mean = torch.std_mean(draws, 1)
     weights = ~truth.isnan() / (spread.mean(-1, keepdim=True) + 1e-3)
     errors = (truth - mean).nan_to_num().clamp(-_FARTHEST * spread, _FARTHEST * spread)
