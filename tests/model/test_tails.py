@@ -92,3 +92,10 @@ def test_held_out_scores_are_those_of_whole_counts():
     tested = model.backtest(table, forecasts=True, quiet=True).forecasts
     covered = tested["actual"].between(tested["0.05"], tested["0.95"]).mean()
     assert model.held_out.models["ssol"]["coverage"] == pytest.approx(covered, abs=0.04)
+
+
+def test_a_short_table_of_noise_has_no_leaders_and_no_trend():
+    values = 240 + np.random.default_rng(30).normal(size=(30, SERIES))
+    model = ssol.fit(table := table_of(values), 7, effort=0, quiet=True)
+    assert not model.network.findings(model.channels)
+    assert np.abs(np.median(model.forecast(table).paths, 0) - 240).max() <= np.abs(values - 240).max() + 0.01

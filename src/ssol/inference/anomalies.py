@@ -32,7 +32,7 @@ _GROSS = 6.0
 """Scores beyond this are what is looked for, and say nothing of the usual noise."""
 _TRUST_IN_MODEL = 150
 """The number of values at which the table counts as much as the model."""
-_SLOPES = (0.5, 3.0)
+_SLOPES = (0.75, 3.0)
 _SUSPECT, _BACK = 3.0, 2.5
 """A glitch begins with a score beyond the first, and ends before the next one within the second."""
 _LEAST_ROWS = 8
@@ -69,7 +69,9 @@ def grain_of(values: np.ndarray) -> np.ndarray:
 def _reaches(knots: np.ndarray, upward: np.ndarray | bool, grain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How far the quantiles on one side lie from the median, and how far a unit of score goes beyond them."""
     reaches = np.where(upward, knots[SIDE:] - knots[SIDE], knots[SIDE] - knots[SIDE::-1])
-    return reaches, np.maximum((reaches[-1] - reaches[-2]) / _SPACING, grain)
+    # One outer gap may be narrow by chance, and would make a common value look impossible.
+    both = np.sqrt(np.abs((knots[-1] - knots[-2]) * (knots[1] - knots[0])))
+    return reaches, np.maximum(np.maximum(reaches[-1] - reaches[-2], both) / _SPACING, grain)
 
 
 def surprise(knots: np.ndarray, values: np.ndarray, grain: np.ndarray) -> np.ndarray:

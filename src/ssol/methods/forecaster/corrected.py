@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 from ssol.messages import counted, listed
 from ssol.methods.forecaster.correlations import RESPONSES
 from ssol.methods.forecaster.experts.advice import Advice
-from ssol.methods.forecaster.plain_laws import is_white_noise, with_flags
+from ssol.methods.forecaster.plain_laws import is_white_noise, range_without_memory, with_flags
 from ssol.methods.forecaster.prior import Prior, load_prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trees import Trees, features_of, recent_rows
@@ -28,6 +28,8 @@ from ssol.training.rows import Rows
 MOST_CHANNELS = 32
 _LONGEST_LAG, _MOST_ROWS = 64, 10_000
 _LEAST_CORRELATION = 0.3
+_CHANCE_CORRELATION = 4.5
+"""In standard errors. The best of many channels and lags comes near that by chance."""
 _LOG_OFFSET = 0.1
 """The share of a history's mean that is added before the logarithm is taken."""
 _LOG_DEPTH = 3.0
@@ -92,7 +94,7 @@ class Leaders(nn.Module):
             # One that is as like the target at no lag only moves with it.
             its *= (np.abs(its).argmax(1) > 0)[:, None]
             leader, lag = np.unravel_index(np.abs(its).argmax(), its.shape)
-            if abs(its[leader, lag]) > _LEAST_CORRELATION:
+            if abs(its[leader, lag]) > max(_LEAST_CORRELATION, _CHANCE_CORRELATION / (seen[target].sum() + 1) ** 0.5):
                 self.channels[target], self.lags[target] = int(leader), int(lag)
                 self.slopes[target] = float(its[leader, lag] * sizes[target] / sizes[leader])
 
@@ -197,8 +199,12 @@ class CorrectedPrior(Prior):
         upright, sign = replace(seen, values=sign * seen.values, zero=sign * zero), sign.reshape(-1, 1)
         advice = self.advice(upright, leads, self.drivers.nonzero()[:, 0].tolist())
         knots = self.quantiles(advice)
-        white = is_white_noise(seen.values[..., : -self.layout.horizon].flatten(0, 1), self.layout.periods)
-        knots = torch.where(white, knots - knots[KNOTS // 2] + advice.median, knots)
+        histories, median = upright.values[..., : -self.layout.horizon].flatten(0, 1), knots[KNOTS // 2]
+        low, high = map(advice.in_units, range_without_memory(histories, self.layout.periods))
+        # Quantiles below a floor stand for the chance of resting on it.
+        is_free = (advice.effect != 0) | (low <= advice.in_units(upright.zero.flatten(0, 1))) & (median < low)
+        white = is_white_noise(histories, self.layout.periods)
+        knots = knots + (torch.where(white, advice.median, median.where(is_free, median.clamp(low, high))) - median)
         walks = self.walks[channels].expand(windows.values.shape[:2]).reshape(-1, 1)
         knots = torch.where(sign < 0, -knots.flip(0), knots)
         return View(seen, advice.times(sign), knots, logged, origin, walks, white, sign)

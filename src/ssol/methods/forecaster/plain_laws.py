@@ -11,6 +11,8 @@ from ssol.nets.windows import Windows, rest_of, with_structure
 
 _LEAST_HORIZONS, _LEAST_STEPS, _MOST_ERRORS = 50, 400, 2.5
 _MEMORY, _LEAST_REPEATS = 200, 4
+_NO_MEMORY = 1.2
+"""A mean change over the mean distance from the mean. Independent values have 1.4."""
 _WHITE_ROWS, _CHANCE, _PEAK, _MOST_TIES = 384, 3.0, 4.5, 0.1
 """The rows that are tested; the deviations that a test, and one value, may reach; and the share of repeats."""
 
@@ -70,3 +72,15 @@ def is_white_noise(histories: Tensor, periods: Sequence[float]) -> Tensor:
     excesses += [scores[:, -span:].sum(1).abs() / span**0.5 for span in (1, 4, 16)]
     is_smooth = (scores.diff() == 0).float().mean(1) < _MOST_TIES
     return ((torch.stack(excesses).amax(0) < _CHANCE) & (scores.abs().amax(1) < _PEAK) & is_smooth)[:, None]
+
+
+def range_without_memory(histories: Tensor, periods: Sequence[float]) -> tuple[Tensor, Tensor]:
+    """[series, 1] each: the ends of a history in which no value tells of the next, nor of a cycle later; else ±inf."""
+    scatter = (histories - histories.nanmean(1, keepdim=True)).abs().nanmean(1)
+    lags = [int(lag) for lag in (1, *periods) if lag < histories.shape[1]]
+    changes = torch.stack([(histories[:, lag:] - histories[:, :-lag]).abs().nanmean(1) for lag in lags])
+    has_memory = (changes <= _NO_MEMORY * scatter).any(0) | changes[0].isnan()
+    low, high = (
+        side * (side * histories).nan_to_num(-torch.inf).amax(1).masked_fill(has_memory, torch.inf) for side in (-1, 1)
+    )
+    return low[:, None], high[:, None]

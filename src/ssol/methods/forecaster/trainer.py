@@ -86,6 +86,7 @@ class ForecasterTrainer(Trainer):
             tuning = TuningBesideTrees(prior, sources, self.targets, self._prior_settings, self.run)
             tuning.tune()
             tuning.refit()
+            self._share_surprises()  # The errors that all items had in common have changed with the weights.
 
     @property
     def _paths(self) -> float:
