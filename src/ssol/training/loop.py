@@ -178,7 +178,9 @@ class _State:
         moments: dict[int, dict[str, Tensor]] = {}
         for key in (key for key in tensors if key.startswith("optimiser.")):
             _, place, name = key.split(".")
-            moments.setdefault(int(place), {})[name] = tensors[key]
+            # The fused step walks memory in order, so a moment must be laid out as its weight is.
+            moment = tensors[key] if name == "step" else torch.empty_like(self.weights[int(place)]).copy_(tensors[key])
+            moments.setdefault(int(place), {})[name] = moment
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.curve = [Check(**check) for check in header["curve"]]
         self.step, self.checks_since_best = self.curve[-1].step, header["checks_since_best"]
