@@ -36,7 +36,7 @@ _PARTS = {
     "Structure": ("ssol-0", "ssol-0-no-structure"),
     "Logarithms": ("ssol-0", "ssol-0-no-logs"),
     "Leading channels": ("ssol-0", "ssol-0-no-leaders"),
-    "Trees, with calibration": ("ssol", "ssol-0"),
+    "Trees, fine-tuning and calibration": ("ssol", "ssol-0"),
 }
 _WALKS = {"0": ("ssol-0", "ssol-0-walks"), "1": ("ssol", "ssol-walks")}
 WITH_BASELINES = ("ssol", "ssol-toy")
@@ -126,7 +126,9 @@ def _planning_table(found: pd.DataFrame) -> str:
     rows: dict[tuple[str, str], dict[str, Any]] = {}
     for one in found.dropna(subset="paths").itertuples():
         for order, figures in one.paths.items():
-            rows.setdefault((one.model, order), {})[one.task] = figures
+            # An entrant that takes over some of ssol's results takes none of its baselines.
+            if one.model in WITH_BASELINES or not ENTRANTS[one.model].plain.startswith("ssol") or order == "own":
+                rows.setdefault((one.model, order), {})[one.task] = figures
     columns = [*FIGURES, *(f"{name}_coverage" for name in FIGURES)]
     scores = {key: pd.DataFrame.from_dict(own, orient="index", columns=columns) for key, own in rows.items()}
     if (rival := scores.get(("chronos-2", "copula"))) is None:
