@@ -163,7 +163,8 @@ def test_what_parts_earn_and_walks_cost_in_closed_form(tmp_path):
         "Structure | 3 | +100.0% / -50.0% | 2 | +182.8% / -64.6% | +300.0% / -75.0%, bakery_1d",
         "Logarithms | 0 | not run",
         "Leading channels | 3 | +10.0% / -9.1% | 1 | +33.1% / -24.9% | +33.1% / -24.9%, ms_ingress_1t",
-        "and calibration | 3 | +100.0% / -50.0% | 2 | +182.8% / -64.6% | +300.0% / -75.0%, buildings_1h",
+        "Trees, fine-tuning and calibration | 3 | +100.0% / -50.0% | 2 | +182.8% / -64.6% | "
+        "+300.0% / -75.0%, buildings_1h",
         "0 | 3 | +0.0% / +0.0% | 0",
         "1 | 2 | +10.0% / -9.1% | 1 | +21.0% / -17.4% | +21.0% / -17.4%, bakery_1d",
     ):

@@ -94,8 +94,9 @@ def test_held_out_scores_are_those_of_whole_counts():
     assert model.held_out.models["ssol"]["coverage"] == pytest.approx(covered, abs=0.04)
 
 
-def test_a_short_table_of_noise_has_no_leaders_and_no_trend():
-    values = 240 + np.random.default_rng(30).normal(size=(30, SERIES))
+@pytest.mark.parametrize("level", [240, 0.5])
+def test_a_short_table_of_noise_has_no_leaders_and_no_trend(level):
+    values = level + np.random.default_rng(30).normal(size=(30, SERIES))
     model = ssol.fit(table := table_of(values), 7, effort=0, quiet=True)
     assert not model.network.findings(model.channels)
-    assert np.abs(np.median(model.forecast(table).paths, 0) - 240).max() <= np.abs(values - 240).max() + 0.01
+    assert np.abs(np.median(model.forecast(table).paths, 0) - level).max() <= np.abs(values - level).max() + 0.01

@@ -202,7 +202,7 @@ class CorrectedPrior(Prior):
         histories, median = upright.values[..., : -self.layout.horizon].flatten(0, 1), knots[KNOTS // 2]
         low, high = map(advice.in_units, range_without_memory(histories, self.layout.periods))
         # Quantiles below a floor stand for the chance of resting on it.
-        is_free = (advice.effect != 0) | (low <= advice.in_units(sign * zero.reshape(-1, 1))) & (median < low)
+        is_free = (advice.effect != 0) | (low == advice.in_units(sign * zero.reshape(-1, 1))) & (median < low)
         white = is_white_noise(histories, self.layout.periods)
         knots = knots + (torch.where(white, advice.median, median.where(is_free, median.clamp(low, high))) - median)
         walks = self.walks[channels].expand(windows.values.shape[:2]).reshape(-1, 1)
