@@ -251,7 +251,9 @@ class CorrectedPrior(Prior):
             is_led = self.leaders.foreseen(windows.values)[:, None, :, rows]
             knots = torch.where(is_led, self.restored(its, its.knots, led, rows), knots)
         told = self.told(view.advice, windows)
-        told.context[view.white.view(windows.values.shape[:2]), :RESPONSES] = torch.eye(RESPONSES).to(knots)[0]
+        told.context[view.white.view(windows.values.shape[:2]), :RESPONSES] = torch.eye(RESPONSES, device=knots.device)[
+            0
+        ]
         return knots, told
 
     def rested(self, knots: Tensor, windows: Windows) -> Tensor:
