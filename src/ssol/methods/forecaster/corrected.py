@@ -250,10 +250,10 @@ class CorrectedPrior(Prior):
             its = self.view(led, leads, channels)
             is_led = self.leaders.foreseen(windows.values)[:, None, :, rows]
             knots = torch.where(is_led, self.restored(its, its.knots, led, rows), knots)
-        told = self.told(view.advice, windows)
-        told.context[view.white.view(windows.values.shape[:2]), :RESPONSES] = torch.eye(RESPONSES, device=knots.device)[
-            0
-        ]
+        told, white = self.told(view.advice, windows), view.white.view(*windows.values.shape[:2], 1)
+        # The first response is the shock itself, and white noise has no other.
+        told.context[..., :RESPONSES].masked_fill_(white, 0)
+        told.context[..., :1].masked_fill_(white, 1)
         return knots, told
 
     def rested(self, knots: Tensor, windows: Windows) -> Tensor:
