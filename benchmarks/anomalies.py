@@ -23,8 +23,8 @@ def laws(rows: int, rng: np.random.Generator) -> dict[str, tuple[np.ndarray, np.
     persistent = pd.DataFrame(rng.normal(size=noise.shape)).ewm(alpha=0.2, adjust=False).mean().to_numpy() / 0.2
     mean, sun = np.broadcast_to(6 + 4 * day, noise.shape), 500 * day.clip(0).round(9)
     return {
-        "A daily cycle": (50 + 10 * day + noise, 1.0),
-        "A cycle with memory": (50 + 10 * day + persistent, 1.0),
+        "Daily seasonality": (50 + 10 * day + noise, 1.0),
+        "Seasonality with autocorrelation": (50 + 10 * day + persistent, 1.0),
         "A random walk": (rng.normal(size=noise.shape).cumsum(0), 1.0),
         "Heavy tails, where such values also come by chance": (50 + 10 * day + rng.standard_t(5, noise.shape), 1.3),
         "Counts": (rng.poisson(mean).astype(float), np.sqrt(mean)),
@@ -65,9 +65,9 @@ def main() -> None:
         found.append((name, f"{1000 * clean.sum() / judged:.2f}", odd[places].sum(), odd[near].sum()))
         times.append(seconds)
     counted = f"Planted values found, of {odd[places].size}", f"Neighbours flagged, of {odd[near].size}"
-    publish("anomalies.md", "anomalies", ["Series", "False alarms in 1,000", *counted], found, keep)
+    publish("anomalies", ["Series", "False alarms in 1,000", *counted], found, keep)
     checked = [(f"A month of hours in {SERIES} series", f"{min(times):.1f} to {max(times):.1f}")]
-    publish("speed.md", "anomalies", ["Checked", "Seconds"], checked, keep)
+    publish("anomalies-time", ["Checked", "Seconds"], checked, keep)
 
 
 if __name__ == "__main__":

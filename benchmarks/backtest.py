@@ -51,7 +51,7 @@ def memory() -> None:
     for origins in (100, 1000, 5000):
         seconds, peak = afresh(measure_memory, origins)
         rows.append((f"{origins:,}", f"{seconds:.1f}", f"{peak:.0f}"))
-    publish("speed.md", "origins", ["Origins", "Seconds", "Peak MiB"], rows)
+    publish("origins", ["Origins", "Seconds", "Peak MiB"], rows)
 
 
 def walk() -> None:
@@ -62,8 +62,8 @@ def walk() -> None:
         ours, naive = found.models["ssol"], found.models["naive"]
         ratios = (f"{ours[name] / naive[name]:.2f}" for name in ("mae", "crps"))
         lines.append((f"{rows:,} × {channels}", *ratios, f"{ours['coverage']:.0%}", f"`{found.verdict.outcome}`"))
-    header = ["Rows × channels", "MAE over naive's", "CRPS over naive's", "90% band covers", "Verdict"]
-    publish("backtest.md", "walks", header, lines)
+    header = ["Rows × channels", "MAE over naive's", "CRPS over naive's", "Coverage", "Verdict"]
+    publish("walks", header, lines)
 
 
 def page() -> None:
@@ -95,7 +95,7 @@ def page() -> None:
             ("Chromium opens it", f"{opened:.1f} s"),
             ("It draws another channel", f"{1000 * (busy() - opened) / _CHANGES:.0f} ms"),
         ]
-    publish("speed.md", "report", ["862 channels, 192 steps, two origins", "Takes"], rows)
+    publish("report", ["862 channels, 192 steps, two origins", "Takes"], rows)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,16 @@
-"""Benchmarks write their own figures into the manual, between `<!-- generated: NAME -->` and `<!-- end -->`."""
+"""Benchmarks store their tables, which the manual shows between `<!-- generated: NAME -->` and `<!-- end -->`."""
 
 import argparse
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import ssol
 from pipeline.report.markdown import markdown
-from ssol.files import write_text
+from ssol.files import write_json, write_text
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+MEASURED = Path(__file__).with_name("measured")
 _BLOCK = re.compile(r"(<!-- generated: (\S+) -->\n)(.*?)(<!-- end -->)", re.S)
 
 
@@ -20,18 +21,29 @@ def fill_blocks(page: Path, texts: Mapping[str, str]) -> None:
     write_text(page, _BLOCK.sub(lambda b: f"{b[1]}{texts[b[2]]}\n{b[4]}" if b[2] in texts else b[0], old))
 
 
-def publish(page: str, name: str, header: Sequence[str], rows: Iterable[Sequence[object]], keep: bool = True) -> None:
-    """Print a table and, with `keep`, write it into its page. A run with other options than the page's keeps none."""
-    table = markdown(header, rows)
-    print(table, end="\n\n", flush=True)
+def publish(
+    name: str,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    keep: bool = True,
+    headline: Mapping[str, str] | None = None,
+    device: str = "cpu",
+) -> None:
+    """Print a table and, with `keep`, store it. A run with other options than the manual's keeps none.
+
+    `headline` has the lines that the benchmark adds to the first table of the page on speed, by what they measure.
+    """
+    cells = [[*map(str, row)] for row in rows]
+    print(markdown(header, cells), end="\n\n", flush=True)
     if keep:
         # Only now, since torch would count in the peak memory of the benchmarks that do without it.
         import torch
 
         from pipeline.cost import hardware
 
-        measured = f"Measured on {hardware(torch.device('cpu'))}, with ssol {ssol.__version__}."
-        fill_blocks(DOCS / page, {name: f"{table}\n\n{measured}"})
+        about = {"hardware": hardware(torch.device(device)), "version": ssol.__version__}
+        write_json(MEASURED / f"{name}.json", {"header": header, "rows": cells, "headline": headline or {}, **about})
+        print(f"Stored {name}; `python -m benchmarks.pages` writes it into the manual.", file=sys.stderr)
 
 
 def parser_of(about: str | None) -> argparse.ArgumentParser:

@@ -229,7 +229,7 @@ def main() -> None:
     for title, kinds in (("**Gross faults**", FAULTS), ("**Subtle faults**", SUBTLE)):
         rows.append(shares(title, sum((faults[name] for name in kinds), Counter())))
     as_documented = arguments == parser.parse_args([*map(str, arguments.folders)]) and len(feeds) == len(REPORTED)
-    publish("operations.md", "gate", header, rows, as_documented)
+    publish("gate", header, rows, as_documented)
 
 
 if __name__ == "__main__":

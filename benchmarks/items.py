@@ -72,7 +72,7 @@ def batch() -> None:
         table.to_csv(Path(folder, "items.csv"), index=False)
         taken |= json.loads(last_line(peers_python(), "-m", "benchmarks.peers.monthly", Path(folder, "items.csv")))
     header = ["3,000 monthly items, horizon 12, from a long table", "ms an item"]
-    publish("speed.md", "batch", header, [(name, f"{one:.3g}") for name, one in taken.items()])
+    publish("batch", header, [(name, f"{one:.3g}") for name, one in taken.items()])
 
 
 def sales() -> None:
@@ -85,7 +85,7 @@ def sales() -> None:
             ssol.fit(data, 28, effort=0.1, quiet=True).save(model)
             words = ["forecast", data, "--model", model, "--out", out, "--quiet"]
             rows.append((f"{items:,}", *last_line(sys.executable, "-c", _COMMAND, *words).split()))
-    publish("speed.md", "sales", ["Items", "Seconds", "Peak MiB"], rows)
+    publish("sales", ["Items", "Seconds", "Peak MiB"], rows)
 
 
 if __name__ == "__main__":

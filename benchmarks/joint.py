@@ -62,11 +62,11 @@ def publish_scores(found: dict[str, pd.DataFrame], keep: bool) -> None:
         [data, *("{:.4f} / {:.4f}".format(*scores.loc[["ssol", "Gaussian copula"], name]) for name in errors)]
         for data, scores in found.items()
     ]
-    publish("totals.md", "copula", ["", *errors.values()], rows, keep)
-    shares = {"covers_cells": "The 90% band holds: cells", "covers_sums": "Daily sums", "covers_peaks": "Daily peaks"}
+    publish("copula", ["", *errors.values()], rows, keep)
+    shares = {"covers_cells": "Coverage: single values", "covers_sums": "Daily sums", "covers_peaks": "Daily peaks"}
     shares["roughness"] = "Power in the upper half of the frequencies, over the real one"
     rows = [[data, *(f"{scores.at['ssol', name]:.2f}" for name in shares)] for data, scores in found.items()]
-    publish("totals.md", "shape", ["", *shares.values()], rows, keep)
+    publish("shape", ["", *shares.values()], rows, keep)
 
 
 if __name__ == "__main__":

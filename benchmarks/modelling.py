@@ -56,7 +56,7 @@ def known() -> None:
         change = f", {np.mean(scores) / np.mean(found['nothing']) - 1:+.1%}" if name in weather else ""
         result = f"CRPS {np.mean(scores):.2f} ({min(scores):.2f} to {max(scores):.2f}){change}"
         rows.append(("Humidity in the embedded weather", name.capitalize(), result))
-    publish("covariates.md", "known", ["Target", "Known", "Result"], rows)
+    publish("known", ["Target", "Known", "Result"], rows)
 
 
 def warm() -> None:
@@ -65,7 +65,7 @@ def warm() -> None:
     for name, options in (("Cold", {}), ("Warm", {"start_from": champion})):
         _, scores, seconds = scored(weather, 7000, **options)
         rows.append((name, f"{seconds:.0f}", f"{scores['crps']:.2f}"))
-    publish("speed.md", "warm", ["Start", "Seconds", "CRPS on later rows"], rows)
+    publish("warm", ["Start", "Seconds", "CRPS on later rows"], rows)
 
 
 if __name__ == "__main__":

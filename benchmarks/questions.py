@@ -21,15 +21,14 @@ def main() -> None:
         )
         for name, values, edges in (
             ("The 90% path band, at every step", truth, result.path_band()[["lower", "upper"]]),
-            ("The 5–95% band of single values, at every step", truth, result.to_frame()[["0.05", "0.95"]]),
-            ("The 5–95% range of the peak", truth.max(0, keepdims=True), result.peak()[["0.05", "0.95"]]),
+            ("The 90% interval of single values, at every step", truth, result.to_frame()[["0.05", "0.95"]]),
+            ("The 90% interval of the peak", truth.max(0, keepdims=True), result.peak()[["0.05", "0.95"]]),
         ):
             lower, upper = edges.to_numpy().T.reshape(2, *values.shape)
             held[name].append(((values >= lower) & (values <= upper)).all(0))
     shares = {name: np.mean(hits, 0) for name, hits in held.items()}
     rows = [(name, f"{one.mean():.0%}", f"{one.min():.0%} to {one.max():.0%}") for name, one in shares.items()]
     publish(
-        "questions.md",
         "held",
         [f"In {len(origins)} forecasts, what happened stayed within", "Share", "By channel"],
         rows,

@@ -81,7 +81,7 @@ def plain() -> None:
             (ours, our_peak), (theirs, their_peak) = (afresh(read_plain, path, plainly) for plainly in (False, True))
             rows.append((f"{cells:,}", channels, f"{ours:.2f}", f"{theirs:.2f}", f"{our_peak:.0f}, {their_peak:.0f}"))
     header = ["Cells", "Channels", "ssol, s", "`pandas.read_csv`, s", "Peak MiB: ssol, pandas"]
-    publish("speed.md", "reading", header, rows)
+    publish("reading", header, rows)
 
 
 def sales() -> None:
@@ -95,7 +95,7 @@ def sales() -> None:
             cells = afresh(write_sales, Path(folder, name), 30_000)
             seconds, peak = afresh(read_sales, Path(folder, name), cells)
             rows.append((label, f"{cells:,}", f"{seconds:.1f}", f"{peak:,.0f}"))
-    publish("speed.md", "reading-sales", ["Daily sales of 30,000 items", "Cells", "Seconds", "Peak MiB"], rows)
+    publish("reading-sales", ["Daily sales of 30,000 items", "Cells", "Seconds", "Peak MiB"], rows)
 
 
 if __name__ == "__main__":

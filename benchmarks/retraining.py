@@ -49,9 +49,9 @@ def main() -> None:
     names = f"The champion of the day ({promoted})", "The first champion, never retrained"
     keep = arguments == parser.parse_args([])
     rows = [(name, f"{crps:.3f}", f"{coverage:.2f}") for name, (crps, coverage) in zip(names, means, strict=True)]
-    publish("operations.md", "retraining", ["", "CRPS", "90% band covers"], rows, keep)
+    publish("retraining", ["", "CRPS", "Coverage"], rows, keep)
     spent = [[f"{seconds:.0f}" for seconds in np.quantile(times, [0, 0.5, 1])]]
-    publish("speed.md", "retraining", ["Quickest run, s", "Median", "Slowest"], spent, keep)
+    publish("retraining-time", ["Quickest run, s", "Median", "Slowest"], spent, keep)
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def load_server(url: str, server: psutil.Process, bodies: list[bytes], requests:
         ("The server's CPU time", f"{1000 * cpu / len(waits):.0f} ms a request"),
         ("A client's wait: median, 99th percentile", f"{median:,.0f} and {slow:,.0f} ms"),
     ]
-    publish("speed.md", "serving", ["", "Measured"], rows, (requests, clients) == (REQUESTS, CLIENTS))
+    publish("serving", ["", "Measured"], rows, (requests, clients) == (REQUESTS, CLIENTS))
     return not errors and set(distinct) == {1} and differ and growth <= MOST_GROWTH
 
 

@@ -67,6 +67,6 @@ if __name__ == "__main__":
     if arguments.births:
         row = pd.read_parquet(arguments.births).iloc[0]
         tables.append(("US births, daily", pd.Series(row["target"], pd.DatetimeIndex(row["timestamp"])), "US", 14))
-    header = ["Table", "Horizon", "Special days", "Their 90% band holds", "Other days"]
+    header = ["Table", "Horizon", "Special days", "Their coverage", "Other days"]
     rows = [scores(*table, arguments.effort) for table in tables]
-    publish("covariates.md", "special-days", header, rows, bool(arguments.births) and arguments.effort == 1)
+    publish("special-days", header, rows, bool(arguments.births) and arguments.effort == 1)

@@ -58,7 +58,7 @@ def forecast() -> None:
     taken = milliseconds(*calls, rounds=40)
     names = "`torch.randn` of that shape", "Lookback 96", "Lookback left to the model"
     rows = [(name, f"{one:.1f}", f"{one / taken[0]:.0f}") for name, one in zip(names, taken, strict=True)]
-    publish("speed.md", "forecast", ["", "ms", "Times the noise"], rows)
+    publish("forecast", ["", "ms", "Times the noise"], rows)
 
 
 def growth() -> None:
@@ -66,7 +66,7 @@ def growth() -> None:
     for name, size in (("samples", 100), ("channels", 7), ("items", 10)):
         small, large = milliseconds(forecasting(**{name: size}), forecasting(**{name: 10 * size}), rounds=3)
         rows.append((f"{size} {name}", f"{10 * size:,}", f"{small:,.0f} to {large:,.0f}", f"{large / small:.1f}"))
-    publish("speed.md", "growth", ["From", "To", "ms", "Times the time"], rows)
+    publish("growth", ["From", "To", "ms", "Times the time"], rows)
 
 
 def many_days() -> Callable[[], object]:
@@ -89,7 +89,7 @@ def threads() -> None:
             torch.set_num_threads(count)
             (taken[count],) = milliseconds(call, rounds=rounds, clock=time.perf_counter)
         rows.append((name, f"{taken[1]:,.0f}", f"{taken[1] / taken[2]:.2f}"))
-    publish("speed.md", "threads", ["Forecast of", "One thread, ms", "Two threads are faster by a factor of"], rows)
+    publish("threads", ["Forecast of", "One thread, ms", "Two threads are faster by a factor of"], rows)
 
 
 def measure_fill(rows: int, samples: int) -> tuple[float, float]:
@@ -107,7 +107,7 @@ def fill() -> None:
     for rows, samples in ((10_000, 100), (100_000, 100), (10_000, 500)):
         seconds, peak = afresh(measure_fill, rows, samples)
         found.append((f"{rows:,}", samples, f"{seconds:.1f}", f"{peak:,.0f}"))
-    publish("speed.md", "fill", ["Rows", "Paths", "Seconds", "Peak MiB"], found)
+    publish("fill", ["Rows", "Paths", "Seconds", "Peak MiB"], found)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def main() -> None:
         rounds = [[processor_seconds(*command) for command in commands.values()] for _ in range(REPEATS)]
     taken = zip(commands, zip(*rounds, strict=True), strict=True)
     rows = [(f"`{name}`", f"{statistics.median(seconds):.2f}") for name, seconds in taken]
-    publish("speed.md", "startup", ["Command", "Seconds"], rows)
+    publish("startup", ["Command", "Seconds"], rows)
 
 
 if __name__ == "__main__":

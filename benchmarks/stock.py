@@ -116,11 +116,19 @@ if __name__ == "__main__":
     keep = arguments.effort == 1
     if "orders" in arguments.parts:
         header = ["Table", "Lead time", "Orders", *(f"Asked {one:.0%}" for one in SERVICES), "Moved with the seed"]
-        publish("stock.md", "orders", header, [orders(bakery, 7, 32), orders(juice, 3, 13)], keep)
+        publish("orders", header, [orders(bakery, 7, 32), orders(juice, 3, 13)], keep)
     if "launches" in arguments.parts:
-        header = ["Table", "Left out", "Items", "Steps held", "Totals held", "Typical error", "95% over median"]
+        header = [
+            "Table",
+            "Left out",
+            "Items",
+            "Coverage of steps",
+            "Coverage of totals",
+            "Typical error",
+            "95% over median",
+        ]
         cases = [(bakery, 28, "id"), (bakery, 28, "store"), (juice, 13, "id"), (juice, 13, "brand"), (beer, 6, "id")]
-        publish("covariates.md", "launches", header, [launches(*case) for case in cases], keep)
+        publish("launches", header, [launches(*case) for case in cases], keep)
     if "prices" in arguments.parts:
         header = ["Price", "The median item's sales", "Items that sell more than at the price before"]
-        publish("covariates.md", "prices", header, prices(juice), keep)
+        publish("prices", header, prices(juice), keep)

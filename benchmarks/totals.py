@@ -119,14 +119,14 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if arguments.real is None:
         rows = [row for part in (groups, counts, dependence, days) for row in part(arguments.effort)]
-        publish("totals.md", "simulated", ["Table", "Figure", "Measured"], rows, arguments.effort == 1)
+        publish("simulated", ["Table", "Figure", "Measured"], rows, arguments.effort == 1)
     else:
         header = [
             "Table",
             "Items",
             "Origins",
             "Horizon",
-            "Totals above zero in their 90% band",
+            "Coverage of totals above zero",
             "Mean over the true one",
         ]
-        publish("totals.md", "real", header, real(arguments.real, arguments.effort), arguments.effort == 1)
+        publish("real", header, real(arguments.real, arguments.effort), arguments.effort == 1)
