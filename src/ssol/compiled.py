@@ -1,0 +1,36 @@
+"""Loops that Numba compiles at their first call and keeps on disk. They release the GIL."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+# Sums may be reordered, so that they use vector instructions. NaN and infinity keep their meaning.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = (path.read_bytes() for path in (Path(__file__), *sorted(folder.glob("*.py"))))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
+
+
+def compiled(function: _Function) -> _Function:
+    """A kernel that Python calls. What it calls in turn is `inner`, and lies in its own folder or in this file."""
+    # Numba would not notice a change to another file than the kernel's. It names the cache after the function.
+    function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
+    kernel = numba.njit(function, nogil=True, **_OPTIONS)
+    with suppress(RuntimeError):  # No folder can be written, so each process compiles.
+        kernel.enable_caching()
+    return kernel
+
+
+def inner(function: _Function) -> _Function:
+    """A function that only kernels call."""
+    return numba.extending.register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function)
