@@ -29,7 +29,7 @@ def parse(words: Sequence[str] | None) -> argparse.Namespace:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--again", action="store_true", help="train and score even what has a stored result")
     mode.add_argument("--rescore", action="store_true", help="the same, but keep the models that are trained")
-    mode.add_argument("--timing", action="store_true", help="only time the models of ETTh1, one after another")
+    mode.add_argument("--timing", action="store_true", help="only time the models, one after another")
     mode.add_argument("--tune", action="store_true", help="only score NHITS's candidates on ETTh1's validation rows")
     mode.add_argument("--page", action="store_true", help="only write the page and its picture")
     return parser.parse_args(words)
@@ -47,9 +47,9 @@ def run(arguments: argparse.Namespace, bench: Bench) -> int:
         bench.tune_nhits(job("etth1", tuning=True))
         return 0
     if arguments.timing:
-        pairs = [(t, m) for t, m in pairs if TABLES[t].data_set == "ETTh1" and bench.is_current(t, m)]
+        pairs = [(t, m) for t, m in pairs if bench.is_current(t, m)]
         if not pairs:
-            raise SettingError("No model has a result on ETTh1 yet; run this without --timing first.")
+            raise SettingError("None of these models has a result yet; run this without --timing first.")
         bench.retime(pairs, {table: job(table) for table, _ in pairs})
         return 0
     failed = set()

@@ -24,6 +24,8 @@ class Table:
     """The rows at which training, validation and test end."""
     windows: int
     batch: int
+    history: int = 0
+    """The rows that ssol chooses to read before a forecast."""
     task: str = "forecast"
     length: int = 192
     stride: int | None = None
@@ -34,10 +36,10 @@ class Table:
 
 _ETTH1 = ("ETTh1", "2016-07-01", "h", 24, (8640, 11520, 14400))
 TABLES = {
-    "etth1": Table("ETTh1", *_ETTH1, windows=113, batch=16, stride=24),
-    "weather": Table("Weather", "Weather", "2020-01-01 00:10", "10min", 144, (36887, 42157, 52696), 40, batch=10),
+    "etth1": Table("ETTh1", *_ETTH1, windows=113, batch=16, history=1008, stride=24),
+    "weather": Table("Weather", "Weather", "2020-01-01 00:10", "10min", 144, (36887, 42157, 52696), 40, 10, 2688),
     "solar-end": Table(
-        "The end of Solar", "Solar", "2006-10-19 08:00", "10min", 144, (7425, 8487, 10608), 10, batch=2, from_end=True
+        "The end of Solar", "Solar", "2006-10-19 08:00", "10min", 144, (7425, 8487, 10608), 10, 2, 2688, from_end=True
     ),
     "etth1-gaps": Table("Gaps in ETTh1", *_ETTH1, windows=3, batch=3, task="impute", length=48),
 }

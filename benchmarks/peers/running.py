@@ -53,14 +53,17 @@ class Bench:
         self.path(table, model).parent.mkdir(parents=True, exist_ok=True)
         write_json(self.path(table, model), _rounded(result))
 
+    def options(self, table: str, contender: Contender) -> dict[str, Any]:
+        return contender.options_on(self.device, TABLES[table].history)
+
     def folder(self, table: str, contender: Contender) -> Path:
         """Named for the configuration, so that a changed one never meets an earlier model."""
-        digest = hashlib.sha256(json.dumps([contender.adapter, contender.options_on(self.device)]).encode())
+        digest = hashlib.sha256(json.dumps([contender.adapter, self.options(table, contender)]).encode())
         return self.work / self.name / table / f"{contender.package}-{digest.hexdigest()[:8]}"
 
     def is_current(self, table: str, model: str) -> bool:
         result = self.stored(table, model) or {}
-        wanted = FORMAT, ROSTER[model].options_on(self.device), origins_of(TABLES[table]).tolist()
+        wanted = FORMAT, self.options(table, ROSTER[model]), origins_of(TABLES[table]).tolist()
         return (result.get("format"), result.get("options"), result.get("origins")) == wanted
 
     def current(self, table: str) -> dict[str, Result]:
@@ -74,7 +77,7 @@ class Bench:
     def _work(self, table: str, contender: Contender, job: Job, mode: str) -> Result:
         folder = self.folder(table, contender)
         folder.mkdir(parents=True, exist_ok=True)
-        options = contender.options_on(self.device)
+        options = self.options(table, contender)
         replace(job, device=self.device, threads=self.threads, options=options).save(folder / "job.npz")
         python = peers_python() if contender.is_peer else sys.executable
         command = [python, "-m", "benchmarks.peers.worker", contender.adapter, folder, mode]
@@ -92,7 +95,7 @@ class Bench:
             "format": FORMAT,
             "version": (pinned_version if contender.is_peer else version)(contender.package),
             "hardware": hardware(torch.device(self.device)),
-            "options": contender.options_on(self.device),
+            "options": self.options(table, contender),
             "scores": scores,
             **measured,
             "timed_together": self.started,
@@ -100,12 +103,22 @@ class Bench:
             "origins": job.origins.tolist(),
         }
 
+    def _to_time(self, table: str, contender: Contender) -> Contender:
+        if (self.folder(table, contender) / "training.json").exists():
+            return contender
+        return replace(contender, options=self.options(table, contender) | contender.briefly, on_gpu={})
+
     def retime(self, pairs: list[tuple[str, str]], jobs: dict[str, Job]) -> None:
-        """Time models one after another, and mark their results as timed together."""
-        timings = {(table, model): self._work(table, ROSTER[model], jobs[table], "time") for table, model in pairs}
+        """Time models one after another, and mark their results as timed together.
+
+        A model too slow to be timed in a batch loses its earlier batched time, which is of another run.
+        """
+        timings = {(t, m): self._work(t, self._to_time(t, ROSTER[m]), jobs[t], "time") for t, m in pairs}
         for (table, model), measured in timings.items():
             times = {name: measured[name] for name in ("single_seconds", "batched_seconds") if name in measured}
-            self.store(table, model, {**(self.stored(table, model) or {}), **times, "timed_together": self.started})
+            result = self.stored(table, model) or {}
+            result.pop("batched_seconds", None)
+            self.store(table, model, {**result, **times, "timed_together": self.started})
 
     def tune_nhits(self, job: Job) -> None:
         tried = []

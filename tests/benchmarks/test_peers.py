@@ -107,7 +107,8 @@ def test_ssol_answers_a_batch_in_the_order_of_its_windows(task, adapter, tmp_pat
 def result(bench, model, ncrps, seconds, **more):
     scores = dict.fromkeys(("mse", "mae", "ncrps", "ncrps_sum"), ncrps)
     scores |= dict.fromkeys(("coverage", "coverage_channel_sum", "coverage_time_sum"), 0.9)
-    content = {"format": 1, "options": ROSTER[model].options, "origins": origins_of(TINY).tolist(), "scores": scores}
+    options = bench.options("etth1", ROSTER[model])
+    content = {"format": 1, "options": options, "origins": origins_of(TINY).tolist(), "scores": scores}
     content |= {"single_seconds": seconds, "training_seconds": 1.0, "hardware": "one processor"}
     bench.store("etth1", model, content | more)
 
@@ -134,4 +135,22 @@ def test_peers_are_pinned_and_nhits_has_its_best_candidate():
     assert all(pinned_version(contender.package) for contender in ROSTER.values() if contender.is_peer)
     tried = Bench().stored("tuning", "nhits")["candidates"]
     assert [one["options"] for one in tried] == NHITS_CANDIDATES
-    assert min(tried, key=lambda one: one["scores"]["ncrps"])["options"] == ROSTER["nhits"].options
+    assert min(tried, key=lambda one: one["scores"]["ncrps"])["options"] == ROSTER["nhits-512"].options
+
+
+@pytest.mark.parametrize("table", [name for name, table in TABLES.items() if table.task == "forecast"])
+def test_peers_read_as_many_rows_as_ssol_chose(table):
+    bench = Bench()
+    given = {bench.options(table, ROSTER[model])["lookback"] for model in ("chronos-2", "nhits")}
+    assert given == {bench.stored(table, "ssol")["lookback"]}
+
+
+def test_timing_keeps_no_time_of_another_run_and_no_brief_training_for_scores(bench, monkeypatch):
+    timed = []
+    monkeypatch.setattr(Bench, "_work", lambda _, table, one, *rest: timed.append(one) or {"single_seconds": 20.0})
+    result(bench, "deepar", 0.5, 1.0, batched_seconds=0.5)
+    bench.retime([("etth1", "deepar")], {"etth1": job_for(TINY, DAYS)})
+    stored = bench.current("etth1")["deepar"]
+    assert (stored["single_seconds"], stored["timed_together"]) == (20, bench.started)
+    assert "batched_seconds" not in stored
+    assert bench.folder("etth1", timed[0]) != bench.folder("etth1", ROSTER["deepar"])
