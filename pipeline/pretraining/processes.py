@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ssol.methods.forecaster.experts.parts import place_in_cycle
+from ssol.methods.forecaster.experts.cycles import place_in_cycle
 
 
 class Dice:

@@ -6,7 +6,8 @@ import torch
 from pipeline.panels import panel_of_array
 from pipeline.pretraining.simulator import simulate
 from ssol.methods.forecaster.experts.advice import Advice, Histories
-from ssol.methods.forecaster.experts.parts import Cycle, MovingMean, effects, place_in_cycle
+from ssol.methods.forecaster.experts.covariates import effects
+from ssol.methods.forecaster.experts.cycles import Cycle, moving_mean, place_in_cycle
 from ssol.nets.quantiles import knot_scores, thinned
 
 TIME = np.arange(240, dtype=np.float32)[None]
@@ -14,7 +15,7 @@ SEEN, FIRST = np.ones_like(TIME), np.zeros((1, 1), int)
 
 
 def test_a_moving_mean_carries_a_line_on_to_both_ends():
-    np.testing.assert_allclose(MovingMean(SEEN, FIRST, 7)(3 + TIME / 2), 3 + TIME / 2, atol=1e-2)
+    np.testing.assert_allclose(moving_mean(3 + TIME / 2, SEEN, FIRST, 7), 3 + TIME / 2, atol=1e-2)
 
 
 @pytest.mark.parametrize("proportional", [False, True])

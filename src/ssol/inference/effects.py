@@ -7,7 +7,9 @@ import numpy as np
 import torch
 
 from ssol.inference.cases import Stacked
-from ssol.methods.forecaster.experts.parts import Cycle, effects, picked, ratio
+from ssol.methods.forecaster.experts.arrays import picked, ratio
+from ssol.methods.forecaster.experts.covariates import effects
+from ssol.methods.forecaster.experts.cycles import Cycle
 from ssol.nets.network import Network
 from ssol.nets.windows import Windows, rest_of
 from ssol.panel.grid import DAY, Grid

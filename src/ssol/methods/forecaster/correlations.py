@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
 from ssol.methods.forecaster.experts.advice import group_widths
-from ssol.methods.forecaster.experts.parts import Cycle, ratio, window_sums
+from ssol.methods.forecaster.experts.arrays import ratio, window_sums
+from ssol.methods.forecaster.experts.cycles import Cycle
 from ssol.nets.layers import zero_linear
 from ssol.panel.items import Panel
 from ssol.prepare.schema import Schema

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ssol.methods.forecaster.experts.advice import Advice
-from ssol.methods.forecaster.experts.parts import ratio
+from ssol.methods.forecaster.experts.arrays import ratio
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.nets.quantiles import KNOTS
 from ssol.nets.windows import Windows

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding
 
 from ssol.config import PriorSettings, Settings
-from ssol.methods.forecaster.experts.parts import place_in_cycle
+from ssol.methods.forecaster.experts.cycles import place_in_cycle
 from ssol.methods.forecaster.method import Forecaster
 from ssol.methods.forecaster.network import Blend, ForecasterNetwork
 from ssol.methods.forecaster.prior import LEADS, Prior, PriorExamples, censored_pinball, spread_counts

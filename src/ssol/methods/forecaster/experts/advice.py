@@ -3,20 +3,21 @@
 The parts are the known columns' effect, the cycles, and the rest.
 """
 
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ssol.methods.forecaster.experts.levels import LEAST_ROWS, Plain, Rest, record_misses
-from ssol.methods.forecaster.experts.parts import Cycle, Effect, effects, no_cycle, picked, ratio, squash
+from ssol.methods.forecaster.experts.arrays import squash
+from ssol.methods.forecaster.experts.covariates import Effect, effects
+from ssol.methods.forecaster.experts.cycles import Cycle
+from ssol.methods.forecaster.experts.history import History
+from ssol.methods.forecaster.experts.levels import LEAST_ROWS, Rest, record_misses
+from ssol.methods.forecaster.experts.plain import Plain
+from ssol.methods.forecaster.experts.seasons import described, no_cycle
 
-_ABSURD_RANGES = 30
-_FARTHEST_ZERO = np.float32(1e6)
-_SHARE_MEMORIES = np.array([4, 16, 64, 1000], np.float32)
-_LATELY, _ALWAYS = np.s_[:, 2:3], np.s_[:, 3:]
 _LAST_VALUE, _MEDIAN = 5, 8
 """Their places among the wholes."""
 KINDS = ("levels", "slopes", "terms", "wholes", "widths")
@@ -50,96 +51,29 @@ def _trimmed(histories: Histories) -> tuple[np.ndarray, np.ndarray | None]:
     return values, None if known is None else np.pad(known, ((0, 0), (0, 0), (-spare, 0)))
 
 
-def _without_absurd(values: np.ndarray, zero: np.ndarray) -> np.ndarray:
-    """Hide a few values so far out that they would drown the others, unless they go on. A rare sale is not such."""
-    count = (~np.isnan(values)).sum(1, keepdims=True)
-    spare = np.minimum(1 + count // 40, count // 3)
-    low, high = np.split(picked(np.sort(values), np.hstack((spare, count - 1 - spare)).clip(0)), 2, 1)
-    absurd = np.abs(values - low) > _ABSURD_RANGES * (high - low)
-    if not absurd.any():
-        return values
-    lowest = (values == np.maximum(low, zero)).sum(1, keepdims=True)
-    usual = (values > low).sum(1, keepdims=True) > np.maximum(8, lowest)
-    lasting = np.logical_and.accumulate(absurd[:, ::-1], 1)[:, ::-1] & absurd[:, -2:-1]
-    return np.where(absurd & usual & (high > low) & ~lasting, np.float32(np.nan), values)
-
-
-@lru_cache(32)
-def _memories(rows: int) -> np.ndarray:
-    return np.exp(np.maximum(np.arange(-rows, 0, dtype=np.float32)[:, None] / _SHARE_MEMORIES, -20))
-
-
-class Presence:
-    """Which rows have a value, are at zero or repeat the one before. Shares are [series, memory]."""
-
-    def __init__(self, values: np.ndarray, zero: np.ndarray) -> None:
-        self.rows, self.present = rows, present = values.shape[1], ~np.isnan(values)
-        present[~present.any(1), -1] = True
-        self.seen, self.resting = present.astype(np.float32), (values == zero).astype(np.float32)
-        self.first, self.stale = present.argmax(1)[:, None], present[:, ::-1].argmax(1)[:, None]
-        self.memories = _memories(rows)
-        self.counts = self.seen @ self.memories
-        self.repeats = ratio((values[:, 1:] == values[:, :-1]).astype(np.float32) @ self.memories[1:], self.counts)
-        self.at_rest = ratio(self.resting @ self.memories, self.counts)
-
-    def durations(self) -> np.ndarray:
-        """The rows from the first value to the last; since the last; and since the last and the first off zero."""
-        rows, busy = self.rows, self.present & (self.resting == 0)
-        quiet, begun = np.where(busy.any(1), busy[:, ::-1].argmax(1), rows - self.first[:, 0]), rows - busy.argmax(1)
-        return np.column_stack((rows - self.first - self.stale, self.stale, quiet, begun * busy.any(1))).astype("f4")
-
-    def without_gaps(self, *parts: np.ndarray) -> tuple[np.ndarray, ...]:
-        """`seen`, and then `parts`. The last value goes to the last row, and gaps repeat the value before them."""
-        if self.present.all():
-            return self.seen, *parts
-        places, seen = np.maximum.accumulate(np.where(self.present, np.arange(self.rows), self.first), 1), self.seen
-        if self.stale.any():
-            moved = np.arange(self.rows) - self.stale
-            places, seen = picked(places, moved.clip(0)), picked(seen, moved.clip(0)) * (moved >= 0)
-        return seen, *(picked(part, places) for part in parts)
-
-
-class Scaled:
-    """In units of the whole history's deviation, so that nothing overflows. All but `values` is [series, 1]."""
-
-    def __init__(self, values: np.ndarray, zero: np.ndarray, grain: np.ndarray, presence: Presence) -> None:
-        values = np.where(np.isnan(values), np.float32(0), values)
-        self.origin = origin = (values @ presence.memories[_LATELY]) / presence.counts[_LATELY]
-        values, height = (values - origin) * presence.seen, np.abs(origin - zero)
-        scale = np.abs(values) @ presence.memories[_ALWAYS] / presence.counts[_ALWAYS]
-        self.still = scale <= 1e-6 * np.abs(origin)
-        scale = np.where(self.still, np.where(height > 0, 0.05 * height, 1), scale)
-        self.scale = scale = np.maximum(scale, 0.05 * grain) + np.float32(1e-30)
-        self.values, self.grain = values / scale, grain / scale
-        self.zero = ((zero - origin) / scale).clip(-_FARTHEST_ZERO, _FARTHEST_ZERO)
-        self.lowest = np.where(presence.present, self.values, np.inf).min(1, keepdims=True)
-        self.highest = np.where(presence.present, self.values, -np.inf).max(1, keepdims=True)
-        self.positive = self.lowest >= self.zero - 1e-4
-
-
 class Analysis:
-    """What the features and the experts are made of. But for `scaled` and `plain`, it is in the units of `rest`."""
+    """What the features and the experts are made of. But for `history` and `plain`, it is in the units of `rest`."""
 
     def __init__(self, histories: Histories, leads: np.ndarray) -> None:
         values, known = _trimmed(histories)
-        values = _without_absurd(values, histories.zero)
-        self.presence = presence = Presence(values, histories.zero)
-        self.scaled = scaled = Scaled(values, histories.zero, histories.grain, presence)
-        driven = effects(scaled.values, presence.seen, known, histories.periods, leads)
-        rest = values = scaled.values - driven.past
-        cycles, zero = [], np.where(scaled.positive, scaled.zero, -np.inf)
+        self.history = history = History(values, histories.zero, histories.grain)
+        driven = effects(history.values, history.seen, known, histories.periods, leads)
+        rest = values = history.values if known is None else history.values - driven.past
+        cycles, zero = [], np.where(history.positive, history.zero, -np.inf)
         for period in histories.periods:
-            if period <= presence.rows:
-                cycles.append(Cycle(period, rest, presence.seen, presence.first, zero, histories.clock))
-                rest = rest - cycles[-1].steady * presence.seen
+            if period <= history.rows:
+                cycles.append(Cycle(period, rest, history.seen, history.first, zero, histories.clock))
+                rest = rest - cycles[-1].steady * history.seen
         self._describe_levels(values, rest, histories.periods, leads)
 
         centre, unit = self.rest.centre, self.rest.unit
-        described = [one.describe(values, rest, presence.resting, centre, unit, leads, self.ahead) for one in cycles]
-        self.short, self.long = described + [no_cycle(self.ahead) for _ in range(len(cycles), 2)]
+        seasons = [described(one, values, rest, history.resting, centre, unit, leads, self.ahead) for one in cycles]
+        self.short, self.long = seasons + [no_cycle(self.ahead) for _ in range(len(cycles), 2)]
         self.effect, self.explained = Effect(*(part / unit for part in driven.future)), driven.explained
         self.steady = self.short.steady + self.long.steady + self.effect.total
-        self.zero, self.lowest, self.highest = (np.array((scaled.zero, scaled.lowest, scaled.highest)) - centre) / unit
+        self.zero, self.lowest, self.highest = (
+            np.array((history.zero, history.lowest, history.highest)) - centre
+        ) / unit
         forecasts = self.plain.forecasts.items()
         self.plain_forecasts = {name: (one - centre) / unit + self.effect.total for name, one in forecasts}
 
@@ -147,39 +81,38 @@ class Analysis:
         self, whole: np.ndarray, rest: np.ndarray, periods: tuple[float, ...], leads: np.ndarray
     ) -> None:
         """Of the series with their cycles and without."""
-        presence, scaled, stale = self.presence, self.scaled, self.presence.stale
-        seen, rest, whole = presence.without_gaps(rest, whole)
+        history, stale = self.history, self.history.stale
+        seen, rest, whole = history.without_gaps(rest, whole)
         short = int(periods[0]) if periods else 10
         spans = short, int(periods[-1]) if len(periods) > 1 else 14 * short
-        ahead, first = leads + 1 + (stale if stale.any() else stale[:1]), presence.first + stale
-        unknown = scaled.still | (presence.counts[_ALWAYS] < 2.5)
-        least_unit = 0.002 + 0.02 * scaled.grain + 0.5 * unknown.astype(np.float32)
-        moving = (1 - presence.repeats[_ALWAYS]).clip(0.02)
-        self.rest = Rest(rest, seen, first, moving, least_unit, spans, ahead)
+        ahead, first = leads + 1 + (stale if stale.any() else stale[:1]), history.first + stale
+        least_unit = 0.002 + 0.02 * history.grain + 0.5 * history.unknown.astype(np.float32)
+        self.rest = Rest(rest, seen, first, history.moving, least_unit, spans, ahead)
         self.record = record_misses(rest, seen, ahead) / self.rest.unit
-        self.plain = Plain(whole, presence.rows - first, short, ahead)
-        self.ahead, self.length = (leads + 1 + stale).astype(np.float32), (presence.rows - first).astype(np.float32)
+        self.plain = Plain(whole, history.rows - first, short, ahead)
+        self.ahead, self.length = (leads + 1 + stale).astype(np.float32), (history.rows - first).astype(np.float32)
         # Whether taking the cycles out has made the series any calmer.
-        memories = presence.memories[1 - LEAST_ROWS :]
+        memories = history.memories[:, 1 - LEAST_ROWS :].T
         after, before = (np.sqrt(np.abs(np.diff(part[:, -LEAST_ROWS:]))) @ memories for part in (rest, whole))
         self.calming = np.log((after + 1e-3) / (before + 1e-3))
 
 
 def series_features(found: Analysis) -> dict[str, np.ndarray]:
     """Each is [series, feature]."""
-    presence, scaled, unit = found.presence, found.scaled, found.rest.unit
-    distances = found.lowest, found.highest, found.zero.clip(-1e3, 1e3), 1 / unit, 3 * scaled.grain / unit
+    history, unit = found.history, found.rest.unit
+    distances = found.lowest, found.highest, found.zero.clip(-1e3, 1e3), 1 / unit, 3 * history.grain / unit
     return {
         **found.rest.summary,
         "short cycle": found.short.summary,
         "long cycle": found.long.summary,
-        "durations": np.log1p(presence.durations()) / 2,
+        "durations": np.log1p(np.hstack((found.length, history.stale, history.quiet, history.begun), dtype=np.float32))
+        / 2,
         "shortness": 4 / found.length,
-        "share at zero": 2 * presence.at_rest,
-        "share of repeats": 2 * presence.repeats[:, 1::2],
-        "share seen": presence.seen.sum(1, keepdims=True) / found.length,
+        "share at zero": 2 * history.at_rest,
+        "share of repeats": 2 * history.repeats[:, 1::2],
+        "share seen": history.seen.sum(1, keepdims=True) / found.length,
         "range, zero, scale and grain": squash(np.hstack(distances)) / 1.5,
-        "positive, counted or still": np.hstack((scaled.positive, scaled.grain > 0, scaled.still), dtype=np.float32),
+        "positive, counted or still": np.hstack((history.positive, history.grain > 0, history.still), dtype=np.float32),
         "share that known columns explain": 2 * found.explained,
         "plain offsets": squash(found.plain.offsets / unit),
         "analogues' lags and fit": found.plain.ratios,
@@ -287,14 +220,19 @@ class Advice(NamedTuple):
     def of(cls, histories: Histories, leads: np.ndarray) -> "Advice":
         """For these `leads`, of which 0 is the first future row."""
         found = Analysis(histories, leads)
-        groups, scaled, unit = experts(found).items(), found.scaled, found.rest.unit
-        step = (scaled.grain / unit).clip(1)
+        groups, history, unit = experts(found).items(), found.history, found.rest.unit
+        step = (history.grain / unit).clip(1)
         parts = (
             np.hstack(list(series_features(found).values())).T[..., None].clip(-12, 12),
             np.concatenate(list(lead_features(found).values())).clip(-12, 12),
             *(np.concatenate([group for (its, _), group in groups if its == kind]) for kind in KINDS),
-            *(found.ahead, found.effect.total, scaled.origin + scaled.scale * found.rest.centre, scaled.scale * unit),
-            np.where(scaled.positive, 1 / np.maximum(-found.zero, 0.05 / unit), np.float32(0)),
+            *(
+                found.ahead,
+                found.effect.total,
+                history.origin + history.scale * found.rest.centre,
+                history.scale * unit,
+            ),
+            np.where(history.positive, 1 / np.maximum(-found.zero, 0.05 / unit), np.float32(0)),
             *(found.short.level, found.length),
             *(found.highest - found.lowest + step, np.maximum(found.record, step)),
         )
