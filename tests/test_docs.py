@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from docs.sample_tables import write_sample_tables, write_worked_examples
 from ssol.cli.flags import build_parser
 from ssol.cli.main import main
 from ssol.config import Settings
-from tests.sample_tables import write_sample_tables
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -76,6 +76,8 @@ def quick_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, quick_folder):
+    if page.name in ("examples.md", "tables.md"):
+        write_worked_examples(Path.cwd())
     run_examples(page.read_text(encoding="utf-8"), str(page))
 
 

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from docs.sample_tables import write_sample_tables
 from ssol.cli.main import main
-from tests.sample_tables import write_sample_tables
 
 
 @pytest.fixture(scope="session")

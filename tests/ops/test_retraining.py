@@ -344,7 +344,7 @@ def test_the_manuals_way_to_free_space_works(run_with):
     for rows, crps in ((FIRST, None), (GROWN, 1.1), (GROWN + 1, 0.9), (GROWN + 24, None)):
         run_with("space", rows, crps)
     manual = (Path(__file__).parents[2] / "docs/operations.md").read_text(encoding="utf-8")
-    code = re.search(r"### Freeing space.*?```python\n(.*?)```", manual, re.S)[1]
+    code = re.search(r"## Freeing space.*?```python\n(.*?)```", manual, re.S)[1]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "environ", os.environ | {"MLFLOW_TRACKING_URI": Store().uri})
         exec(code.replace('"load", 4, 30', '"space", 1, 1'), {})
