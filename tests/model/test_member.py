@@ -169,6 +169,16 @@ def test_a_saved_model_finds_its_weights_and_notices_others(weights, tmp_path, c
     np.testing.assert_array_equal(ssol.load(folder, member=weights).forecast(short).paths, paths)
 
 
+def test_an_order_takes_a_member(weights, tmp_path, capsys):
+    NOISE[:7].to_csv(data := tmp_path / "data.csv", index=False)
+
+    def order(*flags):
+        assert main(["order", str(data), "--lead-time=4", "--effort=0", *flags]) == 0
+        return capsys.readouterr().out
+
+    assert order(f"--member={weights}") != order()
+
+
 def test_a_feed_finds_the_weights_beside_its_settings_and_its_served_model_has_them(weights):
     from ssol.ops.retraining.feeds import Feed
     from ssol.ops.serving import _requirements

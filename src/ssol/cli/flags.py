@@ -126,7 +126,13 @@ def _add_running(parser: argparse.ArgumentParser, *, samples: bool, quantiles: b
 
 
 def _add_modelling(
-    parser: Any, *, horizon: bool = True, until: bool = False, samples: bool = True, quantiles: bool = True
+    parser: Any,
+    *,
+    horizon: bool = True,
+    until: bool = False,
+    samples: bool = True,
+    quantiles: bool = True,
+    member: bool = False,
 ) -> None:
     """What every command that may fit a model ends with: the flags for fitting, sampling and reading."""
     if horizon:
@@ -144,7 +150,7 @@ def _add_modelling(
     add("--recipe", choices=RECIPES, help=text)
     _add_effort(group)
     add("--season", metavar="CYCLES", help="one or two cycles, such as 7,364 or 1d,1w, or none (default: chosen)")
-    if horizon:
+    if horizon or member:
         add("--member", metavar="NAME", help="chronos-2, or a folder of its weights, joins the blend")
     add("--holidays", metavar="PLACE", help="learn from the public holidays of a country or a part of it: US, DE-BY")
     text = "limits on the values: 0:100, 0:, none, or NAME=0:100 for each channel; an end may name a column"
@@ -319,7 +325,7 @@ def _order(command: Any) -> None:
     add("--on-hand", default="0", metavar="N|FILE", help=text)
     add("--channels", metavar="NAMES", help="the channels to order")
     _add_totals(add)
-    _add_modelling(parser, horizon=False, samples=False)
+    _add_modelling(parser, horizon=False, samples=False, member=True)
 
 
 def _impute(command: Any) -> None:
