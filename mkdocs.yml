@@ -16,9 +16,10 @@ plugins:
                     show_signature_annotations: true, members_order: source, docstring_style: null, filters: ["!^_"]}
 nav:
   - index.md
-  - Worked examples: [example.md, stock.md, year-end.md, day-ahead.md]
-  - Guides: [tables.md, covariates.md, bounds.md, questions.md, totals.md, explain.md, backtest.md, anomalies.md, imputation.md,
-             sharing.md, other-forecasters.md, operations.md]
-  - Reference: [commands.md, flags.md, python.md, reference.md, glossary.md]
-  - Evidence: [method.md, accuracy.md, suite.md, pipeline.md, results.md, benchmarks.md, speed.md]
-  - development.md
+  - examples.md
+  - Guides: [tables.md, forecasting.md, covariates.md, questions.md, outputs.md, backtest.md, imputation.md, anomalies.md,
+             other-forecasters.md, operations.md]
+  - How it works: [method.md, accuracy.md, speed.md]
+  - Reference: [flags.md, reference.md, glossary.md, stored-formats.md]
+  - Developing: [pipeline.md, development.md]
+  - Appendices: [suite.md, peers.md, results.md, measurements.md]

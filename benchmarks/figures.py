@@ -14,9 +14,13 @@ MEASURED = Path(__file__).with_name("measured")
 _BLOCK = re.compile(r"(<!-- generated: (\S+) -->\n)(.*?)(<!-- end -->)", re.S)
 
 
+def blocks_of(page: Path) -> list[str]:
+    return [block[2] for block in _BLOCK.finditer(page.read_text("utf-8"))]
+
+
 def fill_blocks(page: Path, texts: Mapping[str, str]) -> None:
     old = page.read_text("utf-8")
-    if absent := set(texts) - {block[2] for block in _BLOCK.finditer(old)}:
+    if absent := set(texts) - set(blocks_of(page)):
         raise LookupError(f"{page} has no block for {', '.join(sorted(absent))}.")
     write_text(page, _BLOCK.sub(lambda b: f"{b[1]}{texts[b[2]]}\n{b[4]}" if b[2] in texts else b[0], old))
 

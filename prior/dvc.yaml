@@ -41,6 +41,5 @@ stages:
   suite:
     wdir: ..
     cmd: python -m benchmarks.suite --models
-    deps: [benchmarks/suite/page.py, benchmarks/suite/chronos-2.csv, benchmarks/suite/results,
-           benchmarks/suite/times/results, pipeline/report/markdown.py]
+    deps: [benchmarks/suite/page.py, benchmarks/suite/chronos-2.csv, benchmarks/suite/results, pipeline/report/markdown.py]
     outs: [{docs/suite.md: {cache: false}}, {docs/images/suite.png: {cache: false}}]

@@ -1,4 +1,4 @@
-"""Run ssol and its peers on the same windows, threads and scorer, and write docs/benchmarks.md from the results.
+"""Run ssol and its peers on the same windows, threads and scorer, and write docs/peers.md from the results.
 
 Each result is stored as it finishes, and one that is stored is not run again unless --again says so.
 """

@@ -1,4 +1,4 @@
-"""The figures of docs/benchmarks.md. Each part replaces what stands between its two comments there."""
+"""The figures of docs/peers.md. Each part replaces what stands between its two comments there."""
 
 from pathlib import Path
 
@@ -10,10 +10,11 @@ from benchmarks.peers.roster import ROSTER
 from benchmarks.peers.running import Bench, Result
 from pipeline.report.markdown import markdown
 
-PAGE = ROOT / "docs" / "benchmarks.md"
+PAGE = ROOT / "docs" / "peers.md"
 NOT_RUN = "not run"
 _COVERAGES = ("coverage", "coverage_channel_sum", "coverage_time_sum")
-_BAND = 0.9
+_TIMES = ("single_seconds", "batched_seconds")
+_NOMINAL = 0.9
 _COVERAGE_SLACK = 0.05
 
 
@@ -33,7 +34,7 @@ def _row(model: str, result: Result | None) -> list[str]:
         f"{scores['ncrps_sum']:.3f}" if result["has_paths"] else "no paths",
         " / ".join(f"{scores[name]:.2f}" for name in _COVERAGES if name in scores),
         figure(result["training_seconds"]) if "training_seconds" in result else "none",
-        *(figure(1000 * result[name]) for name in ("single_seconds", "batched_seconds")),
+        *(figure(1000 * result[name]) if name in result else "" for name in _TIMES),
         figure(result.get("gpu_peak_mib", max(result["peak_mib"], result.get("training_peak_mib", 0)))),
     ]
 
@@ -44,32 +45,41 @@ def scores_table(bench: Bench, table: str) -> str:
     results = bench.current(table)
     models = [model for model, contender in ROSTER.items() if contender.task == TABLES[table].task]
     text = markdown(header, (_row(model, results.get(model)) for model in models))
-    machines = {result["hardware"]: [] for result in results.values()}
-    for model in filter(results.__contains__, models):
-        machines[results[model]["hardware"]].append(ROSTER[model].label)
-    if len(machines) > 1:
-        timed = " ".join(f"On {machine}: {'; '.join(labels)}." for machine, labels in machines.items())
-        text += f"\n\n**Compare times only within one processor.** {timed}"
+    if len({result["timed_together"] for result in results.values()}) > 1:
+        text += "\n\nThese times come from separate runs, so they compare only roughly."
     off_zero = [f"{ROSTER[m].label} {r['scores']['coverage_off_bound']:.2f}" for m, r in results.items()]
     if TABLES[table].from_end and results:
-        text += f"\n\nThe nights are easy to cover. Of the cells above zero, the bands hold: {'; '.join(off_zero)}."
+        text += (
+            f"\n\nThe nights are easy to cover. Of the values above zero, the intervals cover: {'; '.join(off_zero)}."
+        )
     return text
+
+
+def side_by_side(bench: Bench) -> str:
+    """Each forecaster's nCRPS and coverage on each table."""
+    tables = {table.label: bench.current(name) for name, table in TABLES.items() if table.task == "forecast"}
+
+    def cell(result: Result | None) -> str:
+        return "{ncrps:.3f} / {coverage:.2f}".format_map(result["scores"]) if result else NOT_RUN
+
+    models = {model: contender for model, contender in ROSTER.items() if contender.task == "forecast"}
+    rows = ([one.label, *(cell(results.get(model)) for results in tables.values())] for model, one in models.items())
+    return markdown(["nCRPS / coverage", *tables], rows)
 
 
 def ratios(bench: Bench) -> str:
     """Only times of one run are divided."""
     rows = []
-    for table, ours in (("etth1", "ssol-96"), ("etth1", "ssol"), ("etth1-gaps", "ssol-impute")):
+    for table, ours in (("etth1", "ssol"), ("etth1-gaps", "ssol-impute")):
         results = bench.current(table)
         own = results.get(ours, {})
         for model, contender in ROSTER.items():
             if contender.is_peer and contender.task == TABLES[table].task:
                 peer, cells = results.get(model, {}), [NOT_RUN]
                 if own.get("timed_together", "ours") == peer.get("timed_together"):
-                    names = ("single_seconds", "batched_seconds", "training_seconds")
-                    cells = [figure(peer[name] / own[name]) if name in peer else "" for name in names]
+                    cells = [figure(peer[name] / own[name]) for name in _TIMES if name in peer and name in own]
                 rows.append([ROSTER[ours].label, contender.label, *cells])
-    return markdown(["Model", "Against", "Single", "Batched", "Training"], rows)
+    return markdown(["Model", "Against", "One window", "In a batch"], rows)
 
 
 def losses_on(results: dict[str, Result], ours: str) -> list[str]:
@@ -84,9 +94,9 @@ def losses_on(results: dict[str, Result], ours: str) -> list[str]:
     for name, label in (("single_seconds", "forecasts"), ("training_seconds", "trains")):
         faster = [model for model, result in alike.items() if result.get(name, own[name]) < own[name]]
         found += [f"{model} {label} faster" for model in faster]
-    for name, label in zip(_COVERAGES, ("cells", "sums over channels", "sums over 24 steps"), strict=True):
-        if abs(own["scores"][name] - _BAND) > _COVERAGE_SLACK:
-            found.append(f"the 90% band of {label} is too {'wide' if own['scores'][name] > _BAND else 'narrow'}")
+    for name, label in zip(_COVERAGES, ("single values", "sums over channels", "sums over 24 steps"), strict=True):
+        if abs(own["scores"][name] - _NOMINAL) > _COVERAGE_SLACK:
+            found.append(f"the 90% interval of {label} is too {'wide' if own['scores'][name] > _NOMINAL else 'narrow'}")
     return found
 
 
@@ -128,7 +138,7 @@ def other_devices(results: Path) -> str:
 def write_page(results: Path, page: Path = PAGE) -> None:
     bench = Bench(results=results)
     parts = {name: scores_table(bench, name) for name in TABLES}
-    parts |= {part.__name__: part(bench) for part in (ratios, losses, tuning, versions)}
+    parts |= {part.__name__: part(bench) for part in (losses, tuning, versions)}
     parts["other-devices"] = other_devices(results)
     fill_blocks(page, parts)
     draw(bench, page.parent / "images" / "peers.png")

@@ -16,6 +16,7 @@ _STYLES = {
     "ssol-96": ("#5fa8f0", "o"),
     "chronos-2": ("#d55e00", "D"),
     "nhits": ("#009e73", "s"),
+    "nhits-512": ("#7fd1b9", "s"),
     "deepar": ("#a3489a", "^"),
     "seasonal-naive": ("#666666", "v"),
 }
@@ -37,7 +38,7 @@ def draw(bench: Bench, path: Path) -> None:
             axes.plot(1000 * result["single_seconds"], result["scores"]["ncrps"], **style)
             legend[model] = Line2D([], [], label=ROSTER[model].label, **style)
         size = f"{next(iter(results.values()))['channels']} channels" if results else "not run"
-        axes.set(xscale="log", title=f"{table.label}, {size}", xlabel="Milliseconds a window")
+        axes.set(xscale="log", title=f"{table.label}, {size}", xlabel="Milliseconds for one forecast")
         axes.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:,g}"), minor_formatter=NullFormatter())
         axes.margins(0.1)
         axes.grid(color="#e6e6e6")
@@ -45,6 +46,6 @@ def draw(bench: Bench, path: Path) -> None:
     figure.axes[0].set_ylabel("nCRPS")
     figure.suptitle("Lower left is better. Filled marks give joint paths, hollow marks quantiles only.", fontsize=11)
     handles = [legend[model] for model in ROSTER if model in legend]
-    figure.legend(handles=handles, loc="outside lower center", ncols=len(_STYLES), frameon=False)
+    figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
     with atomic_path(path) as temporary:
         figure.savefig(temporary, dpi=110, metadata={"Software": None})

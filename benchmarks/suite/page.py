@@ -1,7 +1,7 @@
 """The suites' tables and the picture of accuracy against time."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from benchmarks.peers.environment import ROOT
-from benchmarks.suite.entrants import ENTRANTS
+from benchmarks.suite.entrants import ENTRANTS, is_peer
 from benchmarks.suite.planning import FIGURES
 from pipeline.report.markdown import markdown
 from ssol.files import atomic_path, write_text
@@ -25,11 +25,10 @@ _COLUMNS = {
     "WQL": "{wql:.3f}",
     "Worst MASE": "{worst_mase:.2f}, {worst_mase_task}",
     "Worst WQL": "{worst_wql:.2f}, {worst_wql_task}",
-    "In the 80% band": "{coverage:.2f}",
+    "Coverage at 80%": "{coverage:.2f}",
     "Median fit (s)": "{median_fit:.1f}",
     "Longest fit (s)": "{longest_fit:.1f}",
     "All (s)": "{seconds:,.1f}",
-    "Over Chronos-2's time": "{time_share}",
 }
 # Each row's models before and after the change.
 _PARTS = {
@@ -42,7 +41,9 @@ _WALKS = {"0": ("ssol-0", "ssol-0-walks"), "1": ("ssol", "ssol-walks")}
 WITH_BASELINES = ("ssol", "ssol-toy")
 """The models whose values are also scored in the plain orders."""
 _ORDERS = {"own": "Its own", "copula": "AR(1) copula", "shuffle": "Shuffle by the past"}
-_ONLY_AS_PARTS = {without for whole, without in _PARTS.values() if whole == "ssol-0"}
+_ONLY_AS_CHANGES = {after for _, after in (*_PARTS.values(), *_WALKS.values())} - {"ssol-0"}
+MAIN = ("ssol", "ssol-0", "ssol-member", "chronos-2")
+"""The models that the manual shows."""
 
 
 def result_path(results: Path, model: str, task: str) -> Path:
@@ -50,7 +51,7 @@ def result_path(results: Path, model: str, task: str) -> Path:
 
 
 def relative_scores(results: Path, tasks: list[fev.Task]) -> pd.DataFrame:
-    """By model and task, over Chronos-2's reference scores, or where there are none, over those of its run here."""
+    """By model and task, over the scores of Chronos-2's run here, or where there is none, over its reference scores."""
     rows = []
     for model, entrant in ENTRANTS.items():
         for task in tasks if (results / model).exists() else ():
@@ -62,9 +63,10 @@ def relative_scores(results: Path, tasks: list[fev.Task]) -> pd.DataFrame:
         pd.read_csv(_REFERENCE, index_col="task"),
     )
     found["wql"] = found["pooled_wql"].where(found["task"].isin(reference.index[reference["pooled"]]), found["wql"])
-    unit = reference.combine_first(found[found["model"] == "chronos-2"].set_index("task")[["mase", "wql"]])
+    unit = found[found["model"] == "chronos-2"].set_index("task")[["mase", "wql"]].combine_first(reference)
     for score in ("mase", "wql"):
         found[score] /= found["task"].map(unit[score])
+        found[f"reference_{score}"] = found["task"].map(reference[score] / unit[score])
     return found.assign(seconds=found["fit_seconds"] + found["forecast_seconds"])
 
 
@@ -99,6 +101,21 @@ def _summary_table(found: pd.DataFrame, entered: list[str]) -> str:
     return markdown(["Model", *_COLUMNS], [[ENTRANTS[model].label, *cells(model)] for model in entered])
 
 
+def by_suite(found: pd.DataFrame, suites: Mapping[str, list[fev.Task]], models: Sequence[str]) -> str:
+    """With a row for Chronos-2's reference scores, which show how far its run here is from what is published."""
+    reference = found.drop_duplicates("task").dropna(subset="reference_mase")
+    reference = reference.assign(model="reference", mase=reference["reference_mase"], wql=reference["reference_wql"])
+    labels = {model: ENTRANTS[model].label for model in models} | {"reference": "Chronos-2, reference scores"}
+    found = pd.concat([found, reference])
+    columns = [summary(found[found["task"].isin([task.task_name for task in own])]) for own in suites.values()]
+
+    def cell(column: pd.DataFrame, model: str) -> str:
+        return "{mase:.3f} / {wql:.3f}".format_map(column.loc[model]) if model in column.index else "not run"
+
+    header = ["MASE / WQL", *(f"{len(own)} {name} tasks" for name, own in suites.items())]
+    return markdown(header, [[label, *(cell(one, model) for one in columns)] for model, label in labels.items()])
+
+
 def _changes_table(found: pd.DataFrame, pairs: Mapping[str, tuple[str, str]], first: str, largest: str) -> str:
     """How the second model of each pair scores over the first, on the tasks that both have."""
     scores = {model: own.set_index("task")[["mase", "wql"]] for model, own in found.groupby("model")}
@@ -121,13 +138,13 @@ def _changes_table(found: pd.DataFrame, pairs: Mapping[str, tuple[str, str]], fi
     return markdown(header, [[name, *cells(*pair)] for name, pair in pairs.items()])
 
 
-def _planning_table(found: pd.DataFrame) -> str:
+def planning_table(found: pd.DataFrame, baselines: bool = True) -> str:
     """Over Chronos-2's under the copula, for the models that have every task which it has."""
     rows: dict[tuple[str, str], dict[str, Any]] = {}
     for one in found.dropna(subset="paths").itertuples():
         for order, figures in one.paths.items():
             # An entrant that takes over some of ssol's results takes none of its baselines.
-            if one.model in WITH_BASELINES or not ENTRANTS[one.model].plain.startswith("ssol") or order == "own":
+            if order == "own" or is_peer(one.model) or (baselines and one.model in WITH_BASELINES):
                 rows.setdefault((one.model, order), {})[one.task] = figures
     columns = [*FIGURES, *(f"{name}_coverage" for name in FIGURES)]
     scores = {key: pd.DataFrame.from_dict(own, orient="index", columns=columns) for key, own in rows.items()}
@@ -141,7 +158,7 @@ def _planning_table(found: pd.DataFrame) -> str:
         means = [f"{np.exp(np.log(own[name] / rival[name]).mean()):.3f}" for name in FIGURES]
         return [cell.replace("nan", "") for cell in (*means, *(f"{own[name].mean():.2f}" for name in columns[3:]))]
 
-    header = ["Model", "Order of the paths", "CRPS: sum", "Peak", "Total", "In the 90% band: sum", "Peak", "Total"]
+    header = ["Model", "Dependence", "CRPS: sum", "Peak", "Total", "Coverage: sum", "Peak", "Total"]
     table = markdown(
         header, [[ENTRANTS[model].label, _ORDERS[order], *cells(own)] for (model, order), own in scores.items()]
     )
@@ -165,46 +182,47 @@ def _draw(models: pd.DataFrame, path: Path) -> None:
         figure.savefig(temporary, dpi=110, metadata={"Software": None})
 
 
+def _each_task(found: pd.DataFrame, tasks: list[fev.Task], models: list[str]) -> str:
+    cells = {(one.task, one.model): f"{one.mase:.2f} / {one.wql:.2f}" for one in found.itertuples()}
+    rows = [[task.task_name, *(cells.get((task.task_name, one), "not run") for one in models)] for task in tasks]
+    return markdown(["Task", *(ENTRANTS[model].label for model in models)], rows)
+
+
 def write_page(results: Path, suites: Mapping[str, list[fev.Task]], page: Path) -> None:
     tasks = [task for own in suites.values() for task in own]
     every = relative_scores(results, tasks)
-    found = every[~every["model"].isin(_ONLY_AS_PARTS)]
+    found = every[~every["model"].isin(_ONLY_AS_CHANGES)]
     if found.empty:
         return
     entered, picture = list(found["model"].unique()), page.parent / "images" / "suite.png"
     picture.parent.mkdir(parents=True, exist_ok=True)
     _draw(summary(found), picture)
-    sections = {f"All {len(tasks)} tasks": tasks}
-    sections |= {f"The {len(own)} {name} tasks": own for name, own in suites.items() if len(suites) > 1}
-    tables = [
-        f"## {title}\n\n{_summary_table(found[found['task'].isin([task.task_name for task in own])], entered)}"
-        for title, own in sections.items()
-    ]
-    cells = {
-        (one.task, one.model): f"{one.mase:.2f} / {one.wql:.2f} / {one.seconds:.1f} s" for one in found.itertuples()
-    }
-    by_task = [[task.task_name, *(cells.get((task.task_name, one), "not run") for one in entered)] for task in tasks]
-    machines = found.groupby("model", sort=False)["hardware"].agg(lambda names: " and ".join(sorted(set(names))))
+    # Chronos-2 is the unit, and the models with more columns differ on few tasks.
+    by_task = [model for model in entered if model != "chronos-2" and not ENTRANTS[model].extras] or entered
     parts = (
-        "# Scores on the suites",
-        "`python -m benchmarks.suite` writes this page, and [accuracy.md](accuracy.md) has the method.\n"
-        "Scores are over Chronos-2's reference scores, so lower is better. MASE and WQL are geometric means over the\n"
-        "tasks, coverage is the median, and times are processor time. A model that lacks a task has no figures.",
+        "# Appendix: the public tasks",
+        "`python -m benchmarks.suite` writes this page, and [Accuracy](accuracy.md#public-tasks) has the method.\n"
+        "Errors are divided by those of Chronos-2's run here, or without one by its reference scores, so lower is\n"
+        "better. MASE and WQL are geometric means over the tasks, and coverage is the median. Times are processor\n"
+        f"time on {' and '.join(sorted(set(found['hardware'])))}, from separate runs, so they compare only roughly.\n"
+        "A model that lacks a task has no figures.",
         "![MASE and WQL against processor time](images/suite.png)",
-        *tables,
+        _summary_table(found, entered),
+        by_suite(found, suites, entered),
         "## Sums, peaks and totals\n\n"
-        "The CRPS is over that of Chronos-2 under the copula, as a geometric mean over the tasks.\n"
-        "Coverage is their mean.",
-        _planning_table(found[~found["model"].str.endswith("-walks")]),
-        "## What each part earns\n\n"
+        "The CRPS is divided by that of Chronos-2 under the copula. Coverage is that of the 90% interval, as a mean\n"
+        "over the tasks. ssol's own values are also scored in two plain orders, which shows what its dependence adds.\n"
+        "The shuffle is Schaake's: it takes the ranks of the newest 200 stretches that began whole seasons before the\n"
+        "origin, at the same times for all items.",
+        planning_table(found),
+        "## What each part adds\n\n"
         "The change in the error when a part is left out, as a geometric mean over the tasks. The first three are\n"
         "left out at effort 0. The last row is effort 0 against effort 1.",
         _changes_table(every, _PARTS, "Left out", "Largest gain from it"),
-        "## What useless columns cost\n\n"
-        "The change in the error when six unrelated random walks join the known columns.",
+        "## What useless covariates cost\n\n"
+        "The change in the error when six unrelated random walks join the known covariates.",
         _changes_table(every, _WALKS, "Effort", "Largest cost"),
-        "## Each task\n\nMASE / WQL / processor time:",
-        markdown(["Task", *(ENTRANTS[model].label for model in entered)], by_task),
-        markdown(["Model", "Timed on"], [[ENTRANTS[model].label, machine] for model, machine in machines.items()]),
+        "## Each task\n\nEach cell is MASE / WQL.",
+        _each_task(found, tasks, by_task),
     )
     write_text(page, "\n\n".join(parts) + "\n")

@@ -1,4 +1,4 @@
-# A fev benchmark file: twenty tasks of fev-bench, GIFT-Eval and the Chronos zero-shot set. docs/accuracy.md has credits.
+# A fev benchmark file: twenty tasks of fev-bench, GIFT-Eval and the Chronos zero-shot set. README.md has credits.
 shared:
   - &plain {quantile_levels: [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9], eval_metric: MASE, extra_metrics: [WQL]}
   - &chronos {<<: *plain, dataset_path: autogluon/chronos_datasets}

@@ -1,4 +1,4 @@
-# A fev benchmark file: twenty-five tasks cut from real tables, on no leaderboard. docs/accuracy.md has credits.
+# A fev benchmark file: twenty-five tasks cut from real tables, on no leaderboard. README.md has credits.
 # Their data is not hosted, so they need a mirror.
 shared:
   - &wider {quantile_levels: [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9], eval_metric: MASE,

@@ -104,6 +104,6 @@ def section(results: Results) -> Iterator[str]:
     head = ["Variant", "Data set", "Against `complete` it is", "The paper's claim", "Verdict"]
     yield table(head, sorted(findings, key=lambda row: [*_CLAIMS, row[0]].index(row[0])))
     yield (
-        "The verdicts hold for our block and the steps given under [Cost](#cost); a longer run may differ. The t-test "
-        "sees the noise of training, not that of the choice of windows."
+        "The verdicts hold for our block and this budget's training steps; a longer run may differ. The t-test sees "
+        "the noise of training, not that of the choice of windows."
     )

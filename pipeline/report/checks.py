@@ -46,7 +46,7 @@ def section(results: Results) -> Iterator[str]:
         "The operator's one call against 20 calls of the stage-1 denoiser, from the same noise and before calibration. "
         "The time is for one window's paths, with all but the conditioner: CPU time, or on a GPU the time that passes."
     )
-    head = ["nCRPS: one call / Heun", "Covers: one call / Heun", "ms: one call / Heun", "Times faster"]
+    head = ["nCRPS: one call / Heun", "Coverage: one call / Heun", "ms: one call / Heun", "Times faster"]
     rows = ([*name, *_against_heun(result)] for name, result in zip(names, found, strict=True))
     yield table(["Data set", "Recipe", *head, "Windows (stride)"], [*rows, *absent])
     yield "### Spread over sampling seeds"

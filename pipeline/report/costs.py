@@ -3,29 +3,26 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from pipeline.report.page import NOT_RUN, Results, benchmark, joined, table, text, windows
+import numpy as np
+
+from pipeline.report.page import NOT_RUN, Results, benchmark, joined, table, text
 from pipeline.results import Result
 
-
-def _spent(works: Sequence[Mapping[str, Any]], runs: int = 1) -> list[str]:
-    if not works:
-        return ["", ""]
-    cpu, wall = (sum(work[name] for work in works) / runs for name in ("cpu_seconds", "wall_seconds"))
-    resumed = ", after a restart" * any(work.get("resumed") for work in works)
-    return [f"{cpu:,.0f} / {wall:,.0f}{resumed}", f"{max(work['peak_mib'] for work in works):,}"]
+_SPENT = ("Training, s", "Scoring, s", "Peak MiB")
 
 
-def _row(runs: Sequence[Result]) -> list[str]:
-    works = [work for run in runs for work in run["work"]]
-    training, rest = ([work for work in works if (work["work"] == "training") == wanted] for wanted in (True, False))
-    steps = {check["loop"]: check["step"] for check in runs[0].get("losses", [])}
-    effort = f"{training[0]['effort']:g}" if training else ""
-    done = ", ".join(f"{loop} {step:,}" for loop, step in steps.items())
-    threads = max(work["threads"] for work in works)
-    return [effort, done, *_spent(training, len(runs)), *_spent(rest, len(runs)), str(threads), windows(runs[0])]
+def _spent(run: Result) -> np.ndarray:
+    """The processor seconds of its training and of the rest, and its peak memory."""
+    works = run["work"]
+    training = sum(work["cpu_seconds"] for work in works if work["work"] == "training")
+    rest = sum(work["cpu_seconds"] for work in works) - training
+    return np.array([training, rest, max(work["peak_mib"] for work in works)])
+
+
+def _cells(runs: Sequence[Result]) -> list[str]:
+    return [f"{figure:,.0f}" for figure in np.mean([*map(_spent, runs)], 0)]
 
 
 def wide_tables() -> Iterator[str]:
@@ -39,12 +36,8 @@ def wide_tables() -> Iterator[str]:
         f"stages with {figures['effort']:.0%} of the training steps. Training time grows with the steps, and scoring "
         "time with the windows."
     )
-    head = ["Stand-in for", "Run", "Training, CPU / wall s", "Peak MiB", "Windows", "Scoring, CPU / wall s", "Peak MiB"]
-
-    def row(run: Result) -> list[Any]:
-        return [run["data"], run["run"], *_spent(run["work"][:-1]), run["windows"], *_spent(run["work"][-1:])]
-
-    yield table(head, map(row, figures["runs"]))
+    rows = ([run["data"], run["run"], *_cells([run]), run["windows"]] for run in figures["runs"])
+    yield table(["Stand-in for", "Run", *_SPENT, "Windows"], rows)
 
 
 def _total(results: Results) -> str:
@@ -61,11 +54,10 @@ def section(results: Results) -> Iterator[str]:
     yield "## Cost"
     yield _total(results)
     yield (
-        "Seconds are CPU time / wall time, the mean over seeds. Wall time includes whatever else the machine did. "
-        "Memory is the process's peak, libraries included. Steps are those taken, after early stopping."
+        "Seconds are processor time, and memory is the process's peak with its libraries, as means over the seeds. "
+        "Each result's file in `metrics/results/` also has its steps, settings and wall time."
     )
-    head = ["Data set", "Run", "Effort", "Steps", "Training, s", "MiB", "Scoring, s", "MiB", "Threads"]
-    yield table([*head, "Windows (stride)"], ([*map(text, key), *_row(runs)] for key, runs in groups.items()))
+    yield table(["Data set", "Run", *_SPENT], ([*map(text, key), *_cells(runs)] for key, runs in groups.items()))
 
 
 def provenance(results: Results) -> str:

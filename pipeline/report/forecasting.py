@@ -76,9 +76,9 @@ def _headline(found: dict[str, Result | None], horizon: int) -> Iterator[str]:
     resting = [result for result in done if "coverage_off_bound" in result["scores"]]
     if resting:
         shares = [f"{result['scores']['coverage_off_bound']:.3f} on {text(result['data'])}" for result in resting]
-        yield f"Some channels often rest on their least value. Without those cells the band covers {joined(shares)}."
+        yield f"Some channels often rest on their least value. Coverage of the other values is {joined(shares)}."
     if done:
-        yield picture(pictures.fan(done[0]), "forecast", "A forecast with its band")
+        yield picture(pictures.fan(done[0]), "forecast", "A forecast with its prediction interval")
         yield f"The window in the middle of the test part of {text(done[0]['data'])}."
 
 
@@ -97,8 +97,8 @@ def _reproduction(results: Results, datasets: list[str], horizon: int) -> Iterat
     yield "### Reproducing the paper"
     yield (
         "`paper` is the method as printed, and `scored` adds a proper score to its stage 2; neither has a conditioner "
-        "or calibration ([the method](method.md)). In brackets is the distance from the published figure. The budget "
-        "`full` has Table 5's settings and epochs, and needs a GPU: `make gpu`."
+        "or calibration ([the method](method.md#the-papers-recipes)). In brackets is the distance from the "
+        "published figure. The budget `full` has Table 5's settings and epochs, and needs a GPU: `make gpu`."
     )
     rows = []
     for (budget, its), recipe in product(budgets.items(), ("paper", "scored")):
@@ -116,15 +116,15 @@ def _published(found: dict[str, Result | None], horizon: int) -> Iterator[str]:
         return
     known = [data for data in found if any(row["data"] == data for row in rows)]
     yield "### Beside published models"
+    yield "All rows but the first are as published, and [metrics/published](../metrics/published) has their sources."
     for label, names in (("MSE / MAE", ("mse", "mae")), ("CRPS, not normalised", ("crps",))):
         ours = [" / ".join(cells(one["scores"], names)) if (one := found[data]) else NOT_RUN for data in known]
         theirs = {
             model: [printed("forecasting", names, model=model, data=data, horizon=horizon) for data in known]
             for model in sources
         }
-        lines = [[f"{model}, as published", *line] for model, line in theirs.items() if any(line)]
+        lines = [[model, *line] for model, line in theirs.items() if any(line)]
         yield table([label, *known], [["**ssol `default`, measured here**", *ours], *lines])
-    yield "Each published figure has its source in [metrics/published](../metrics/published)."
 
 
 def _rivals(results: Results, datasets: list[str], horizon: int) -> Iterator[str]:
@@ -146,13 +146,13 @@ def _rivals(results: Results, datasets: list[str], horizon: int) -> Iterator[str
     yield (
         "DLinear and the seasonal naive are point forecasts; their paths add whole past errors, drawn at random. "
         "PatchTST, iTransformer and TimesNet are neuralforecast's, and CSDI is pypots's. All four are "
-        "[cut down for a processor](pipeline.md#protocol), CSDI most, so the published rows above show their best."
+        "[cut down for a processor](#protocol), CSDI most, so the published rows above show their best."
     )
     yield table(["Data set", "Model", *titles(COMPARED), "Windows (stride)"], rows)
     if lines:
         shown = dict(list(lines.items())[:4])
         yield picture(pictures.reliability(shown), "reliability", "Reliability diagrams")
-        yield "Reliability: a calibrated forecast lies on the diagonal, and a flatter line has too narrow bands."
+        yield "Reliability: a calibrated forecast lies on the diagonal, and a flatter line has too narrow intervals."
 
 
 def _horizons(results: Results, usual: int) -> Iterator[str]:

@@ -43,7 +43,7 @@ def section(results: Results) -> Iterator[str]:
         "cells. One model serves every mask. Pairs are MSE × 1000 / MAE × 100. A ratio in quotes is the paper's, whose "
         "mask cannot hide that much; the row below it truly does. One path is the paper's SSOL-S."
     )
-    head = ["Data set", "Mask", "Hidden", "ssol", "CRPS × 100", "Covers", "ssol, one path", "Linear interpolation"]
+    head = ["Data set", "Mask", "Hidden", "ssol", "CRPS × 100", "Coverage", "ssol, one path", "Linear interpolation"]
     yield table([*head, *(f"Published {model}" for model in _THEIRS)], rows)
     if done:
         curves = {result["data"]: _curves(result["data"]) for result in done}

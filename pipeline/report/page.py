@@ -24,7 +24,7 @@ TITLES = {
     "crps": "CRPS",
     "ncrps": "nCRPS",
     "ncrps_sum": "nCRPS-sum",
-    "coverage": "Covers: cells",
+    "coverage": "Coverage: values",
     "coverage_channel_sum": "channel sums",
     "coverage_time_sum": "24-step sums",
 }

@@ -118,8 +118,10 @@ def test_the_summary_in_closed_form(tmp_path):
             figures |= {"fit_seconds": share, "forecast_seconds": 2, "hardware": "old" if model == "autoets" else "new"}
             page.result_path(tmp_path, model, name).write_text(json.dumps(figures))
     tasks = [task for task in load_tasks(SUITES["wider"]) if task.task_name in names]
-    found = page.summary(page.relative_scores(tmp_path, tasks))
-    means = {"ssol": 2, "chronos-2": 2, "ssol-extra": 3, "chronos-2-extra": 4, "autoets": 1}
+    scores = page.relative_scores(tmp_path, tasks)
+    assert page.by_suite(scores, {"wider": tasks}, []).endswith("reference scores | 0.500 / 0.500 |")
+    found = page.summary(scores)
+    means = {"ssol": 1, "chronos-2": 1, "ssol-extra": 1.5, "chronos-2-extra": 2, "autoets": 0.5}
     assert found["mase"].to_dict() == pytest.approx(means)  # and none for ssol-0, which lacks a task
     assert found.loc["ssol", ["worst_wql_task", "longest_fit", "time_share"]].tolist() == [
         "orange_juice_1w",

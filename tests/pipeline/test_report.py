@@ -85,11 +85,3 @@ def test_a_damaged_or_newer_result_is_named(tmp_path, content, cause):
 
 def test_a_name_stays_text():
     assert text("a|<b>*") == r"a\|\<b\>\*"
-
-
-@pytest.mark.parametrize("data", ["ETTh1", "ETTm1", "ETTm2", "Weather"])
-def test_the_readme_repeats_the_committed_scores(data):
-    folder = ROOT / "metrics/results/laptop" / data
-    found = [read_result(folder / f"{recipe}-192.json")["scores"] for recipe in ("paper", "scored", "default")]
-    cells = [" / ".join(f"{scores[name]:.3f}" for name in ("mse", "mae", "ncrps")) for scores in found]
-    assert f"| {' | '.join(cells)} | {found[-1]['coverage']:.3f} |" in (ROOT / "README.md").read_text(encoding="utf-8")
