@@ -1,6 +1,7 @@
 """The `ssol` command: its messages and its exit status."""
 
 import errno
+import gc
 import io
 import logging
 import os
@@ -22,6 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no letter for most names
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parser.parse_args(words)
+    gc.set_threshold(50_000)  # At the usual 700, it keeps searching all that torch has imported, and every item.
     try:
         with _notes_on_stderr(arguments.quiet):
             _run(arguments)

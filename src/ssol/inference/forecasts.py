@@ -151,6 +151,7 @@ def _future_paths(
     if not asked:
         return []
     layout, cases = schema.layout, []
+    shared = {seed: derive_seed(seed, SHARED) for seed in {one.seed for one in asked}}
     timelines: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}
     for item, ahead, future, seed in asked:
         history = item.completed()[-layout.lookback :]
@@ -160,7 +161,7 @@ def _future_paths(
                 future = future.reindex(ahead.drawn, method="ffill")
             timeline = schema.timeline(item_rows(item, slice(-layout.lookback, None)), ahead.drawn, future)
             timelines[id(ahead), len(history)] = timeline
-        seeds = derive_seed(seed, item.id), derive_seed(seed, SHARED)
+        seeds = derive_seed(seed, item.id), shared[seed]
         limits = column_limits(schema, item, future, layout.horizon, bounds)
         units = schema.units_to_keep(item.values, bounds)
         cases.append(Case(item.id, history, *timeline, *seeds, units, limits, item.static))
@@ -262,8 +263,7 @@ def forecast_panel(
         item_id, reason = next(iter(obstacles.items()))
         whose = "The history" if item_id is None else f"No item can be forecast: {quoted(item_id)}, for one,"
         raise DataError(f"{whose} {reason}; give a longer history.")
-    ends = {item.id: item.timestamps[-1] for item in panel.items}
-    steps = timing.steps_by_end(panel)
+    ends, steps = panel.ends, timing.steps_by_end(panel)
     following = {end: timing.ahead(panel.grid, end, its, schema.layout.horizon) for end, its in steps.items()}
     futures: dict[str | None, pd.DataFrame] = {}
     latest, future = max(following), read_future(panel, future, reading)

@@ -74,7 +74,7 @@ class Timing:
 
     def steps_by_end(self, panel: Panel) -> dict[Any, range]:
         """For each time at which an item ends. One that has stopped is not carried all the way to `until`."""
-        grid, ends = panel.grid, {item.timestamps[-1] for item in panel.items}
+        grid, ends = panel.grid, set(panel.ends.values())
         latest = max(ends)
         over = {end for end in ends if self.until is not None and has_stopped(grid, end, latest)}
         return {end: self.steps(grid, latest if end in over else end) for end in ends}
@@ -99,7 +99,7 @@ class Timing:
         if not self.usual_gap(panel.grid):
             return replace(schema, gap=None, span=self.horizon if panel.grid.calendar_span(self.horizon) else None)
         if self.until is not None:
-            span = len(self.steps(panel.grid, max(item.timestamps[-1] for item in panel.items)))
+            span = len(self.steps(panel.grid, max(panel.ends.values())))
         else:
             span = self.horizon if panel.grid.calendar_span(self.horizon) else panel.grid.steps(self.horizon)
         return replace(schema, gap=str(self.gap), span=str(span))

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
@@ -74,6 +75,12 @@ class Panel:
     def origin(self) -> Any:
         """Where the cells came from, for the functions of `tables` that give the table back."""
         return self._origin().origin if callable(self._origin) else self._origin
+
+    @cached_property
+    def ends(self) -> dict[str | None, Any]:
+        """Each item's last time. Items with the same times share one index, which is slow to ask."""
+        lasts = {key: its[-1] for key, its in {id(item.timestamps): item.timestamps for item in self.items}.items()}
+        return {item.id: lasts[id(item.timestamps)] for item in self.items}
 
     def digest(self) -> str:
         """Of all that its items hold, so that the same rows exported afresh are nothing new. Feeds keep it."""

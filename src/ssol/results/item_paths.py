@@ -149,7 +149,7 @@ def span_of(timestamps: pd.Index) -> tuple[int, int]:
 
 def joined_stamps(items: Sequence[ItemPaths]) -> pd.Index:
     """The items' stamps, one after another."""
-    spans = [span_of(item.timestamps) for item in items]
+    spans = [id(item.timestamps) for item in items]  # Items with the same times mostly share one index.
     distinct = dict(zip(spans, (item.timestamps for item in items), strict=True))
     first, *others = distinct.values()
     starts = dict(zip(distinct, np.cumsum([0, *map(len, distinct.values())]).tolist(), strict=False))

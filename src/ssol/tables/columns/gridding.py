@@ -1,5 +1,6 @@
 """Laying rows out on the grid, merging those that share a place. All items lie end to end in one array."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,7 @@ from ssol.tables.options import ReadOptions
 from ssol.tables.time.placing import Placing
 
 NOWHERE = np.iinfo(np.int32).max  # the position of a row that is not on the grid
-_PART = 1 << 20
+_PART = 1 << 15
 _DONE = {"sum": "Summed", "mean": "Averaged", "last": "Kept the last of"}
 _CHOICES = "give --aggregate sum for amounts such as sales, or else --aggregate mean or last"
 
@@ -32,7 +33,7 @@ class PlacedRows:
     filled: np.ndarray  # with a value in some channel
 
     def parts(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Some rows at a time, with their items and slots, so that no step needs much memory."""
+        """Some rows at a time, with their items and slots, so that every step stays in the cache."""
         for start in range(0, len(self.used), _PART):
             part = slice(start, start + _PART)
             yield part, self.ids.codes[part].astype(np.intp), self.placing.slots_of(part)
@@ -62,15 +63,16 @@ def build_items(
 
     grid, items = rows.placing.grid, []
     indexes: dict[tuple[int, int], pd.Index] = {}
-    for code in np.flatnonzero(lengths).tolist():
-        key, span = (starts[code], int(lengths[code])), slice(offsets[code], offsets[code + 1])
+    for code, (start, length, offset) in enumerate(np.column_stack((starts, lengths, offsets[:-1])).tolist()):
+        if not length:
+            continue
+        key, span = (start, length), slice(offset, offset + length)
         if key not in indexes:
-            steps = np.arange(key[1])
             first = rows.placing.stamps(starts[[code]])[0]
-            indexes[key] = pd.RangeIndex(key[1]) if grid.freq is None else grid.shifted(first, steps)
+            indexes[key] = pd.RangeIndex(length) if grid.freq is None else grid.shifted(first, np.arange(length))
         if final is not None:
             values[span][: final[code]][~present[span][: final[code]]] = 0
-        elif absent and len(notes.warnings) < 10 and 2 * np.count_nonzero(present[span]) <= key[1] + 2:
+        elif absent and len(notes.warnings) < 10 and 2 * np.count_nonzero(present[span]) <= length + 2:
             _point_out_hole(np.flatnonzero(present[span]), indexes[key], rows.ids.names[code], notes)
         own = None if known is None else known.iloc[span].set_axis(indexes[key])
         items.append(_item(rows.ids, code, indexes[key], values[span], own, targets, notes))
@@ -204,7 +206,8 @@ def _item(
 ) -> Item:
     """It ends with the last value of what is forecast if other columns run on. Of those, the known ones are kept."""
     name, keys, wanted = ids.names[code], ids.keys[code], targets or slice(None)
-    if np.isnan(values[-1, wanted]).all() and (valued := np.flatnonzero(~np.isnan(values[:, wanted]).all(axis=1))).size:
+    ends_empty = all(map(math.isnan, values[-1, wanted].tolist()))
+    if ends_empty and (valued := np.flatnonzero(~np.isnan(values[:, wanted]).all(axis=1))).size:
         end = int(valued[-1]) + 1
         if others := not np.isnan(values[end:]).all():
             notes.say(

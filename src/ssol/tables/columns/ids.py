@@ -42,7 +42,7 @@ def read_ids(cells: pd.DataFrame, columns: list[str]) -> Ids:
         merged, text = distinct_text(_one_spelling(unmarked(text)))
         texts, size = ["", *text.tolist()], len(text) + 1
         pairs = codes.astype(np.int32 if len(keys) * size < 2**31 else np.int64) * size
-        codes, found = pd.factorize(pairs + spread(merged + 1, own, np.int32(0)))
+        codes, found = pd.factorize(pairs + spread(merged + 1, own, np.int32(0)), size_hint=size)
         codes, keys = codes.astype(np.int32), [(*keys[pair // size], texts[pair % size]) for pair in found.tolist()]
     if columns and (blank := ("",) * len(columns)) in keys:
         at = keys.index(blank)
@@ -59,9 +59,9 @@ def _one_spelling(text: pd.Series) -> pd.Series:
 
 def point_out_look_alikes(ids: Ids, notes: Notes) -> None:
     """Ids stay as typed, so a slip of the keyboard makes an item of its own."""
-    for name, keys in zip(ids.columns, zip(*ids.keys, strict=True), strict=False):
+    for at, name in enumerate(ids.columns):
         first_of: dict[str, str] = {}
-        for key in dict.fromkeys(keys):
+        for key in dict.fromkeys(keys[at] for keys in ids.keys):
             other = first_of.setdefault(loose(key).rstrip(".\0"), key)
             if other != key and len(key) > 2:  # codes such as 'a' and 'A' may well differ
                 notes.warn(
