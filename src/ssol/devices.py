@@ -1,18 +1,23 @@
 """Choosing the device, and using its threads."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ssol.errors import SettingError
 from ssol.messages import log
 
 _Job = TypeVar("_Job")
 _Done = TypeVar("_Done")
+_PART_CELLS = 300_000
+_TEAM, _BLAS_LIMITED = threading.local(), threading.Lock()
+_libraries = cache(ThreadpoolController)
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -55,14 +60,49 @@ def _warn_once(message: str) -> None:
     log.warning("%s", message)
 
 
-def in_threads(work: Callable[[_Job], _Done], jobs: Sequence[_Job]) -> list[_Done]:
-    """A job to each of torch's threads. Many small operations gain more so than by splitting each of them."""
+@contextmanager
+def team() -> Iterator[ThreadPoolExecutor | None]:
+    """Inside, torch's threads take whole jobs from `in_threads`, and split no operation. Small ones gain more so."""
     threads = torch.get_num_threads()
-    if min(threads, len(jobs)) < 2:
+    if threads < 2:
+        yield getattr(_TEAM, "pool", None)
+        return
+    with ExitStack() as undo:
+        if _BLAS_LIMITED.acquire(blocking=False):  # The limit is the whole process's, so one caller sets and lifts it.
+            undo.callback(_BLAS_LIMITED.release)
+            undo.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        undo.callback(_join, None, threads)
+        pool: ThreadPoolExecutor = ThreadPoolExecutor(threads - 1, initializer=lambda: _join(pool, 1))
+        undo.callback(pool.shutdown, cancel_futures=True)
+        _join(pool, 1)
+        yield pool
+
+
+def _join(pool: ThreadPoolExecutor | None, threads: int) -> None:
+    torch.get_num_threads()  # A new thread's first call would undo the next.
+    torch.set_num_threads(threads)
+    _TEAM.pool = pool
+
+
+def in_threads(work: Callable[[_Job], _Done], jobs: Sequence[_Job]) -> list[_Done]:
+    """The caller does the jobs that no other thread has begun. So a job may itself hand out jobs."""
+    if len(jobs) < 2:
         return [work(job) for job in jobs]
-    try:
-        pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
-        with threadpool_limits(1, "blas"), pool:
-            return list(pool.map(work, jobs))
-    finally:
-        torch.set_num_threads(threads)
+    with team() as pool:
+        if pool is None:
+            return [work(job) for job in jobs]
+        is_inference, has_gradients = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+
+        def as_the_caller(job: _Job) -> _Done:
+            with torch.inference_mode(is_inference), torch.set_grad_enabled(has_gradients):
+                return work(job)
+
+        offered = {at: pool.submit(as_the_caller, jobs[at]) for at in range(1, len(jobs))}
+        done = {at: work(job) for at, job in enumerate(jobs) if not at or offered[at].cancel()}
+        return [done[at] if at in done else offered[at].result() for at in range(len(jobs))]
+
+
+def in_parts(kernel: Callable[..., None], *arrays: Any) -> None:
+    """Call a compiled kernel on matching parts of the arrays' first axis, in threads."""
+    step = max(1, _PART_CELLS * len(arrays[0]) // max(1, arrays[0].size))
+    in_threads(lambda first: kernel(*(one[first : first + step] for one in arrays)), range(0, len(arrays[0]), step))

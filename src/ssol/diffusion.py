@@ -110,7 +110,8 @@ def mirrored(noise: Tensor) -> Tensor:
 
     Each keeps its law, while the median and mean of such antithetic pairs lose nearly all of their sampling error.
     """
-    return torch.stack((noise, -noise), dim=2).flatten(1, 2)
+    by_series = noise.movedim(1, -2)  # In memory, the paths of a series stay together.
+    return torch.stack((by_series, -by_series), -2).flatten(-3, -2).movedim(-2, 1)
 
 
 def denoising_error(denoise: Denoiser, clean: Tensor, noise: Tensor, sigma: Tensor) -> Tensor:

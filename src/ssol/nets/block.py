@@ -15,8 +15,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, relu, silu
 
+from ssol.arithmetic import product
 from ssol.config import DenoiserSettings
-from ssol.diffusion import SIGMA_MAX, Denoiser, coefficients, precondition
+from ssol.diffusion import Denoiser, coefficients, mirrored, precondition
 from ssol.errors import SettingError
 from ssol.nets.layers import ChannelMixing, zero_linear
 from ssol.nets.windows import Conditioning
@@ -110,16 +111,18 @@ class DenseBasis(Basis):
     """Another basis written out as its matrix."""
 
     matrix: Tensor
+    inverse: Tensor
 
     def __init__(self, basis: Basis, length: int) -> None:
         super().__init__()
         self.register_buffer("matrix", basis.analyse(torch.eye(length)), persistent=False)
+        self.register_buffer("inverse", self.matrix.T.contiguous(), persistent=False)
 
     def analyse(self, signal: Tensor) -> Tensor:
-        return signal @ self.matrix
+        return product(signal, self.matrix)
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
-        return coefficients @ self.matrix.T
+        return product(coefficients, self.inverse)
 
 
 def bands_of(name: str, level: int, length: int) -> Tensor:
@@ -272,11 +275,11 @@ class FoldedOperator:
     """
 
     @torch.no_grad()
-    def __init__(self, block: FrequencyAwareBlock) -> None:
-        self.block, self.version = block, weights_version(block)
-        c = coefficients(block.leave.weight.new_tensor([SIGMA_MAX]))
+    def __init__(self, block: FrequencyAwareBlock, sigma_max: float) -> None:
+        self.block, self.version = block, (weights_version(block), sigma_max)
+        c = coefficients(block.leave.weight.new_tensor([sigma_max]))
         level = block.embed_level(c.noise)
-        scale = SIGMA_MAX * c.input * (1 if block.alpha is None else 1 + block.alpha(level))
+        scale = sigma_max * c.input * (1 if block.alpha is None else 1 + block.alpha(level))
         context = block.embed_context
         self.embed = context.weight.T, context.bias + block.embed_both(level) + block.embed_channel
         self.enter = (block.enter.weight * scale).T.contiguous()
@@ -284,7 +287,7 @@ class FoldedOperator:
         self.hidden_mixing = hidden_gather, block.hidden_mixing.scatter
         self.mixing = block.mixing.gather, block.mixing.scatter
         self.mixing_gain = c.out * scale * block.mixing_gain(level).view(block.mixing.rank, 1, -1)
-        passed_on = SIGMA_MAX * (c.skip + c.out * c.input * block.transport(c.noise))
+        passed_on = sigma_max * (c.skip + c.out * c.input * block.transport(c.noise))
         # All that depends on the window comes from one product: the gains, then each layer's scale and shift.
         weights = [(c.out * scale)[:, None] * block.gain.weight]
         biases = [c.out * scale * block.gain.bias + passed_on]
@@ -295,39 +298,42 @@ class FoldedOperator:
             biases += [1 + stretch, shift]
             self.layers.append((layer.first.weight.T.contiguous(), layer.second.weight.T.contiguous()))
         self.by_window, self.sizes = (torch.cat(weights), torch.cat(biases)), [len(bias) for bias in biases]
-        self.leave = c.out * block.basis.synthesise(block.leave.weight.T)
+        self.leave = c.out * block.basis.synthesise(block.leave.weight.T).contiguous()
         self.leave_bias = c.out * block.basis.synthesise(block.leave.bias)
         self.out_scale = c.out * scale
         self.signs = level.new_tensor([[1], [-1]])
 
-    def __call__(self, conditioning: Conditioning, noise: Tensor) -> Tensor:
-        """[window, pair, channel, row] -> [window, 2 × pair, channel, row]. Fixed cells come out meaningless."""
+    def __call__(self, conditioning: Conditioning, noise: Tensor, is_symmetric: bool = False) -> Tensor:
+        """[window, pair, channel, row] -> [window, 2 × pair, channel, row]. Fixed cells come out meaningless.
+
+        With `is_symmetric`, what would move both of a pair alike is left out.
+        """
         block, fixed = self.block, conditioning.fixed
         embedding = silu(conditioning.context @ self.embed[0] + self.embed[1]).unsqueeze(2)
         gain, *films = linear(embedding, *self.by_window).split(self.sizes, -1)
         entered, odd = self._linear_part(noise, conditioning, embedding, gain)
-        pairs = torch.addcmul(self.leave_bias, odd.unsqueeze(3), self.signs).contiguous()
         hidden = (self._mixed(entered).unsqueeze(3) * self.signs).flatten(2, 3)
         if fixed is not None:
             hidden += self._mixed(block.embed_mask(fixed.float()).unsqueeze(2))
-        flat = hidden.view(-1, hidden.shape[-1])
         for (first, second), stretch, shift in zip(self.layers, films[::2], films[1::2], strict=True):
             inner = hidden @ first
-            flat.addmm_(torch.addcmul(shift, inner, stretch, out=inner).relu_().view_as(flat), second)
-        pairs.view(len(flat), -1).addmm_(flat, self.leave)
-        return pairs.flatten(2, 3).transpose(1, 2)
+            hidden += torch.addcmul(shift, inner, stretch, out=inner).relu_() @ second
+        if is_symmetric:
+            return mirrored(product((hidden[:, :, ::2] - hidden[:, :, 1::2]).div_(2), self.leave, odd).transpose(1, 2))
+        pairs = torch.addcmul(self.leave_bias, odd.unsqueeze(3), self.signs).flatten(2, 3)
+        return product(hidden, self.leave, pairs).transpose(1, 2)
 
     def _linear_part(
         self, noise: Tensor, conditioning: Conditioning, embedding: Tensor, gain: Tensor
     ) -> tuple[Tensor, Tensor]:
         """What enters the residual layers, and what passes them by. Few arrays live at once, so they stay cached."""
         block, fixed = self.block, conditioning.fixed
-        spectrum = noise.transpose(1, 2).clone(memory_format=torch.contiguous_format)
-        spectrum = block.basis.analyse(spectrum if fixed is None else spectrum.mul_((~fixed).float().unsqueeze(2)))
-        entered = spectrum @ self.enter
+        spectrum = noise.transpose(1, 2)
+        spectrum = block.basis.analyse(spectrum if fixed is None else spectrum * (~fixed).unsqueeze(2)).contiguous()
+        entered = product(spectrum, self.enter)
         near = None if block.gap_gain is None else spectrum * (self.out_scale * block.gap_gain(embedding))
         factors = _gathered(self.mixing[0], spectrum).mul_(self.mixing_gain)
-        _add_scattered(spectrum.mul_(gain), self.mixing[1], factors)
+        spectrum = _add_scattered(spectrum * gain, self.mixing[1], factors)
         del factors
         odd = block.basis.synthesise(spectrum)
         if near is not None:

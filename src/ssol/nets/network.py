@@ -1,18 +1,21 @@
 """What every model is on tensors: a stage-1 denoiser, a one-call operator, and the way from noise to paths."""
 
 import copy
+import itertools
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import call
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from ssol.config import Settings, check_choice
+from ssol.devices import in_threads, team
 from ssol.diffusion import SIGMA_MAX, heun, mirrored, one_call
 from ssol.nets.block import Block, FoldedOperator, FrequencyAwareBlock, weights_version
 from ssol.nets.quantiles import CACHED_CELLS, to_scores, to_values
@@ -144,17 +147,15 @@ class Network(nn.Module, ABC):
     ) -> Tensor:
         """Standardised paths [window, sample, channel, row]. Only hidden cells mean anything, and no bound holds yet.
 
-        `noise` comes in runs of samples, so that many paths never need all of theirs at once. `blended` gives the
-        quantiles to draw from, for the network's own.
+        `noise` comes in runs of samples. `blended` gives the quantiles to draw from, for the network's own.
         """
-        knots, conditioning = self.condition(windows)
-        knots = blended(knots) if blended else knots
-
-        def paths(rows: slice) -> Tensor:
-            scores = [self.scores(conditioning, run, samples, sampler)[..., rows] for run in noise]
-            return to_values(knots[..., rows], _joined(scores, 1)[:, :samples])
-
-        return self._finished(paths, rows, windows, knots)
+        with team():
+            # The noise does not depend on the windows, so another thread may draw it meanwhile.
+            jobs: Any = partial(self.condition, windows), lambda: _joined(list(noise), 1)
+            (knots, conditioning), white = in_threads(call, jobs) if windows.values.is_cpu else map(call, jobs)
+            knots = blended(knots) if blended else knots
+            scores = self.scores(conditioning, white, samples, sampler)
+            return self._finished(lambda rows: to_values(knots[..., rows], scores[..., rows]), rows, windows, knots)
 
     def _finished(self, paths: Callable[[slice], Tensor], rows: slice, windows: Windows, knots: Tensor) -> Tensor:
         return paths(rows)
@@ -162,6 +163,9 @@ class Network(nn.Module, ABC):
 
 class ConditionedNetwork(Network):
     """A conditioner gives each hidden cell's distribution, once a window. The blocks draw normal scores under those."""
+
+    is_symmetric = False
+    """Whether the operator's antithetic pairs are exact opposites."""
 
     def __init__(self, layout: Layout, settings: Settings, seed: int, conditioner: Callable[[], nn.Module]) -> None:
         super().__init__(layout, settings, layout.targets)
@@ -193,12 +197,12 @@ class ConditionedNetwork(Network):
         return without_unknowns(clean, conditioning)
 
     def _draw(self, conditioning: Conditioning, noise: Tensor, samples: int, sampler: Sampler) -> Tensor:
-        if not self.settings.antithetic or (sampler.method, sampler.sigma_max) != ("operator", SIGMA_MAX):
+        if not self.settings.antithetic or sampler.method != "operator":
             return super()._draw(conditioning, noise, samples, sampler)
-        operator = cast(FrequencyAwareBlock, self.operator)
-        if self._folded is None or self._folded.version != weights_version(operator):
-            self._folded = FoldedOperator(operator)
-        return _in_chunks(self._folded, conditioning, noise, 2)[:, :samples]
+        operator, folded = cast(FrequencyAwareBlock, self.operator), self._folded
+        if folded is None or folded.version != (weights_version(operator), sampler.sigma_max):
+            self._folded = folded = FoldedOperator(operator, sampler.sigma_max)
+        return _in_chunks(partial(folded, is_symmetric=self.is_symmetric), conditioning, noise, 2)[:, :samples]
 
 
 def without_unknowns(clean: Tensor, conditioning: Conditioning) -> tuple[Tensor, Conditioning]:
@@ -225,9 +229,16 @@ def _in_chunks(
     if noise.numel() <= cells:
         return call(conditioning, noise)
     step, samples = max(1, cells // noise[0].numel()), max(4, cells // noise[0, 0].numel())
-    batches = (slice(first, first + step) for first in range(0, len(noise), step))
-    parts = [[call(conditioning.take(batch), part) for part in noise[batch].split(samples, 1)] for batch in batches]
-    return _joined([_joined(part, 1) for part in parts], 0)
+    drawn = noise.new_empty(len(noise), noise.shape[2], growth * noise.shape[1], noise.shape[3]).transpose(1, 2)
+
+    def draw(chunk: tuple[int, int]) -> None:
+        batch, first = slice(chunk[0], chunk[0] + step), chunk[1]
+        part = call(conditioning.take(batch), noise[batch, first : first + samples])
+        drawn[batch, growth * first : growth * (first + samples)] = part
+
+    chunks = list(itertools.product(range(0, len(noise), step), range(0, noise.shape[1], samples)))
+    in_threads(draw, chunks) if noise.is_cpu else list(map(draw, chunks))
+    return drawn
 
 
 def _joined(parts: list[Tensor], dim: int) -> Tensor:

@@ -1,11 +1,12 @@
 """Each cell's quantiles at fixed normal scores: the way between scores and values, and the head that learns them."""
 
-from functools import lru_cache
-from itertools import product
-
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ssol.arithmetic import product
+from ssol.compiled import compiled
+from ssol.devices import in_parts
 from ssol.nets.layers import zero_linear
 
 CACHED_CELLS = 150_000
@@ -26,38 +27,28 @@ def knot_scores(device: torch.device | None = None) -> Tensor:
 
 def to_values(knots: Tensor, scores: Tensor) -> Tensor:
     """Normal scores [window, sample, ...] to values, by quantiles [window, knot, ...]; linear between and beyond."""
-    if scores.is_cuda or scores.numel() <= CACHED_CELLS or scores.ndim < 3:
-        return _interpolated(knots, scores)
-    values = torch.empty_like(scores)
-    windows, channels = (max(1, CACHED_CELLS // part.numel()) for part in (scores[0], scores[0, :, 0]))
-    for window, channel in product(range(0, len(scores), windows), range(0, scores.shape[2], channels)):
-        part = slice(window, window + windows), slice(None), slice(channel, channel + channels)
-        values[part] = _interpolated(knots[part], scores[part])
-    return values
+    if not scores.is_cpu:
+        places = scores / KNOT_SPACING + _MIDDLE
+        left = places.long().clamp_(0, KNOTS - 2)
+        return torch.addcmul(knots.gather(1, left), knots.diff(dim=1).gather(1, left), places - left)
+    known, drawn = (
+        np.ascontiguousarray(np.moveaxis(part.numpy(force=True), 1, -2), np.float32) for part in (knots, scores)
+    )
+    values = np.empty_like(drawn)
+    in_parts(_interpolate, *(part.reshape(-1, *part.shape[-2:]) for part in (values, drawn, known)))
+    return torch.from_numpy(np.moveaxis(values, -2, 1))
 
 
-@lru_cache(8)
-def _lookup_constants(shape: torch.Size, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-    with torch.inference_mode(False):
-        cells = torch.arange(shape.numel(), dtype=torch.int32, device=device).view(shape).unsqueeze(1)
-        return knot_scores(device)[:-1].view(-1, *[1] * len(shape)), torch.tensor(float(_MIDDLE), device=device), cells
-
-
-def _interpolated(knots: Tensor, scores: Tensor) -> Tensor:
-    """Each stretch between two knots is a line in the score, looked up in a flat table by 32-bit places."""
-    knots = knots.transpose(0, 1).contiguous()
-    slopes = knots.diff(dim=0).mul_(1 / KNOT_SPACING)
-    lefts, middle, cells = _lookup_constants(knots.shape[1:], knots.device)
-    intercepts = torch.addcmul(knots[:-1], slopes, lefts, value=-1)
-    values = torch.add(middle, scores, alpha=1 / KNOT_SPACING)
-    places = values.clamp_(0, KNOTS - 2).int()
-    # In the order of memory, which is not that of the axes.
-    in_order = torch.add(cells, places, alpha=cells.numel(), out=places).as_strided((places.numel(),), (1,))
-    flat = values.as_strided(in_order.shape, (1,))
-    torch.index_select(slopes.view(-1), 0, in_order, out=flat)
-    values.mul_(scores)
-    flat.add_(intercepts.view(-1).index_select(0, in_order))
-    return values
+@compiled
+def _interpolate(values: np.ndarray, scores: np.ndarray, knots: np.ndarray) -> None:
+    """[series, sample or knot, row]"""
+    for series in range(len(scores)):
+        for sample in range(scores.shape[1]):
+            for row in range(scores.shape[2]):
+                place = scores[series, sample, row] * np.float32(1 / KNOT_SPACING) + np.float32(_MIDDLE)
+                left = np.uint32(min(place, np.float32(KNOTS - 2)) if place > 0 else np.float32(0))
+                low, high = knots[series, left, row], knots[series, left + np.uint32(1), row]
+                values[series, sample, row] = low + (high - low) * (place - np.float32(left))
 
 
 def to_scores(knots: Tensor, values: Tensor) -> Tensor:
@@ -70,14 +61,22 @@ def to_scores(knots: Tensor, values: Tensor) -> Tensor:
 
 def thinned(knots: Tensor, tails: Tensor) -> Tensor:
     """Quantiles [knot, ...] whose lower and upper tail are as they were at `tails` of 1, and Gaussian ones at 0."""
+    kept = knots.numpy(force=True).copy()
+    _thin(kept.reshape(KNOTS, -1), *tails.tolist())
+    return torch.from_numpy(kept).to(knots.device)
 
-    def tail(outwards: Tensor, kept: Tensor) -> Tensor:
-        gaps = outwards.diff(dim=0)
-        growth = (gaps[1:].abs() + 1e-9) / (gaps[:1].abs() + 1e-9)
-        return outwards[1] + (gaps[:1] * growth.minimum(growth**kept)).cumsum(0)
 
-    lower, upper = tail(knots[: _TAIL + 2].flip(0), tails[0]), tail(knots[-_TAIL - 2 :], tails[1])
-    return torch.cat((lower.flip(0), knots[_TAIL:-_TAIL], upper))
+@compiled
+def _thin(knots: np.ndarray, lower: float, upper: float) -> None:
+    for side, kept in ((-1, lower), (1, upper)):
+        edge = _MIDDLE + side * (_MIDDLE - _TAIL)
+        for cell in range(knots.shape[1] if kept < 1 else 0):
+            given = knots[edge, cell]
+            first_gap = given - knots[edge - side, cell]
+            for knot in range(edge + side, edge + side * (_TAIL + 1), side):
+                growth, given = (abs(knots[knot, cell] - given) + 1e-9) / (abs(first_gap) + 1e-9), knots[knot, cell]
+                growth = growth if growth < 1 else np.float32(growth) ** np.float32(kept) if kept else 1.0
+                knots[knot, cell] = knots[knot - side, cell] + first_gap * growth
 
 
 def accumulation() -> Tensor:
@@ -105,11 +104,11 @@ class QuantileHead(nn.Module):
         """`shared` [unit, ...] is added to the first hidden layer, and `log_width` [...] to the head's own."""
         cells = features.shape[1:]
         bias = self.enter.bias.view(-1, *[1] * len(cells))
-        hidden = ((self.enter.weight @ features.flatten(1)).unflatten(1, cells) + (shared + bias)).relu_()
+        hidden = (product(self.enter.weight, features.flatten(1)).unflatten(1, cells) + (shared + bias)).relu_()
         hidden = applied(self.middle, hidden.flatten(1)).relu_()
         shift, width, shape = applied(self.leave, hidden).split((1, 1, KNOTS - 1))
         gaps = (shape + (width + log_width.flatten())).clamp(-9, 7).exp_()
-        return torch.addmm(shift, self.accumulate, gaps).unflatten(1, cells)
+        return product(self.accumulate, gaps, shift).unflatten(1, cells)
 
     @torch.no_grad()
     def scale_shift(self, factor: float) -> None:
@@ -119,4 +118,4 @@ class QuantileHead(nn.Module):
 
 
 def applied(layer: nn.Linear, x: Tensor) -> Tensor:
-    return torch.addmm(layer.bias.unsqueeze(1), layer.weight, x)
+    return product(layer.weight, x, layer.bias.unsqueeze(1))

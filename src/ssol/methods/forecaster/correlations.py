@@ -13,10 +13,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
+from ssol.arithmetic import product
+from ssol.devices import in_threads
 from ssol.methods.forecaster.experts.advice import group_widths
 from ssol.methods.forecaster.experts.arrays import ratio, window_sums
 from ssol.methods.forecaster.experts.cycles import Cycle
 from ssol.nets.layers import zero_linear
+from ssol.nets.quantiles import CACHED_CELLS
 from ssol.panel.items import Panel
 from ssol.prepare.schema import Schema
 from ssol.training.loop import derive_seed
@@ -59,15 +62,25 @@ def _parts(response: Tensor, rows: int, periods: tuple[float, ...]) -> tuple[Ten
 def colour(noise: Tensor, response: Tensor, periods: tuple[float, ...]) -> Tensor:
     """White noise [window, sample, channel, DOUBTS + row] to unit normal scores [window, sample, channel, row]."""
     rows, noise = noise.shape[-1] - DOUBTS, noise.transpose(1, 2)
-    echo, doubts, deviation = _parts(response, rows, periods)
-    if rows <= _DENSE_ROWS * min(noise.shape[-2], 50):
-        # Row i of this is the echo of the shock i rows from the end. Which draw is which shock does not matter.
-        shifted = pad(echo, (rows - 1, 0)).unfold(-1, rows, 1)
-        scores = noise @ torch.cat((doubts, shifted), -2)
-    else:
-        shocks = torch.fft.rfft(noise[..., DOUBTS:].flip(-1), 2 * rows) * torch.fft.rfft(echo, 2 * rows).unsqueeze(-2)
-        scores = torch.fft.irfft(shocks)[..., :rows] + noise[..., :DOUBTS] @ doubts
-    return (scores / deviation.unsqueeze(-2)).transpose(1, 2)
+
+    def coloured(channels: slice) -> Tensor:
+        white, (echo, doubts, deviation) = noise[:, channels], _parts(response[:, channels], rows, periods)
+        if rows <= _DENSE_ROWS * min(white.shape[-2], 50):
+            # Row i of this is the echo of the shock i rows from the end. Which draw is which shock does not matter.
+            shifted = pad(echo, (rows - 1, 0)).unfold(-1, rows, 1)
+            scores = product(white, torch.cat((doubts, shifted), -2))
+        else:
+            shocks = (
+                torch.fft.rfft(white[..., DOUBTS:].flip(-1), 2 * rows) * torch.fft.rfft(echo, 2 * rows)[..., None, :]
+            )
+            scores = torch.fft.irfft(shocks)[..., :rows] + white[..., :DOUBTS] @ doubts
+        return scores / deviation.unsqueeze(-2)
+
+    step = max(1, CACHED_CELLS // noise[:, 0].numel())
+    if step >= noise.shape[1] or not noise.is_cpu:
+        return coloured(slice(None)).transpose(1, 2)
+    parts = [slice(first, first + step) for first in range(0, noise.shape[1], step)]
+    return torch.cat(in_threads(coloured, parts), 1).transpose(1, 2)
 
 
 def correlations(response: Tensor, leads: Tensor, periods: tuple[float, ...]) -> Tensor:
@@ -151,7 +164,7 @@ class ItemCorrelations(nn.Module):
         for seed, numbers in sharing.items():
             shared = _shared_noise(derive_seed(*seed), (loadings.shape[1], flat.shape[1])).to(noise.device)
             some: Any = numbers if len(sharing) > 1 else slice(None)
-            flat[some] = torch.addmm(flat[some] * own[some], loadings[some], shared)
+            flat[some] = product(loadings[some], shared, flat[some] * own[some])
         return noise
 
 

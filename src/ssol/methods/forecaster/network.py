@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from ssol.config import Settings
-from ssol.diffusion import mirrored
 from ssol.methods.forecaster.corrected import CorrectedPrior
 from ssol.methods.forecaster.correlations import DOUBTS, RESPONSES, ChannelCorrelations, ItemCorrelations, colour
 from ssol.methods.forecaster.prior import Prior, censored_pinball, spread_counts
@@ -128,6 +127,8 @@ class ForecasterNetwork(ConditionedNetwork):
         super().__init__(layout, settings, seed, lambda: self._marginals(layout, settings))
         self.parts = (*self.own_parts, *["table"] * bool(layout.table_lookback), *["block"] * has_blocks)
         self.has_blocks, self.noise_rows = has_blocks, self.length + DOUBTS
+        # On a history unlike any in training, the operator would move both of a pair alike, and so the median.
+        self.is_symmetric = "trees" in self.parts
         if has_blocks:
             self._add_score_blocks(self.conditioner.context, seed)
         self.register_buffer("operator_pays", torch.tensor(has_blocks), persistent=has_blocks and "trees" in self.parts)
@@ -161,14 +162,8 @@ class ForecasterNetwork(ConditionedNetwork):
         return colour(self.channel_ties(noise), conditioning.context[..., :RESPONSES], self.layout.periods)
 
     def _draw(self, conditioning: Conditioning, noise: Tensor, samples: int, sampler: Sampler) -> Tensor:
-        is_one_call = sampler.method == "operator"
-        if not self.has_blocks or (is_one_call and not self.operator_pays):
-            return super()._draw(conditioning, noise, samples, Sampler("copula"))
-        if not (is_one_call and self.settings.antithetic and "trees" in self.parts):
-            return super()._draw(conditioning, noise, samples, sampler)
-        # On a history unlike any in training, the operator would move both of a pair alike, and so the median.
-        pairs = super()._draw(conditioning, noise, 2 * noise.shape[1], sampler)
-        return mirrored((pairs[:, ::2] - pairs[:, 1::2]) / 2)[:, :samples]
+        is_silent = not self.has_blocks or (sampler.method == "operator" and not self.operator_pays)
+        return super()._draw(conditioning, noise, samples, Sampler("copula") if is_silent else sampler)
 
     def _finished(self, paths: Callable[[slice], Tensor], rows: slice, windows: Windows, knots: Tensor) -> Tensor:
         found = past_days(windows, knots, min(self.layout.periods, default=1)) if "trees" in self.parts else []

@@ -5,29 +5,30 @@ beside what followed, in pretraining and on a user's table alike.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
+from ssol.devices import in_threads
 from ssol.errors import SettingError
 from ssol.methods.forecaster.correlations import RESPONSES, Memory, correlations
 from ssol.methods.forecaster.experts.advice import KINDS, Advice, Histories, group_widths
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.tails import within_reason
+from ssol.methods.forecaster.weighing import SILENT, weigh
 from ssol.nets.layers import phase_features, zero_linear
 from ssol.nets.quantiles import KNOTS, accumulation, applied, knot_scores, to_scores
 from ssol.nets.windows import Conditioning, Windows
 
 _STEEPEST = 12
-_SILENT = -1e4
-_CACHED_CELLS = 4096
+_CACHED_CELLS = 3072
 PATH = Path(__file__).parents[2] / "data" / "prior.npz"
 LEADS = 12
 """The future rows that are learnt from each history. They tell little more than a few of them do."""
@@ -58,6 +59,8 @@ class Combiner(nn.Module):
         widths, outputs = group_widths(), _outputs()
         self.kinds = [kind for kind, _ in outputs]
         self.runs = [(kind, len(list(run))) for kind, run in groupby(self.kinds)]
+        kinds = [*KINDS, "gaps", "damping", "growth", "shift"]
+        self.by_kind = np.argsort([kinds.index(kind) for kind in self.kinds], kind="stable")
         self.enter = nn.Linear(sum(widths.series_features.values()), width)
         self.inner = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
         self.outer = nn.ModuleList(zero_linear(width, width) for _ in range(2))
@@ -70,12 +73,49 @@ class Combiner(nn.Module):
         self.register_buffer("usual_terms", torch.tensor(usual).float().view(-1, 1, 1), persistent=False)
         self.register_buffer("accumulate", accumulation(), persistent=False)
 
+    def _modulation(self, advice: Advice) -> Tensor:
+        """[unit, series]: what each series does to the layers of its cells."""
+        series = applied(self.enter, advice.series_features[..., 0])
+        for inner, outer in zip(self.inner, self.outer, strict=True):
+            series = series + applied(outer, silu(applied(inner, series)))
+        return applied(self.modulate, silu(series) / 2)
+
+    @torch.no_grad()
+    def weighed(self, advice: Advice) -> Tensor:
+        """As `forward`, compiled."""
+        found, (count, leads) = [part.numpy().reshape(len(part), -1) for part in advice], advice.effect.shape
+        named: Any = Advice(*found)
+        layers, width = (self.first, self.second, self.third, self.leave), self.cell_width
+        first, second, third, leave = (layer.bias.numpy(force=True)[:, None] for layer in layers)
+        shift, stretch, second_shift, third_shift, own = np.split(
+            self._modulation(advice).numpy(), width * np.arange(1, 5)
+        )
+        modulation = (
+            shift + first,
+            stretch,
+            second_shift + second * (1 + stretch),
+            third_shift + third,
+            (own + leave)[self.by_kind],
+        )
+        nearness, cycle_level, ahead, effect = (
+            part.reshape(1, -1) for part in (named.nearness, named.cycle_level, named.ahead, named.effect)
+        )
+        by_series = nearness, cycle_level, named.levels, named.slopes, *modulation
+        by_cell = named.lead_features, named.terms, named.widths, ahead, effect, named.wholes
+        *weights, last = (layer.weight.numpy(force=True) for layer in layers)
+        given = (
+            tuple(map(np.ascontiguousarray, parts)) for parts in (by_series, by_cell, (*weights, last[self.by_kind]))
+        )
+        knots = np.empty((KNOTS, count * leads), np.float32)
+        work = partial(weigh, knots, *given, self.usual_terms.numpy().ravel(), leads)
+        in_threads(
+            lambda first: work(first, min(first + _CACHED_CELLS, count * leads)), range(0, count * leads, _CACHED_CELLS)
+        )
+        return torch.from_numpy(knots.reshape(KNOTS, count, leads))
+
     def forward(self, advice: Advice, hint: Tensor | None = None) -> Tensor:
         """Quantiles [knot, series, lead] in the advice's units. `hint` is added to the first layer of each cell."""
-        series = self.enter(advice.summary)
-        for inner, outer in zip(self.inner, self.outer, strict=True):
-            series = series + outer(silu(inner(series)))
-        modulation = applied(self.modulate, silu(series).T / 2)[..., None]
+        modulation = self._modulation(advice)[..., None]
         shift, stretch, second_shift, third_shift, own = modulation.split([self.cell_width] * 4 + [len(self.kinds)])
         shape = (-1, *advice.lead_features.shape[1:])
         shift = shift if hint is None else shift + hint
@@ -102,7 +142,7 @@ class Combiner(nn.Module):
         built = level + added * grown + advice.effect
         shares = torch.cat((wholes[:1] + 4, wholes[1:])).softmax(0)
         median = shares[0] * built + (shares[1:] * advice.wholes).sum(0)
-        width = ((widths - 2.5).clamp(-12, 3).exp() * (widths > _SILENT / 2) * advice.widths).sum(0) + 1e-3
+        width = ((widths - 2.5).clamp(-12, 3).exp() * (widths > SILENT / 2) * advice.widths).sum(0) + 1e-3
         offsets = (self.accumulate @ gaps.clamp(-6, 5).exp().flatten(1)).view(-1, *width.shape)
         return torch.addcmul(median, width, offsets + 8 * (shift / 8).tanh())
 
@@ -124,7 +164,7 @@ def migrated(stored: Mapping[str, Tensor], network: nn.Module) -> dict[str, Tens
         elif "combiner.modulate." in name or "combiner.leave." in name:
             added = torch.zeros_like(today[len(weights[name]) :], device="cpu")
             if name.endswith("leave.bias"):  # A term has no weight at a logit of zero; the others need a very low one.
-                added += torch.tensor([_SILENT * (kind != "terms") for kind, _ in _outputs()[len(weights[name]) :]])
+                added += torch.tensor([SILENT * (kind != "terms") for kind, _ in _outputs()[len(weights[name]) :]])
             weights[name] = torch.cat((weights[name], added))
     return weights
 
@@ -148,13 +188,10 @@ class Prior(nn.Module):
         histories = Histories(values, zero, grain, clock, self.layout.periods, known)
         return Advice.of(histories, leads).to(windows.values.device)
 
-    def quantiles(self, advice: Advice, hint: Callable[[slice], Tensor | None] = lambda series: None) -> Tensor:
+    @torch.no_grad()
+    def quantiles(self, advice: Advice) -> Tensor:
         """[knot, series, lead] in the advice's units."""
-        count, leads = advice.effect.shape
-        step = count if advice.effect.is_cuda else max(1, _CACHED_CELLS // leads)
-        parts = (slice(first, first + step) for first in range(0, count, step))
-        knots = [self.combiner(Advice(*(one[..., at, :] for one in advice)), hint(at)) for at in parts]
-        return within_reason(torch.cat(knots, 1), advice)
+        return within_reason(self.combiner.weighed(advice) if advice.effect.is_cpu else self.combiner(advice), advice)
 
     def findings(self, channels: Sequence[str]) -> list[str]:
         return []

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ssol.compiled import compiled
 from ssol.methods.forecaster.experts.advice import Advice
 from ssol.methods.forecaster.experts.arrays import ratio
 from ssol.methods.forecaster.schema import PriorLayout
@@ -18,7 +19,7 @@ from ssol.nets.quantiles import KNOTS
 from ssol.nets.windows import Windows
 
 DEPTH = 6
-_CELLS = 4096
+_CELLS = 512
 MOST_NEIGHBOURS = 8
 """A table with more channels shows the trees none but the one that is forecast."""
 # Stored trees know their inputs by place, so experts that are added later stay out.
@@ -28,6 +29,22 @@ _SHOWN["widths"] = slice(0, 19, 2)
 
 def middle_and_spread(knots: Tensor) -> tuple[Tensor, Tensor]:
     return knots[KNOTS // 2], (knots[-5] - knots[4]) / 3 + 1e-3
+
+
+@compiled
+def _add_leaves(
+    sums: np.ndarray, cells: np.ndarray, features: np.ndarray, thresholds: np.ndarray, leaves: np.ndarray, shifting: int
+) -> None:
+    places = np.zeros((1, _CELLS), np.uint8)[0]
+    for first in range(0, cells.shape[1], _CELLS):
+        for tree in range(len(leaves)):
+            for level in range(DEPTH):
+                values, threshold = cells[features[tree, level], first : first + _CELLS], thresholds[tree, level]
+                for cell in range(len(values)):
+                    places[cell] = (places[cell] if level else 0) | (1 << level if values[cell] > threshold else 0)
+            own = sums[int(tree >= shifting), first : first + _CELLS]
+            for cell in range(len(own)):
+                own[cell] += leaves[tree, places[cell]]
 
 
 class Trees(nn.Module):
@@ -59,15 +76,9 @@ class Trees(nn.Module):
 
     def outputs(self, cells: np.ndarray) -> np.ndarray:
         """The shift and the log of the factor [2, cell], for `cells` [feature, cell]."""
-        features, thresholds, leaves = (part.cpu().numpy() for part in (self.features, self.thresholds, self.leaves))
-        found, first = np.empty((2, cells.shape[1]), np.float32), int(self.shifting)
-        for part in (slice(at, at + _CELLS) for at in range(0, cells.shape[1], _CELLS)):
-            places = np.zeros((len(leaves), found[0, part].size), np.uint8)
-            for level in reversed(range(DEPTH)):
-                places += places
-                places += cells[features[:, level], part] > thresholds[:, level, None]
-            values = np.take_along_axis(leaves, places, 1)
-            found[:, part] = values[:first].sum(0), values[first:].sum(0)
+        found, trees = np.zeros((2, cells.shape[1]), np.float32), (self.features, self.thresholds, self.leaves)
+        given = (np.ascontiguousarray(part.numpy(force=True)) for part in trees)
+        _add_leaves(found, np.ascontiguousarray(cells, np.float32), *given, int(self.shifting))
         return found
 
     def corrected(self, knots: Tensor, features: np.ndarray) -> Tensor:

@@ -19,6 +19,7 @@ from ssol.methods.forecaster.method import Forecaster
 from ssol.methods.forecaster.network import Blend, ForecasterNetwork
 from ssol.methods.forecaster.prior import LEADS, Prior, PriorExamples, censored_pinball, spread_counts
 from ssol.methods.forecaster.schema import PriorLayout
+from ssol.methods.forecaster.tails import within_reason
 from ssol.methods.forecaster.trainer import ForecasterTrainer
 from ssol.methods.forecaster.tuning import FARTHEST, SERIES_A_BATCH, Tuning
 from ssol.methods.imputer import Imputer
@@ -32,7 +33,7 @@ from ssol.training.loop import best_step, train
 from ssol.training.rows import ForecastWindows
 from ssol.training.trainer import train_by_score
 
-_READ_TOGETHER = 128
+_READ_TOGETHER, _CACHED_CELLS = 128, 4096
 _MEMORY_SHARE = 0.2
 _CODE = 8
 _SPEED = 8.0
@@ -81,7 +82,10 @@ class TunedPrior(Prior):
         advice = self.advice(windows, np.arange(horizon), list(range(self.layout.drivers)))
         channels = torch.arange(width, device=device).expand(count, -1)
         extras = self.hints.extras(windows, torch.arange(rows - horizon, rows, device=device), channels)
-        knots = self.quantiles(advice, lambda series: self.hints(extras[:, series]))
+        parts = torch.arange(count * width, device=device).split(max(1, _CACHED_CELLS // horizon))
+        knots = within_reason(
+            torch.cat([self.combiner(advice.take(at), self.hints(extras[:, at])) for at in parts], 1), advice
+        )
         knots = thinned(knots, self.tails) if self.tails.min() < 1 else knots
         knots = torch.addcmul(advice.centre, advice.unit, knots).unflatten(1, (count, width)).transpose(0, 1)
         return knots, self.told(advice, windows)

@@ -1,0 +1,139 @@
+"""The combiner's work on each cell, where no gradient is needed: one pass over tiles that stay in the cache.
+
+It computes what `Combiner.forward` does, to rounding. Arrays are [row, cell], and numbers stay in float32.
+"""
+
+import numpy as np
+from numpy import float32
+
+from ssol.arithmetic import add_product, exp
+from ssol.compiled import compiled, inner
+from ssol.nets.quantiles import KNOT_SPACING, KNOTS
+
+SILENT = -1e4
+"""The logit of an expert that came after the weights."""
+_TILE, _MIDDLE = 192, KNOTS // 2
+_0, _1, _2 = np.arange(3, dtype=float32)
+
+
+@inner
+def _stacked(parts: tuple[np.ndarray, ...], first: int, stop: int, width: int) -> np.ndarray:
+    """These columns of all the parts' rows."""
+    height = 0
+    for part in parts:
+        height += len(part)
+    stack, height = np.zeros((height, width), float32), 0
+    for part in parts:
+        for row in range(len(part)):
+            source, target = part[row, first:stop], stack[height + row]
+            for cell in range(len(source)):
+                target[cell] = source[cell]
+        height += len(part)
+    return stack
+
+
+@inner
+def _tanh(x: float32) -> float32:
+    return _1 - _2 / (exp(_2 * x) + _1)
+
+
+@inner
+def _within(x: float32, low: int, high: int) -> float32:
+    return min(max(x, float32(low)), float32(high))
+
+
+@inner
+def _weighed(logits: np.ndarray, experts: np.ndarray) -> np.ndarray:
+    """The mean of the experts, by the softmax of as many logits."""
+    sums = np.zeros((3, _TILE), float32)
+    for row in range(len(experts)):
+        for cell in range(_TILE):
+            sums[2, cell] = max(sums[2, cell], logits[row, cell]) if row else logits[row, cell]
+    for row in range(len(experts)):
+        for cell in range(_TILE):
+            weight = exp(logits[row, cell] - sums[2, cell])
+            sums[0, cell] += weight * experts[row, cell]
+            sums[1, cell] += weight
+    for cell in range(_TILE):
+        sums[0, cell] /= sums[1, cell]
+    return sums[0]
+
+
+@inner
+def _logits(features: np.ndarray, modulation: np.ndarray, layers: tuple[np.ndarray, ...]) -> np.ndarray:
+    width = len(layers[0])
+    hidden, stretch, shift = modulation[:width], modulation[width : 2 * width], modulation[2 * width : 3 * width]
+    third, second = modulation[3 * width : 4 * width], np.zeros((width, _TILE), float32)
+    add_product(hidden, layers[0], features)
+    for row in range(width):
+        for cell in range(_TILE):
+            hidden[row, cell] = max(hidden[row, cell], _0)
+    add_product(second, layers[1], hidden)
+    for row in range(width):
+        for cell in range(_TILE):
+            hidden[row, cell] += max(shift[row, cell] + second[row, cell] * (_1 + stretch[row, cell]), _0)
+    add_product(third, layers[2], hidden)
+    for row in range(width):
+        for cell in range(_TILE):
+            hidden[row, cell] = (hidden[row, cell] + max(third[row, cell], _0)) / _2
+    add_product(modulation[4 * width :], layers[3], hidden)
+    return modulation[4 * width :]
+
+
+@compiled
+def weigh(
+    knots: np.ndarray,
+    by_series: tuple[np.ndarray, ...],
+    by_cell: tuple[np.ndarray, ...],
+    layers: tuple[np.ndarray, ...],
+    usual_terms: np.ndarray,
+    leads: int,
+    begin: int,
+    end: int,
+) -> None:
+    """Fill these cells of `knots`. `Combiner.weighed` says what the tuples hold."""
+    levels, slopes, terms, widths = len(by_series[2]), len(by_series[3]), len(by_cell[1]), len(by_cell[2])
+    for first in range(begin, end, _TILE):
+        stop = min(first + _TILE, end)
+        low, high = first // leads, (stop - 1) // leads + 1
+        # Each cell gets its series' numbers by a product, which is faster than looking them up.
+        numbers, owners = _stacked(by_series, low, high, high - low), np.zeros((high - low, _TILE), float32)
+        for cell in range(first, stop):
+            owners[cell // leads - low, cell - first] = 1
+        series, cells = np.zeros((len(numbers), _TILE), float32), _stacked(by_cell, first, stop, _TILE)
+        add_product(series, numbers, owners)
+        features, modulation = cells[: len(by_cell[0])], series[2 + levels + slopes :]
+        logits, cells = _logits(features, modulation, layers), cells[len(features) :]
+        ahead, wholes, gaps = cells[terms + widths], cells[terms + widths + 1 :], logits[-KNOTS - 2 :]
+        damping, growth, shift = logits[-3], logits[-2], logits[-1]
+
+        level = _weighed(logits, series[2 : 2 + levels])
+        slope = _weighed(logits[levels:], series[2 + levels : 2 + levels + slopes])
+        logits, sums = logits[levels + slopes :], np.zeros((2, _TILE), float32)
+        added, width = sums[0], sums[1]
+        for row in range(terms):
+            for cell in range(_TILE):
+                weight = usual_terms[row] + float32(1.5) * _tanh(logits[row, cell] * float32(1 / 3))
+                added[cell] += weight * cells[row, cell]
+        for cell in range(_TILE):
+            level[cell] += slope[cell] * ahead[cell] * float32(1.5) / (_1 + exp(_2 - _2 * damping[cell]))
+            height = _within((level[cell] - series[1, cell]) * series[0, cell], -1, 4)
+            added[cell] *= _1 + height / (_1 + exp(-growth[cell]))
+        for cell in range(_TILE):  # The first of the wholes is built on the effect.
+            wholes[0, cell] += level[cell] + added[cell]
+            logits[terms, cell] += float32(4)
+        median, logits = _weighed(logits[terms:], wholes), logits[terms + len(wholes) :]
+        for row in range(widths):
+            for cell in range(_TILE):
+                weight = exp(_within(logits[row, cell] - float32(2.5), -12, 3))
+                width[cell] += (weight if logits[row, cell] > SILENT / 2 else _0) * cells[terms + row, cell]
+        for cell in range(_TILE):
+            width[cell] += float32(1e-3)
+            median[cell] += width[cell] * float32(8) * _tanh(shift[cell] / float32(8))
+
+        for step in range(KNOTS):  # Outwards from the median, upwards first.
+            knot, side = (_MIDDLE + step, 1) if step <= _MIDDLE else (KNOTS - 1 - step, -1)
+            target, gap = knots[knot, first:stop], gaps[knot - 1 if side > 0 else knot]
+            nearer, spacing = (knots[knot - side, first:stop], float32(side * KNOT_SPACING)) if step else (median, _0)
+            for cell in range(len(target)):
+                target[cell] = nearer[cell] + spacing * width[cell] * exp(_within(gap[cell], -6, 5))
