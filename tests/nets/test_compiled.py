@@ -1,0 +1,75 @@
+"""Each compiled kernel of a forecast against plain tensors or a closed form."""
+
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+from ssol.arithmetic import product
+from ssol.devices import in_threads
+from ssol.methods.forecaster.experts.advice import Advice, Histories
+from ssol.methods.forecaster.prior import Prior, load_prior
+from ssol.methods.forecaster.schema import PriorLayout
+from ssol.methods.forecaster.tails import within_reason
+from ssol.methods.forecaster.weighing import SILENT
+from ssol.nets.quantiles import knot_scores
+
+
+@pytest.fixture
+def threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("rows", [1, 6, 13])
+@pytest.mark.parametrize("columns", [1, 15, 64, 131])
+@pytest.mark.parametrize("matrices", [(), (2, 3)])
+def test_products_are_torchs_at_every_edge_of_a_block(rows, columns, matrices):
+    generator = torch.Generator().manual_seed(0)
+    shapes = (2, 3, 17, rows), (*matrices, columns, 17), (rows, 1)
+    left, right, start = (torch.randn(shape, generator=generator) for shape in shapes)
+    with torch.no_grad():
+        torch.testing.assert_close(product(left.mT, right.mT, start), start + left.mT @ right.mT)
+
+
+def advice_on_walks(series, leads):
+    values = np.random.default_rng(0).normal(size=(series, 60)).cumsum(1) + 3 * np.sin(np.arange(60) * np.pi / 6)
+    zero = np.where(np.arange(series) % 2, values.min(1) - 1, 0).astype(np.float32)[:, None]
+    return Advice.of(Histories(values.astype(np.float32), zero, 0 * zero, np.arange(series), (12,)), np.arange(leads))
+
+
+@pytest.mark.parametrize(("series", "leads"), [(1, 1), (200, 1), (37, 12), (7, 500)])
+def test_the_compiled_combiner_equals_the_one_that_is_trained(series, leads):
+    prior, advice = Prior(PriorLayout("forecast", 1, 60, leads), 256), advice_on_walks(series, leads)
+    load_prior(prior)
+    prior.combiner.leave.bias.data[[3, prior.combiner.kinds.index("widths")]] = SILENT
+    expected = prior.combiner(advice).detach()
+    torch.testing.assert_close(prior.combiner.weighed(advice), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_quantiles_are_pulled_in_to_the_range_and_to_students_tails():
+    one = torch.ones(2, 1)
+    advice = advice_on_walks(2, 1)._replace(ahead=0 * one, length=1e6 * one, breadth=3 * one, record=0 * one)
+    normal = knot_scores()
+    wild = torch.where(normal.abs() < 1.6, 4 * normal, 100 * normal)
+    kept = within_reason(5 + torch.stack((normal, wild), 1)[..., None], advice)[..., 0] - 5
+    torch.testing.assert_close(kept[:, 0], normal)
+    upper = torch.tensor([0.6, 1.2, 1.8, 2.4, 3, 3 * 1.293, 3 * 1.657, 3 * 2.118, 3 * 2.709])
+    torch.testing.assert_close(kept[:, 1], torch.cat((-upper.flip(0), torch.zeros(1), upper)))
+
+
+def test_jobs_run_side_by_side_as_their_caller_would_and_may_hand_out_more(threads):
+    both = threading.Barrier(2, timeout=60)
+
+    def job(number):
+        both.wait()
+        return in_threads(lambda more: (number, more, torch.get_num_threads(), torch.is_grad_enabled()), range(3))
+
+    threads(2)
+    with torch.no_grad():
+        assert in_threads(job, range(2)) == [[(number, more, 1, False) for more in range(3)] for number in range(2)]
+    with pytest.raises(ZeroDivisionError):
+        in_threads(lambda number: 1 / number, [1, 0, 2])
+    assert torch.get_num_threads() == 2
