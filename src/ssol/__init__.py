@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ssol.model.fitting import backtest, fit, forecast
     from ssol.model.model import Model, load
     from ssol.model.paths import paths_from
+    from ssol.ops.parts import forecast_in_parts
     from ssol.report.demo import demo
     from ssol.report.html.page import write_report
     from ssol.report.plots import plot
@@ -34,6 +35,7 @@ _HOMES = {
     "demo": "ssol.report.demo",
     "fit": "ssol.model.fitting",
     "forecast": "ssol.model.fitting",
+    "forecast_in_parts": "ssol.ops.parts",
     "load": "ssol.model.model",
     "paths_from": "ssol.model.paths",
     "plot": "ssol.report.plots",
@@ -60,6 +62,7 @@ __all__ = [
     "demo",
     "fit",
     "forecast",
+    "forecast_in_parts",
     "load",
     "paths_from",
     "plot",

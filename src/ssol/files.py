@@ -50,8 +50,11 @@ def check_output(path: PathLike, *, inputs: Iterable[PathLike] = (), suffixes: C
         raise OutputError(f"Cannot write {path}: it is not an ordinary file; give a file name.")
     if suffixes and not path.name.lower().endswith(tuple(suffixes)):
         raise OutputError(f"Cannot tell the format of {path} from its name; end it with {', '.join(suffixes)}.")
-    if any(same_file(path, source) for source in inputs):
-        raise OutputError(f"Cannot write {path}: it is also an input or another output; choose another name.")
+    for source in inputs:
+        if same_file(path, source):
+            raise OutputError(f"Cannot write {path}: it is also an input or another output; choose another name.")
+        if Path(source).expanduser().resolve() in path.resolve().parents:
+            raise OutputError(f"Cannot write {path}: it lies inside the input {source}; choose another place.")
     check_folder_writable(path)
 
 

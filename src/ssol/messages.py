@@ -53,14 +53,14 @@ def silence() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def overheard() -> Iterator[list[str]]:
-    """The warnings that this thread logs meanwhile. They still reach the log."""
+def overheard(aloud: bool = True) -> Iterator[list[str]]:
+    """The warnings that this thread logs meanwhile. If `aloud`, they still reach the log."""
     heard: list[str] = []
 
     def listen(record: logging.LogRecord) -> bool:
         if record.levelno >= logging.WARNING:
             heard.append(record.getMessage())
-        return True
+        return aloud
 
     with _listening(listen):
         yield heard

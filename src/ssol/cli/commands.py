@@ -80,12 +80,24 @@ def fit(arguments: Namespace) -> None:
 
 def forecast(arguments: Namespace) -> None:
     check_flags(arguments, out=TABLES, paths=TABLES, plot=PLOT_SUFFIXES, explain=(*TABLES, *PICTURE_SUFFIXES))
+    if arguments.dask or Path(arguments.data).expanduser().is_dir():
+        _forecast_in_parts(arguments)
+        return
 
     def check(shaped: Result) -> None:
         parts = next(shaped.each())[1].explain()["part"].nunique() if arguments.explain else 0
         _check_room(arguments, shaped, {"out": 1, "explain": parts})
 
     _write_forecast(arguments, _draw_forecast(arguments, _open(arguments.model, arguments.device), check))
+
+
+def _forecast_in_parts(arguments: Namespace) -> None:
+    checks.check_for_parts(arguments)
+    asked = values_of(arguments, *checks.TIMING, "future", "sum_by", "partial", "independent", "dask")
+    asked |= {"out": None if arguments.sum_by else arguments.out, "scratch": Path(arguments.out or "").parent}
+    model = cast("ssol.Model", _open(arguments.model, "cpu"))
+    if totals := ssol.forecast_in_parts(arguments.data, model, **_drawing_keywords(arguments), **asked):
+        _write_forecast(arguments, totals)
 
 
 def _write_forecast(arguments: Namespace, result: Any) -> None:

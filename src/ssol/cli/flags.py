@@ -235,11 +235,15 @@ examples:
   ssol forecast my.csv --model model --out forecast.csv --paths paths.parquet
   ssol forecast sites.csv --id site --known price --future future.csv --horizon 24
   ssol forecast load.csv --gap 14h --horizon 1d --known temperature --future tomorrow.csv
-  ssol forecast sales.csv --id store,product --horizon 28d --sum-by store"""
+  ssol forecast sales.csv --id store,product --horizon 28d --sum-by store
+  ssol forecast sales/ --model model --dask tcp://127.0.0.1:8786 --out forecast.parquet
+
+A folder of Parquet files is forecast a part of its items at a time, with a saved model."""
     usage = "DATA (--horizon H | --model MODEL) [--out FILE] [--plot FILE]"
     parser = command("forecast what follows a table's last row", notes, usage)
     _add_inputs(parser, future=True)
     _add_scenarios(parser)
+    parser.add_argument("--dask", metavar="ADDRESS", help="forecast Parquet in parts, on this scheduler's workers")
     add = parser.add_argument_group("outputs").add_argument
     add("--out", metavar="FILE", help="write the mean and quantiles (default: CSV on standard output)")
     add("--explain", metavar="FILE", help="write the median's parts, as a table or a .png or .svg")
