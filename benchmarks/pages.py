@@ -23,11 +23,12 @@ from pipeline.stage import param
 
 _README_ROWS = {
     "ssol": "ssol",
-    "ssol-0": "ssol without training (`--effort 0`)",
-    "ssol-member": "ssol with `--member chronos-2`",
+    "ssol-0": "ssol without training",
+    "ssol-member": "ssol blended with Chronos-2",
     "chronos-2": "Chronos-2",
 }
 _HEADLINE_ORDER = ("forecast", "batch", "sales", "threads", "anomalies-time")
+_HIDDEN = 0.5
 _RECIPES, _SCORES = ("paper", "scored", "default"), ("mse", "mae", "ncrps")
 
 
@@ -71,7 +72,7 @@ def _public_tasks() -> Blocks:
         return [*scores, timed.get(model, {}).get("time_share", NOT_RUN)] if model in figures else [NOT_RUN]
 
     rows = ([label, *cells(model)] for model, label in _README_ROWS.items())
-    header = ["Model", "MASE", "WQL", "Coverage of the 80% interval", "Time, with training"]
+    header = ["Model", "MASE", "WQL", "Coverage of the 80% interval", "Time to fit and forecast"]
     yield "headline", Block(markdown(header, rows), machines)
     worst = "On its worst task, `{worst_mase_task}`, ssol's MASE is {worst_mase:.2f}.".format_map(figures["ssol"])
     yield "suites", Block(f"{suite.by_suite(found, suites, suite.MAIN[:-1])}\n\n{worst}", machines)
@@ -102,6 +103,18 @@ def _papers_data() -> Blocks:
     yield "paper", Block(markdown(["MSE / MAE / nCRPS", "Published", *map("`{}`".format, _RECIPES)], rows), machines)
 
 
+def _imputation() -> Blocks:
+    paths = (Path("metrics/results", param("budget"), data, "imputation.json") for data in param("enabled.imputation"))
+    found, rows = [read_result(path) for path in paths if path.exists()], []
+    for result in found:
+        scores = next(case["scores"] for case in result["cases"] if case["ratio"] == _HIDDEN)
+        theirs = printed("imputation", ("mse_x1000",), model="SSOL", data=result["data"], ratio=_HIDDEN)
+        ours, linear = (f"{1000 * scores[name]:.2f}" for name in ("mse", "linear_mse"))
+        rows.append([result["data"], theirs, linear, ours, f"{scores['coverage']:.2f}"])
+    header = ["MSE × 1000", "Published", "Linear interpolation", "ssol", "Its coverage"]
+    yield "imputation", Block(markdown(header, rows), {work["hardware"] for one in found for work in one["work"]})
+
+
 def _diffusion() -> Blocks:
     found = _read(Path("metrics/diffusion.json"))
     change = {name: f"{ratio - 1:+.1%}" for name, ratio in found["over_the_linear_operator"].items()}
@@ -123,7 +136,7 @@ def texts_for(page: Path, blocks: Mapping[str, Block]) -> dict[str, str]:
 
 def write_manual(root: Path = ROOT) -> None:
     with chdir(ROOT):
-        parts = stored_tables, _public_tasks, _peers, _papers_data, _diffusion
+        parts = stored_tables, _public_tasks, _peers, _papers_data, _imputation, _diffusion
         blocks = {name: block for part in parts for name, block in part()}
     pages = [root / "README.md", *(page for page in (root / "docs").glob("*.md") if page.name != peers.PAGE.name)]
     texts = {page: texts_for(page, blocks) for page in pages}
