@@ -90,6 +90,13 @@ def _add_products(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
         add_product(out[at], left[at], right[at])
 
 
+def as_array(tensor: Tensor) -> np.ndarray:
+    """As kernels take it. It shares the tensor's memory where it can."""
+    return np.ascontiguousarray(
+        (tensor if tensor.is_cpu and not tensor.requires_grad else tensor.detach().cpu()).numpy()
+    )
+
+
 def product(left: Tensor, right: Tensor, start: Tensor | None = None) -> Tensor:
     """`start + left @ right`, for one right matrix or for one to each left one."""
     if torch.is_grad_enabled() or not left.is_cpu or left.dtype != torch.float32 or not left.numel():
@@ -100,7 +107,7 @@ def product(left: Tensor, right: Tensor, start: Tensor | None = None) -> Tensor:
             if left.ndim == 2
             else start + left @ right
         )
-    first, second = (np.ascontiguousarray(part.numpy(force=True)) for part in (left, right))
+    first, second = as_array(left), as_array(right)
     out, second = np.empty((*first.shape[:-1], second.shape[-1]), np.float32), second.reshape(-1, *second.shape[-2:])
     out[...] = 0 if start is None else start.numpy(force=True)
     _add_products(out.reshape(len(second), -1, out.shape[-1]), first.reshape(len(second), -1, first.shape[-1]), second)

@@ -49,15 +49,17 @@ def test_the_compiled_combiner_equals_the_one_that_is_trained(series, leads):
     torch.testing.assert_close(prior.combiner.weighed(advice), expected, rtol=1e-4, atol=1e-4)
 
 
-def test_quantiles_are_pulled_in_to_the_range_and_to_students_tails():
-    one = torch.ones(2, 1)
-    advice = advice_on_walks(2, 1)._replace(ahead=0 * one, length=1e6 * one, breadth=3 * one, record=0 * one)
+def test_quantiles_are_pulled_in_to_the_range_and_to_the_tails_of_student_and_of_each_leads_record():
+    one, record = torch.ones(2, 1), torch.tensor([[0, 4.0]] * 2)
+    advice = advice_on_walks(2, 2)._replace(ahead=0 * record, length=1e6 * one, breadth=3 * one, record=record)
     normal = knot_scores()
     wild = torch.where(normal.abs() < 1.6, 4 * normal, 100 * normal)
-    kept = within_reason(5 + torch.stack((normal, wild), 1)[..., None], advice)[..., 0] - 5
-    torch.testing.assert_close(kept[:, 0], normal)
-    upper = torch.tensor([0.6, 1.2, 1.8, 2.4, 3, 3 * 1.293, 3 * 1.657, 3 * 2.118, 3 * 2.709])
-    torch.testing.assert_close(kept[:, 1], torch.cat((-upper.flip(0), torch.zeros(1), upper)))
+    kept = within_reason(5 + torch.stack((normal, wild), 1)[..., None].expand(-1, -1, 2), advice) - 5
+    for lead in range(2):
+        tail = torch.hypot(3 * torch.tensor([1.293, 1.657, 2.118, 2.709]), record[0, lead])
+        upper = torch.cat((2 * normal[10:15], tail))
+        torch.testing.assert_close(kept[:, 0, lead], normal)
+        torch.testing.assert_close(kept[:, 1, lead], torch.cat((-upper.flip(0), torch.zeros(1), upper)))
 
 
 def test_jobs_run_side_by_side_as_their_caller_would_and_may_hand_out_more(threads):

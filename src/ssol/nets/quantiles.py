@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ssol.arithmetic import product
+from ssol.arithmetic import as_array, product
 from ssol.compiled import compiled
 from ssol.devices import in_parts
 from ssol.nets.layers import zero_linear
@@ -31,9 +31,7 @@ def to_values(knots: Tensor, scores: Tensor) -> Tensor:
         places = scores / KNOT_SPACING + _MIDDLE
         left = places.long().clamp_(0, KNOTS - 2)
         return torch.addcmul(knots.gather(1, left), knots.diff(dim=1).gather(1, left), places - left)
-    known, drawn = (
-        np.ascontiguousarray(np.moveaxis(part.numpy(force=True), 1, -2), np.float32) for part in (knots, scores)
-    )
+    known, drawn = as_array(knots.movedim(1, -2)), as_array(scores.movedim(1, -2))
     values = np.empty_like(drawn)
     in_parts(_interpolate, *(part.reshape(-1, *part.shape[-2:]) for part in (values, drawn, known)))
     return torch.from_numpy(np.moveaxis(values, -2, 1))
@@ -61,7 +59,7 @@ def to_scores(knots: Tensor, values: Tensor) -> Tensor:
 
 def thinned(knots: Tensor, tails: Tensor) -> Tensor:
     """Quantiles [knot, ...] whose lower and upper tail are as they were at `tails` of 1, and Gaussian ones at 0."""
-    kept = knots.numpy(force=True).copy()
+    kept = as_array(knots).copy()
     _thin(kept.reshape(KNOTS, -1), *tails.tolist())
     return torch.from_numpy(kept).to(knots.device)
 

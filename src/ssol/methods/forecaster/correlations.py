@@ -70,10 +70,8 @@ def colour(noise: Tensor, response: Tensor, periods: tuple[float, ...]) -> Tenso
             shifted = pad(echo, (rows - 1, 0)).unfold(-1, rows, 1)
             scores = product(white, torch.cat((doubts, shifted), -2))
         else:
-            shocks = (
-                torch.fft.rfft(white[..., DOUBTS:].flip(-1), 2 * rows) * torch.fft.rfft(echo, 2 * rows)[..., None, :]
-            )
-            scores = torch.fft.irfft(shocks)[..., :rows] + white[..., :DOUBTS] @ doubts
+            shocks, spectrum = (torch.fft.rfft(part, 2 * rows) for part in (white[..., DOUBTS:].flip(-1), echo))
+            scores = torch.fft.irfft(shocks * spectrum.unsqueeze(-2))[..., :rows] + white[..., :DOUBTS] @ doubts
         return scores / deviation.unsqueeze(-2)
 
     step = max(1, CACHED_CELLS // noise[:, 0].numel())

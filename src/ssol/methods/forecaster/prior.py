@@ -9,13 +9,14 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
+from ssol.arithmetic import as_array
 from ssol.devices import in_threads
 from ssol.errors import SettingError
 from ssol.methods.forecaster.correlations import RESPONSES, Memory, correlations
@@ -28,7 +29,7 @@ from ssol.nets.quantiles import KNOTS, accumulation, applied, knot_scores, to_sc
 from ssol.nets.windows import Conditioning, Windows
 
 _STEEPEST = 12
-_CACHED_CELLS = 3072
+_PART_CELLS = 3072
 PATH = Path(__file__).parents[2] / "data" / "prior.npz"
 LEADS = 12
 """The future rows that are learnt from each history. They tell little more than a few of them do."""
@@ -83,34 +84,24 @@ class Combiner(nn.Module):
     @torch.no_grad()
     def weighed(self, advice: Advice) -> Tensor:
         """As `forward`, compiled."""
-        found, (count, leads) = [part.numpy().reshape(len(part), -1) for part in advice], advice.effect.shape
-        named: Any = Advice(*found)
-        layers, width = (self.first, self.second, self.third, self.leave), self.cell_width
-        first, second, third, leave = (layer.bias.numpy(force=True)[:, None] for layer in layers)
-        shift, stretch, second_shift, third_shift, own = np.split(
-            self._modulation(advice).numpy(), width * np.arange(1, 5)
+        (count, leads), order = advice.effect.shape, self.by_kind
+        layers = self.first, self.second, self.third, self.leave
+        weights, biases = [as_array(one.weight) for one in layers], [as_array(one.bias)[:, None] for one in layers]
+        modulation = as_array(self._modulation(advice))
+        shift, stretch, second, third = modulation[: -len(order)].reshape(4, -1, count)
+        own = (modulation[-len(order) :] + biases[3])[order]
+        modulating = shift + biases[0], stretch, second + biases[1] * (1 + stretch), third + biases[2], own
+        by_series = advice.nearness, advice.cycle_level, advice.levels, advice.slopes
+        by_cell = advice.lead_features, advice.terms, advice.widths, advice.ahead, advice.effect, advice.wholes
+        work = partial(
+            weigh,
+            knots := np.empty((KNOTS, count * leads), np.float32),
+            (*(as_array(part).reshape(-1, count) for part in by_series), *modulating),
+            tuple(as_array(part).reshape(-1, count * leads) for part in by_cell),
+            (*weights[:3], weights[3][order]),
+            as_array(self.usual_terms).ravel(),
         )
-        modulation = (
-            shift + first,
-            stretch,
-            second_shift + second * (1 + stretch),
-            third_shift + third,
-            (own + leave)[self.by_kind],
-        )
-        nearness, cycle_level, ahead, effect = (
-            part.reshape(1, -1) for part in (named.nearness, named.cycle_level, named.ahead, named.effect)
-        )
-        by_series = nearness, cycle_level, named.levels, named.slopes, *modulation
-        by_cell = named.lead_features, named.terms, named.widths, ahead, effect, named.wholes
-        *weights, last = (layer.weight.numpy(force=True) for layer in layers)
-        given = (
-            tuple(map(np.ascontiguousarray, parts)) for parts in (by_series, by_cell, (*weights, last[self.by_kind]))
-        )
-        knots = np.empty((KNOTS, count * leads), np.float32)
-        work = partial(weigh, knots, *given, self.usual_terms.numpy().ravel(), leads)
-        in_threads(
-            lambda first: work(first, min(first + _CACHED_CELLS, count * leads)), range(0, count * leads, _CACHED_CELLS)
-        )
+        in_threads(work, [(first, first + _PART_CELLS) for first in range(0, count * leads, _PART_CELLS)])
         return torch.from_numpy(knots.reshape(KNOTS, count, leads))
 
     def forward(self, advice: Advice, hint: Tensor | None = None) -> Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ssol.arithmetic import as_array
 from ssol.compiled import compiled
 from ssol.methods.forecaster.experts.advice import Advice
 from ssol.nets.quantiles import KNOTS, knot_scores
@@ -28,9 +29,8 @@ def within_reason(knots: Tensor, advice: Advice) -> Tensor:
     The core reaches as far as the history's range. A tail may be Student's, and may pass the history's record miss as
     a Pareto tail of index two would, the heaviest that all but has a variance.
     """
-    kept = knots.numpy(force=True).copy()
-    shown = advice.ahead, advice.length, advice.breadth, advice.record
-    _pull_in(kept, *(np.ascontiguousarray(part.numpy(force=True)) for part in shown))
+    kept = as_array(knots).copy()
+    _pull_in(kept, *map(as_array, (advice.ahead, advice.length, advice.breadth, advice.record)))
     return torch.from_numpy(kept).to(knots.device)
 
 
@@ -50,7 +50,7 @@ def _pull_in(knots: np.ndarray, ahead: np.ndarray, length: np.ndarray, breadth: 
                     nearer, reach = reach, given * factor
                     if step > _CORE:
                         student = core * factor * _STUDENT[step - _CORE - 1]
-                        most = np.sqrt(student**2 + (record[series, 0] * allowance * rarity[step - _CORE]) ** 2)
+                        most = np.sqrt(student**2 + (record[series, lead] * allowance * rarity[step - _CORE]) ** 2)
                         reach = min(reach, most, nearer + _LAST_GAP * most if step == _MIDDLE else most)
                     if reach < given:
                         knots[_MIDDLE + side * step, series, lead] = median + side * reach

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ssol.arithmetic import as_array
 from ssol.compiled import compiled
 from ssol.methods.forecaster.experts.advice import Advice
 from ssol.methods.forecaster.experts.arrays import ratio
@@ -77,8 +78,7 @@ class Trees(nn.Module):
     def outputs(self, cells: np.ndarray) -> np.ndarray:
         """The shift and the log of the factor [2, cell], for `cells` [feature, cell]."""
         found, trees = np.zeros((2, cells.shape[1]), np.float32), (self.features, self.thresholds, self.leaves)
-        given = (np.ascontiguousarray(part.numpy(force=True)) for part in trees)
-        _add_leaves(found, np.ascontiguousarray(cells, np.float32), *given, int(self.shifting))
+        _add_leaves(found, np.ascontiguousarray(cells, np.float32), *map(as_array, trees), int(self.shifting))
         return found
 
     def corrected(self, knots: Tensor, features: np.ndarray) -> Tensor:

@@ -87,13 +87,12 @@ def weigh(
     by_cell: tuple[np.ndarray, ...],
     layers: tuple[np.ndarray, ...],
     usual_terms: np.ndarray,
-    leads: int,
-    begin: int,
-    end: int,
+    span: tuple[int, int],
 ) -> None:
-    """Fill these cells of `knots`. `Combiner.weighed` says what the tuples hold."""
+    """Fill a `span` of the cells of `knots`. `Combiner.weighed` says what the tuples hold."""
     levels, slopes, terms, widths = len(by_series[2]), len(by_series[3]), len(by_cell[1]), len(by_cell[2])
-    for first in range(begin, end, _TILE):
+    leads, end = knots.shape[1] // by_series[0].shape[1], min(span[1], knots.shape[1])
+    for first in range(span[0], end, _TILE):
         stop = min(first + _TILE, end)
         low, high = first // leads, (stop - 1) // leads + 1
         # Each cell gets its series' numbers by a product, which is faster than looking them up.
