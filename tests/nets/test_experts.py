@@ -23,7 +23,7 @@ def test_a_cycle_is_taken_off_a_trend_whether_it_adds_or_multiplies(proportional
     trend, wave = 1 + TIME / 100, np.sin(TIME * np.float32(2 * np.pi / 7)) / 4
     season = wave * trend if proportional else wave
     cycle = Cycle(7, trend + season, SEEN, FIRST, np.zeros((1, 1), np.float32), np.array([240]))
-    np.testing.assert_allclose(cycle.steady, season, atol=0.01)
+    np.testing.assert_allclose(cycle.rest, trend, atol=0.01)
 
 
 def test_a_date_keeps_its_place_in_the_year_through_leap_years():
@@ -37,7 +37,7 @@ def test_a_known_column_gets_its_coefficient_and_a_drifting_one_no_credit_for_th
     known = np.stack((rng.normal(size=242), np.arange(242) / 100 + rng.normal(size=242)))[None].astype(np.float32)
     known[0, :, 240:] = [[0, 1], [0, 5]]
     values = 2 * known[:, 0, :240] + TIME / 50 + rng.normal(0, 0.05, 240).astype(np.float32)
-    effect = effects(values, SEEN, known, (), np.arange(2)).future.total[0]
+    effect = effects(values, SEEN, known, (), np.arange(2)).future[0, 0]
     assert effect[1] - effect[0] == pytest.approx(2, abs=0.05)
 
 

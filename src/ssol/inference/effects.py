@@ -57,7 +57,7 @@ def _cycles(stacked: Stacked) -> dict[float, np.ndarray]:
         shape = np.zeros((len(rest), layout.horizon))
         if period <= rows:
             cycle = Cycle(period, rest, seen, first, floor, clock)
-            rest, shape = rest - cycle.steady * seen, picked(cycle.shape, cycle.folding.phases(leads))
+            rest, shape = cycle.rest, picked(cycle.shape, cycle.folding.phases(leads))
         shapes[period] = shape.reshape(cases, width, -1).swapaxes(1, 2) * scale
     return shapes
 

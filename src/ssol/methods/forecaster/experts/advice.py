@@ -10,11 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssol.methods.forecaster.experts.arrays import squash
-from ssol.methods.forecaster.experts.covariates import Effect, effects
+from ssol.compiled import compiled
+from ssol.methods.forecaster.experts.arrays import dot, squash
+from ssol.methods.forecaster.experts.changes import record_misses
+from ssol.methods.forecaster.experts.covariates import effects
 from ssol.methods.forecaster.experts.cycles import Cycle
 from ssol.methods.forecaster.experts.history import History
-from ssol.methods.forecaster.experts.levels import LEAST_ROWS, Rest, record_misses
+from ssol.methods.forecaster.experts.levels import LEAST_ROWS, Rest
 from ssol.methods.forecaster.experts.plain import Plain
 from ssol.methods.forecaster.experts.seasons import described, no_cycle
 
@@ -51,128 +53,148 @@ def _trimmed(histories: Histories) -> tuple[np.ndarray, np.ndarray | None]:
     return values, None if known is None else np.pad(known, ((0, 0), (0, 0), (-spare, 0)))
 
 
+@compiled
+def _squashed(rows: np.ndarray, yard: np.ndarray) -> np.ndarray:
+    """[row, cell] over `yard` [cell]."""
+    found = np.empty(rows.shape, np.float32)
+    for row in range(len(rows)):
+        for cell in range(len(yard)):
+            found[row, cell] = squash(rows[row, cell] / yard[cell])
+    return found
+
+
+@compiled
+def _calming(rest: np.ndarray, whole: np.ndarray, memories: np.ndarray) -> np.ndarray:
+    """[series, memory]: whether taking the cycles out has made the last rows any calmer."""
+    found, first = np.empty((len(rest), len(memories)), np.float32), rest.shape[1] - LEAST_ROWS
+    jumps = np.empty((2, LEAST_ROWS - 1), np.float32)
+    for series in range(len(rest)):
+        for place, values in enumerate((rest[series, first:], whole[series, first:])):
+            for row in range(LEAST_ROWS - 1):
+                jumps[place, row] = np.sqrt(abs(values[row + 1] - values[row]))
+        for memory in range(len(memories)):
+            weights = memories[memory, first + 1 :]
+            found[series, memory] = 3 * np.log((dot(jumps[0], weights) + 1e-3) / (dot(jumps[1], weights) + 1e-3))
+    return found
+
+
+def _measured(yard: np.ndarray, *blocks: np.ndarray) -> np.ndarray:
+    """Blocks of rows in the shape of `yard`, joined and squashed."""
+    rows = np.concatenate(blocks)
+    return _squashed(rows.reshape(len(rows), -1), yard.ravel()).reshape(rows.shape)
+
+
 class Analysis:
-    """What the features and the experts are made of. But for `history` and `plain`, it is in the units of `rest`."""
+    """What the features and the experts are made of. But for `history`, it is in the units of `rest`."""
 
     def __init__(self, histories: Histories, leads: np.ndarray) -> None:
-        values, known = _trimmed(histories)
+        (values, known), periods = _trimmed(histories), histories.periods
         self.history = history = History(values, histories.zero, histories.grain)
-        driven = effects(history.values, history.seen, known, histories.periods, leads)
+        driven = effects(history.values, history.seen, known, periods, leads)
         rest = values = history.values if known is None else history.values - driven.past
-        cycles, zero = [], np.where(history.positive, history.zero, -np.inf)
-        for period in histories.periods:
+        cycles = []
+        for period in periods:
             if period <= history.rows:
-                cycles.append(Cycle(period, rest, history.seen, history.first, zero, histories.clock))
-                rest = rest - cycles[-1].steady * history.seen
-        self._describe_levels(values, rest, histories.periods, leads)
+                cycles.append(Cycle(period, rest, history.seen, history.first, history.floor, histories.clock))
+                rest = cycles[-1].rest
+        ahead = leads + 1 + (history.stale if history.stale.any() else history.stale[:1])
+        self._describe_levels(values, rest, periods, ahead)
 
         centre, unit = self.rest.centre, self.rest.unit
-        seasons = [described(one, values, rest, history.resting, centre, unit, leads, self.ahead) for one in cycles]
-        self.short, self.long = seasons + [no_cycle(self.ahead) for _ in range(len(cycles), 2)]
-        self.effect, self.explained = Effect(*(part / unit for part in driven.future)), driven.explained
-        self.steady = self.short.steady + self.long.steady + self.effect.total
-        self.zero, self.lowest, self.highest = (
-            np.array((history.zero, history.lowest, history.highest)) - centre
-        ) / unit
-        forecasts = self.plain.forecasts.items()
-        self.plain_forecasts = {name: (one - centre) / unit + self.effect.total for name, one in forecasts}
+        seasons = [described(one, values, rest, history.resting, centre, unit, leads, ahead) for one in cycles]
+        self.short, self.long = seasons + [no_cycle(*self.ahead.shape) for _ in range(len(cycles), 2)]
+        future = driven.future / unit
+        self.effect, self.effect_changes, self.doubt, self.explained = (
+            future[0],
+            future[1:3],
+            future[3:],
+            driven.explained,
+        )
+        self.steady = self.short.shapes[:1] + self.long.shapes[:1] + self.effect
+        self.zero, self.lowest, self.highest = (history.marks - centre) / unit
+        self.past = np.concatenate((self.short.past, self.long.past, self.plain.forecasts)) + self.effect
 
     def _describe_levels(
-        self, whole: np.ndarray, rest: np.ndarray, periods: tuple[float, ...], leads: np.ndarray
+        self, whole: np.ndarray, rest: np.ndarray, periods: tuple[float, ...], ahead: np.ndarray
     ) -> None:
         """Of the series with their cycles and without."""
-        history, stale = self.history, self.history.stale
+        history, short = self.history, int(periods[0]) if periods else 10
         seen, rest, whole = history.without_gaps(rest, whole)
-        short = int(periods[0]) if periods else 10
-        spans = short, int(periods[-1]) if len(periods) > 1 else 14 * short
-        ahead, first = leads + 1 + (stale if stale.any() else stale[:1]), history.first + stale
-        least_unit = 0.002 + 0.02 * history.grain + 0.5 * history.unknown.astype(np.float32)
-        self.rest = Rest(rest, seen, first, history.moving, least_unit, spans, ahead)
+        spans, first = (short, int(periods[-1]) if len(periods) > 1 else 14 * short), history.first + history.stale
+        length = history.rows - first
+        self.rest = Rest(rest, seen, first, history.moving, history.least_unit, spans, ahead)
         self.record = record_misses(rest, seen, ahead) / self.rest.unit
-        self.plain = Plain(whole, history.rows - first, short, ahead)
-        self.ahead, self.length = (leads + 1 + stale).astype(np.float32), (history.rows - first).astype(np.float32)
-        # Whether taking the cycles out has made the series any calmer.
-        memories = history.memories[:, 1 - LEAST_ROWS :].T
-        after, before = (np.sqrt(np.abs(np.diff(part[:, -LEAST_ROWS:]))) @ memories for part in (rest, whole))
-        self.calming = np.log((after + 1e-3) / (before + 1e-3))
+        self.plain = Plain(whole, length, short, ahead, self.rest.centre, self.rest.unit)
+        self.ahead, self.length = ahead.astype(np.float32).repeat(len(rest) // len(ahead), 0), length.astype(np.float32)
+        self.calming = _calming(rest, whole, history.memories)
 
 
 def series_features(found: Analysis) -> dict[str, np.ndarray]:
     """Each is [series, feature]."""
-    history, unit = found.history, found.rest.unit
-    distances = found.lowest, found.highest, found.zero.clip(-1e3, 1e3), 1 / unit, 3 * history.grain / unit
+    history, over_unit = found.history, 1 / found.rest.unit
+    distances = found.lowest, found.highest, found.zero.clip(-1e3, 1e3), over_unit, 3 * history.grain * over_unit
     return {
         **found.rest.summary,
         "short cycle": found.short.summary,
         "long cycle": found.long.summary,
-        "durations": np.log1p(np.hstack((found.length, history.stale, history.quiet, history.begun), dtype=np.float32))
-        / 2,
-        "shortness": 4 / found.length,
-        "share at zero": 2 * history.at_rest,
-        "share of repeats": 2 * history.repeats[:, 1::2],
-        "share seen": history.seen.sum(1, keepdims=True) / found.length,
-        "range, zero, scale and grain": squash(np.hstack(distances)) / 1.5,
-        "positive, counted or still": np.hstack((history.positive, history.grain > 0, history.still), dtype=np.float32),
+        **history.presence,
+        "range, zero, scale and grain": _measured(np.ones_like(over_unit), np.array(distances))[..., 0].T / 1.5,
+        "positive, counted or still": history.kind,
         "share that known columns explain": 2 * found.explained,
-        "plain offsets": squash(found.plain.offsets / unit),
+        "plain offsets": found.plain.offsets,
         "analogues' lags and fit": found.plain.ratios,
-        "calm without the cycles": 3 * found.calming,
+        "calm without the cycles": found.calming,
     }
 
 
 def lead_features(found: Analysis) -> dict[str, Any]:
     """Each is a sequence of [series, lead]."""
-    rest, effect, ahead, steady, cycles = found.rest, found.effect, found.ahead, found.steady, (found.short, found.long)
-    yard = (rest.change_without_drift + 1) / 2
-
-    def measured(*rows: np.ndarray) -> np.ndarray:
-        return squash(np.array(rows) / yard)
-
-    alike = (row + effect.total - steady for one in cycles for row in (one.latest, one.least, one.median, one.most))
+    rest, ahead, steady, short, long = found.rest, found.ahead, found.steady, found.short, found.long
+    yard, ones, departures = (rest.changes[1] + 1) / 2, np.ones_like(ahead), found.past - steady
     return {
-        "cycles' shapes": measured(*(row for one in cycles for row in (one.steady, *one.adjustments))),
-        "known columns' changes": measured(effect.change, effect.disagreement),
-        "past cycles": measured(*alike),
-        "past cycles' scatter": measured(*(row for one in cycles for row in (one.middle_range, one.error))),
-        "plain forecasts": measured(*(row - steady for row in found.plain_forecasts.values())),
-        "analogues' disagreement": measured(found.plain.disagreement / rest.unit),
-        "trends": measured(*rest.telling_slopes.T[..., None] * ahead),
-        "levels": measured(*rest.telling_levels.T[..., None]),
-        "known columns' doubt": measured(effect.doubt),
-        "room below": measured((steady - found.zero).clip(-1e3, 1e3), found.lowest - steady),
-        "lead": (np.log(ahead) / 2 - 1, 1 / ahead, np.log1p(ahead / found.length)),
-        "usual changes": (np.log(rest.change + 0.02), np.log(rest.change_without_drift + 0.02)),
-        "steady part": (squash(steady) / 2,),
-        "share at zero in past cycles": [2 * one.at_rest for one in cycles],
-        "cycles ahead": [row for one in cycles for row in one.turns],
+        "cycles' shapes": _measured(yard, short.shapes, long.shapes),
+        "known columns' changes": _measured(yard, found.effect_changes),
+        "past cycles": _measured(yard, departures[:8]),
+        "past cycles' scatter": _measured(yard, short.scatter, long.scatter),
+        "plain forecasts": _measured(yard, departures[8:]),
+        "analogues' disagreement": _measured(yard, found.plain.doubts[:1]),
+        "trends": _measured(yard, rest.telling_slopes * ahead),
+        "levels": _measured(yard, rest.telling_levels * ones),
+        "known columns' doubt": _measured(yard, found.doubt),
+        "room below": _measured(yard, (steady - found.zero).clip(-1e3, 1e3), found.lowest - steady),
+        "lead": (np.log(ahead) / 2 - 1, 1 / ahead, np.log(1 + ahead / found.length)),
+        "usual changes": np.log(rest.changes + 0.02),
+        "steady part": _measured(ones, steady) / 2,
+        "share at zero in past cycles": 2 * np.concatenate((short.at_rest, long.at_rest)),
+        "cycles ahead": np.concatenate((short.turns, long.turns)),
     }
 
 
 def experts(found: Analysis) -> dict[tuple[str, str], Any]:
     """By kind and name. Each is a sequence of [series, lead], or for levels and slopes of [series, 1]."""
-    rest, effect, plain, cycles = found.rest, found.effect, found.plain_forecasts, (found.short, found.long)
-    reach, by_lead = found.highest - found.lowest + 1, np.ones_like(found.ahead)
-    nothing = found.zero.clip(found.lowest - reach, found.highest + reach) * by_lead
+    rest, short, long, plain = found.rest, found.short, found.long, found.past[8:]
+    reach, by_lead = found.highest - found.lowest + 1, np.ones_like(found.steady)
+    nothing = np.minimum(np.maximum(found.zero, found.lowest - reach), found.highest + reach) * by_lead
     return {
-        ("levels", "means, medians and lines"): rest.levels.T[..., None],
-        ("slopes", "lines and drifts"): rest.slopes.T[..., None],
-        ("terms", "short cycle"): (found.short.steady,),
-        ("terms", "short cycle's adjustments"): found.short.adjustments,
-        ("terms", "long cycle"): (found.long.steady,),
-        ("terms", "long cycle's adjustments"): found.long.adjustments,
-        ("terms", "known columns' changes"): (effect.change, effect.disagreement),
-        ("wholes", "past cycles"): [row + effect.total for one in cycles for row in (one.latest, one.median)],
-        ("wholes", "zero"): (nothing,),
-        ("wholes", "plain forecasts"): list(plain.values()),
-        ("widths", "recent sizes"): rest.sizes.T[..., None] * by_lead,
-        ("widths", "usual changes"): (rest.change, rest.change_without_drift),
-        ("widths", "cycles' errors"): [one.error for one in cycles],
-        ("widths", "past cycles' ranges"): [one.middle_range / 2 for one in cycles],
-        ("widths", "analogues"): (found.plain.disagreement / rest.unit, found.plain.misfit / rest.unit * by_lead),
-        ("widths", "distance from the median"): (0.2 * np.abs(plain["last value"] - plain["median"]),),
-        ("widths", "random walk"): (np.sqrt(found.ahead),),
-        ("widths", "known columns"): (effect.doubt + 0.2 * np.abs(effect.change),),
-        ("widths", "distance from zero"): (0.2 * np.abs(found.steady - nothing),),
+        ("levels", "means, medians and lines"): rest.levels,
+        ("slopes", "lines and drifts"): rest.slopes,
+        ("terms", "short cycle"): short.shapes[:1],
+        ("terms", "short cycle's adjustments"): short.shapes[1:],
+        ("terms", "long cycle"): long.shapes[:1],
+        ("terms", "long cycle's adjustments"): long.shapes[1:],
+        ("terms", "known columns' changes"): found.effect_changes,
+        ("wholes", "past cycles"): found.past[:8:2],
+        ("wholes", "zero"): nothing,
+        ("wholes", "plain forecasts"): plain,
+        ("widths", "recent sizes"): rest.sizes * by_lead,
+        ("widths", "usual changes"): rest.changes,
+        ("widths", "cycles' errors"): (short.scatter[1], long.scatter[1]),
+        ("widths", "past cycles' ranges"): (short.scatter[0] / 2, long.scatter[0] / 2),
+        ("widths", "analogues"): found.plain.doubts,
+        ("widths", "distance from the median"): 0.2 * np.abs(plain[:1] - plain[3:4]),
+        ("widths", "random walk"): np.sqrt(found.ahead[None]),
+        ("widths", "known columns"): found.doubt + 0.2 * np.abs(found.effect_changes[:1]),
+        ("widths", "distance from zero"): 0.2 * np.abs(found.steady - nothing),
     }
 
 
@@ -221,18 +243,16 @@ class Advice(NamedTuple):
         """For these `leads`, of which 0 is the first future row."""
         found = Analysis(histories, leads)
         groups, history, unit = experts(found).items(), found.history, found.rest.unit
-        step = (history.grain / unit).clip(1)
+        step = np.maximum(history.grain / unit, 1)
+        summary, by_lead = (
+            np.concatenate([*series_features(found).values()], 1),
+            np.concatenate([*lead_features(found).values()]),
+        )
         parts = (
-            np.hstack(list(series_features(found).values())).T[..., None].clip(-12, 12),
-            np.concatenate(list(lead_features(found).values())).clip(-12, 12),
+            *(features.clip(-12, 12, out=features) for features in (summary.T[..., None], by_lead)),
             *(np.concatenate([group for (its, _), group in groups if its == kind]) for kind in KINDS),
-            *(
-                found.ahead,
-                found.effect.total,
-                history.origin + history.scale * found.rest.centre,
-                history.scale * unit,
-            ),
-            np.where(history.positive, 1 / np.maximum(-found.zero, 0.05 / unit), np.float32(0)),
+            *(found.ahead, found.effect, history.origin + history.scale * found.rest.centre, history.scale * unit),
+            history.kind[:, :1] / np.maximum(-found.zero, 0.05 / unit),
             *(found.short.level, found.length),
             *(found.highest - found.lowest + step, np.maximum(found.record, step)),
         )

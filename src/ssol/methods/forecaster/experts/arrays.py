@@ -1,5 +1,6 @@
 """What all the experts do with series, which are [series, row] in float32. They end together, and may begin apart."""
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,25 @@ from ssol.compiled import inner
 TINY = np.float32(1e-12)
 # In a kernel a plain number would turn a float32 into a float64, and halve the speed of a loop.
 ZERO, ONE = np.float32(0), np.float32(1)
+_ROOT_HALF = np.float32(0.5**0.5).view(np.int32)
 
 
-def squash(values: np.ndarray) -> np.ndarray:
+@inner
+def log(value: float) -> float:
+    """Of a positive float32, by its exponent and a series. Unlike the C library's, it runs on vector instructions."""
+    shifted = np.float32(value).view(np.int32) - _ROOT_HALF
+    rest = np.int32((shifted & 0x7FFFFF) + _ROOT_HALF).view(np.float32)
+    odd = (rest - ONE) / (rest + ONE)
+    even = odd * odd
+    terms = np.float32(2) + even * (np.float32(2 / 3) + even * (np.float32(2 / 5) + even * np.float32(2 / 7)))
+    return np.float32(np.int32(shifted) >> 23) * np.float32(0.6931471805599453) + odd * terms
+
+
+@inner
+def squash(value: float) -> float:
     """Linear near zero and logarithmic far from it."""
-    sizes = np.abs(values)
-    sizes += 1
-    return np.copysign(np.log(sizes, out=sizes), values, out=sizes)
+    size = log(ONE + abs(np.float32(value)))
+    return size if value >= 0 else -size
 
 
 def picked(values: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -46,8 +59,29 @@ def clipped(value: Any, limit: Any) -> Any:
 
 
 @inner
+def middle(first: float, second: float, third: float) -> float:
+    return max(min(first, second), min(max(first, second), third))
+
+
+@inner
 def dot(left: np.ndarray, right: np.ndarray) -> Any:
     total = ZERO
     for row in range(len(left)):
         total += left[row] * right[row]
     return total
+
+
+@inner
+def put(row: np.ndarray, at: int, *values: float) -> int:
+    """Write `values`, which are of one type, from `at` on, and give the next place."""
+    for value in values:
+        row[at], at = value, at + 1
+    return at
+
+
+def named(block: np.ndarray, widths: dict[str, int]) -> dict[str, np.ndarray]:
+    """The groups of columns in a block [series, feature]."""
+    return {
+        name: block[:, stop - widths[name] : stop]
+        for name, stop in zip(widths, accumulate(widths.values()), strict=True)
+    }

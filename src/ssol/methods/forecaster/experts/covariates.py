@@ -11,21 +11,11 @@ _SHRINKAGE = 2.0
 _USUAL_SPAN = 7
 
 
-class Effect(NamedTuple):
-    """Each is [series, lead]."""
-
-    total: np.ndarray
-    change: np.ndarray
-    """From the last rows."""
-    disagreement: np.ndarray
-    """What slow and quick swings differ by."""
-    doubt: np.ndarray
-
-
 class Effects(NamedTuple):
     past: np.ndarray
     """[series, row or 1]"""
-    future: Effect
+    future: np.ndarray
+    """[4, series, lead]: the effect, its change from the last rows, what slow and quick swings differ by, its doubt."""
     explained: np.ndarray
     """[series, 2]: the share of the quick and of the slow swings."""
 
@@ -68,8 +58,8 @@ def effects(
     Level and cycles are taken out of the columns and the series alike, or a rising price would explain a trend.
     """
     if known is None:
-        past, none, shares = (np.zeros((len(values), width), np.float32) for width in (1, len(leads), 2))
-        return Effects(past, Effect(none, none, none, none), shares)
+        shapes = (len(values), 1), (4, len(values), len(leads)), (len(values), 2)
+        return Effects(*(np.zeros(shape, np.float32) for shape in shapes))
     rows, seen = values.shape[1], seen[:, None]
     known = known - ratio((known[..., :rows] * seen).sum(2, keepdims=True), seen.sum(2, keepdims=True))
     columns = np.concatenate((values[:, None], known[..., :rows] * seen), 1)
@@ -92,4 +82,4 @@ def effects(
     doubt = np.sqrt(np.minimum(np.minimum(quick_doubt, slow_doubt), 1)[:, None] @ change**2)
     future = (slopes @ ahead, slopes @ change, (slow - quick)[:, None] @ change, doubt)
     past, explained = (slopes @ columns[:, 1:])[:, 0], np.hstack((quick_share, slow_share))
-    return Effects(past, Effect(*np.stack(future)[:, :, 0]), explained)
+    return Effects(past, np.stack(future)[:, :, 0], explained)

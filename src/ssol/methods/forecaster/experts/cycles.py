@@ -1,6 +1,7 @@
 """The steady shape of a series' cycle."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import irfft, rfft
@@ -9,6 +10,9 @@ from ssol.compiled import compiled, inner
 from ssol.methods.forecaster.experts.arrays import ONE, ZERO, clipped, dot, ratio
 
 _NOISY_CYCLES = 16
+REPEATS, LEVEL, PROPORTIONAL, DEPARTURE, _OVER_HEIGHT, _NOISE_SHARE, _BELIEF = range(7)
+"""The rows of a cycle's figures: how often it has come round, the trend's last value, how far the shape grows with the
+trend, and the usual distance from the trend; and those that its fit needs."""
 _LEAST_GROWTH, _MOST_GROWTH = np.float32(-0.95), np.float32(20)
 # The clock of a 28 February before a leap day, so that a period of 365.25 days follows the calendar exactly.
 _LEAP = 1153
@@ -45,29 +49,55 @@ def place_in_cycle(clock: np.ndarray, period: float) -> np.ndarray:
     return np.floor((clock - _LEAP) * (int(period) / period) + 1e-7).astype(np.int64)
 
 
-class Folding:
-    """Between rows and [past cycle, phase], where phase 0 is that of the first future row."""
+class Folding(NamedTuple):
+    """Between rows and cells [past cycle × phase], where phase 0 is that of the first future row."""
 
-    def __init__(self, period: float, rows: int, clock: np.ndarray) -> None:
-        self.period, self.length = period, int(period)
-        self.cycles = -(-rows // self.length)
-        self.clock = (clock[:1] if period == self.length or (clock == clock[0]).all() else clock)[:, None]
-        self.origin = place_in_cycle(self.clock, period)
-        places = self.origin + np.arange(-self.cycles * self.length, 0)
-        sources = np.ceil(places * (period / self.length) - 1e-7).astype(np.int64) + (_LEAP + rows - self.clock)
-        # [series or 1, cell]: the row of each, or a negative number before the first.
-        self.sources = sources.astype(np.int32)
+    period: float
+    clock: np.ndarray
+    """[series or 1, 1]"""
+    sources: np.ndarray
+    """[series or 1, cell]: the row of each, or a negative number before the first."""
+    past: np.ndarray
+    """[series or 1, row]: the phase of each."""
+    weights: np.ndarray
+    """[cell]: in the steady shape."""
 
     def phases(self, leads: np.ndarray) -> np.ndarray:
         """[series or 1, lead]"""
-        return (place_in_cycle(self.clock + leads, self.period) - self.origin) % self.length
+        return _phases(self.period, self.clock, leads)
+
+
+def _phases(period: float, clock: np.ndarray, leads: np.ndarray) -> np.ndarray:
+    places = (
+        leads[None] if period == int(period) else place_in_cycle(clock + leads, period) - place_in_cycle(clock, period)
+    )
+    return (places % int(period)).astype(np.uint32)
+
+
+@lru_cache(8)
+def _folding(period: float, rows: int, clocks: tuple[int, ...]) -> Folding:
+    length, clock = int(period), np.array(clocks)[:, None]
+    cycles = -(-rows // length)
+    places = place_in_cycle(clock, period) + np.arange(-cycles * length, 0)
+    sources = np.ceil(places * (period / length) - 1e-7).astype(np.int64) + (_LEAP + rows - clock)
+    weights = (1 / (1 + np.arange(cycles, dtype=np.float32)[::-1] / 8)).repeat(length)
+    return Folding(period, clock, sources.astype(np.int32), _phases(period, clock, np.arange(-rows, 0)), weights)
 
 
 @inner
 def fold(values: np.ndarray, sources: np.ndarray, seen: np.ndarray, out: np.ndarray) -> None:
-    """One series' rows as cells, which are 0 where they are not `seen`."""
-    for cell in range(len(sources)):
-        out[cell] = values[max(sources[cell], 0)] * seen[cell]
+    """One series' rows as cells, which are 0 where they are not `seen`. Rows are copied in unbroken runs."""
+    start = 0
+    while sources[start] < 0:
+        out[start], start = 0, start + 1
+    while start < len(sources):
+        count = len(sources) - start
+        while sources[start + count - 1] - sources[start] != count - 1:
+            count //= 2
+        rows, marks, cells = values[sources[start] :], seen[start:], out[start:]
+        for cell in range(count):
+            cells[cell] = rows[cell] * marks[cell]
+        start += count
 
 
 @inner
@@ -115,25 +145,31 @@ def _fit(
     values: np.ndarray,
     seen: np.ndarray,
     trend: np.ndarray,
-    over_height: np.ndarray,
-    present: np.ndarray,
+    first: np.ndarray,
+    zero: np.ndarray,
     sources: np.ndarray,
     weights: np.ndarray,
     length: int,
 ) -> tuple[np.ndarray, ...]:
-    """The cells seen, the last errors, the weight and the shape by phase, and the figures named at the end."""
+    """The cells seen; the last cycles' errors and then the shape; the weight by phase; and the figures."""
     every, cells = len(values), len(weights)
     noisy = min(cells, _NOISY_CYCLES * length)
-    folded, noise = np.empty((every, cells), np.float32), np.empty((every, noisy), np.float32)
-    counts, shapes = np.empty((every, length), np.float32), np.empty((every, length), np.float32)
-    figures, work = np.empty((4, every), np.float32), np.empty((9, cells), np.float32)
+    folded, noise = np.empty((every, cells), np.float32), np.empty((every, noisy + length), np.float32)
+    counts = np.empty((every, length), np.float32)
+    figures, work = np.empty((_BELIEF + 1, every), np.float32), np.empty((9, cells), np.float32)
     departures, grown, sizes, errors, room = work[0], work[1], work[2], work[3], work[4]
     sums, growths, trial, squares = work[5, :length], work[6, :length], work[7, :length], work[8]
     for cell in range(cells):
         squares[cell] = weights[cell] * weights[cell]
     for series in range(every):
-        rows, there, count, shape = sources[series % len(sources)], folded[series], counts[series], shapes[series]
-        level, steepness, counted = trend[series, -1], over_height[series, 0], present[series, 0]
+        rows, there, count, shape = (
+            sources[series % len(sources)],
+            folded[series],
+            counts[series],
+            noise[series, noisy:],
+        )
+        level, repeats = trend[series, -1], np.float32((values.shape[1] - first[series, 0]) / length)
+        steepness, counted = np.float32(1 / max(level - zero[series, 0], 0.05)), ONE if repeats >= 1 else ZERO
         for cell in range(cells):
             room[cell] = counted if rows[cell] >= 0 else ZERO
         fold(seen[series], rows, room, there)
@@ -174,27 +210,38 @@ def _fit(
 
         by_phase(squares, there, room, sums)
         by_phase(there[last:], there[last:], room, trial)
-        spare, share = ZERO, ZERO
+        spare = share = mean = ZERO
         for phase in range(length):
+            mean += shape[phase]
+        for phase in range(length):
+            shape[phase] -= mean / np.float32(length)
             spare += trial[phase] * (ONE - min(ratio(ONE, count[phase]), ONE) ** 2)
             share += ratio(sums[phase], count[phase] * count[phase])
         spare = min(spare, max(dot(there, there) - np.float32(length), ZERO))
-        figures[0, series], figures[1, series] = proportional, ratio(departure, total)
-        figures[2, series], figures[3, series] = share / max(spare, ONE), spare**2 / (spare**2 + length / 4)
-    return folded, noise, counts, shapes, figures
+        departure, share, belief = (
+            ratio(departure, total),
+            share / max(spare, ONE),
+            np.float32(spare**2 / (spare**2 + length / 4)),
+        )
+        for place, figure in enumerate((repeats, level, proportional, departure, steepness, share, belief)):
+            figures[place, series] = figure
+    return folded, noise, counts, figures
 
 
 @compiled
-def _steady(
-    shapes: np.ndarray, phases: np.ndarray, trend: np.ndarray, over_height: np.ndarray, proportional: np.ndarray
+def _without_shape(
+    values: np.ndarray, seen: np.ndarray, trend: np.ndarray, shapes: np.ndarray, phases: np.ndarray, figures: np.ndarray
 ) -> np.ndarray:
-    steady = np.empty(trend.shape, np.float32)
+    rest = np.empty(trend.shape, np.float32)
     for series in range(len(trend)):
-        level, steepness, share = trend[series, -1], over_height[series, 0], proportional[series, 0]
-        for row in range(trend.shape[1]):
-            steady[series, row] = ONE + share * _growth(trend[series, row], level, steepness)
-        fold(shapes[series], phases[series % len(phases)], steady[series], steady[series])
-    return steady
+        level, steepness, share = figures[LEVEL, series], figures[_OVER_HEIGHT, series], figures[PROPORTIONAL, series]
+        shape, its = shapes[series], phases[series % len(phases)]
+        for row in range(len(its)):
+            rest[series, row] = shape[its[row]]
+        for row in range(len(its)):
+            steady = rest[series, row] * (ONE + share * _growth(trend[series, row], level, steepness))
+            rest[series, row] = values[series, row] - steady * seen[series, row]
+    return rest
 
 
 @lru_cache(64)
@@ -206,15 +253,33 @@ def _bands(harmonics: int) -> np.ndarray:
     return (near / near.sum(0)).astype(np.float32)
 
 
-def _power(spectra: np.ndarray) -> np.ndarray:
-    """Of [series, cycle, harmonic], summed over the cycles and without the mean."""
-    parts = spectra.view(np.float32)
-    squares = np.einsum("scp,scp->sp", parts, parts)
-    return squares[:, 2::2] + squares[:, 3::2]
+@compiled
+def _powers(spectra: np.ndarray) -> np.ndarray:
+    """[2, series, harmonic] without the mean: of the errors, and of the shape, which is the last of each series."""
+    powers = np.zeros((2, len(spectra), spectra.shape[2] - 1), np.float32)
+    for series in range(len(spectra)):
+        for cycle in range(spectra.shape[1]):
+            power, its = powers[int(cycle == spectra.shape[1] - 1), series], spectra[series, cycle, 1:]
+            for harmonic in range(len(its)):
+                power[harmonic] += its[harmonic].real * its[harmonic].real + its[harmonic].imag * its[harmonic].imag
+    return powers
+
+
+@compiled
+def _trusted(spectra: np.ndarray, powers: np.ndarray, figures: np.ndarray) -> np.ndarray:
+    """Wiener's filter: each harmonic of the shape is kept as far as it stands above the same harmonic of the errors."""
+    kept = np.zeros((len(spectra), spectra.shape[2]), np.complex64)
+    for series in range(len(spectra)):
+        for harmonic in range(powers.shape[2]):
+            noise = ratio(powers[0, series, harmonic] * figures[_NOISE_SHARE, series], powers[1, series, harmonic])
+            kept[series, harmonic + 1] = spectra[series, -1, harmonic + 1] * (
+                max(ONE - noise, ZERO) * figures[_BELIEF, series]
+            )
+    return kept
 
 
 class Cycle:
-    """`steady` [series, row] is the part of `values` that the cycle explains."""
+    """`shape` is [series, phase], and `rest` [series, row] is what it leaves of `values`."""
 
     def __init__(
         self,
@@ -226,23 +291,13 @@ class Cycle:
         clock: np.ndarray,
     ) -> None:
         """`zero` [series, 1] is −inf for a series whose cycle cannot be a ratio to its level."""
-        values, seen = (np.ascontiguousarray(part, np.float32) for part in (values, seen))
-        self.folding = folding = Folding(period, values.shape[1], clock)
-        length, self.first, self.rows_seen = folding.length, first, seen
-        self.repeats = ((values.shape[1] - first) / length).astype(np.float32)
-        self.present = (self.repeats >= 1).astype(np.float32)
-        self.weights = (1 / (1 + np.arange(folding.cycles, dtype=np.float32)[::-1] / 8)).repeat(length)
-        trend = moving_mean(values, seen, first, length)
-        self.level = trend[:, -1:]
-        over_height = 1 / np.maximum(self.level - zero, 0.05, dtype=np.float32)
-        fitted = _fit(values, seen, trend, over_height, self.present, folding.sources, self.weights, length)
-        self.seen, errors, self.count, plain, figures = fitted
-        self.proportional, self.departure, noise_share, belief = figures[..., None]
-        self.plain = plain - plain.mean(1, keepdims=True)
-        # Wiener's filter: each harmonic is kept as far as it stands above the same harmonic of the errors.
-        spectrum, bands = rfft(self.plain), _bands(length // 2)
-        noise = _power(rfft(errors.reshape(len(values), -1, length))) * noise_share
-        spectrum[:, 1:] *= (1 - ratio(noise @ bands, _power(spectrum[:, None]) @ bands)).clip(0, 1) * belief
-        self.shape = irfft(spectrum, length)
-        phases = folding.phases(np.arange(-values.shape[1], 0)).astype(np.int32)
-        self.steady = _steady(self.shape, phases, trend, over_height, self.proportional)
+        values, seen, zero = (np.ascontiguousarray(part, np.float32) for part in (values, seen, zero))
+        length, rows = int(period), values.shape[1]
+        clocks = [0] if period == length else clock[:1].tolist() if (clock == clock[0]).all() else clock.tolist()
+        self.folding = folding = _folding(period, rows, tuple(clocks))
+        self.first, self.rows_seen, trend = first, seen, moving_mean(values, seen, first, length)
+        fitted = _fit(values, seen, trend, first, zero, folding.sources, folding.weights, length)
+        self.seen, last_cycles, self.count, self.figures = fitted
+        self.plain, spectra = last_cycles[:, -length:].copy(), rfft(last_cycles.reshape(len(values), -1, length))
+        self.shape = irfft(_trusted(spectra, _powers(spectra) @ _bands(length // 2), self.figures), length)
+        self.rest = _without_shape(values, seen, trend, self.shape, folding.past, self.figures)

@@ -5,12 +5,13 @@ from functools import lru_cache
 import numpy as np
 
 from ssol.compiled import compiled, inner
-from ssol.methods.forecaster.experts.arrays import ONE, ZERO, dot, picked, ratio
+from ssol.methods.forecaster.experts.arrays import ONE, ZERO, clipped, dot, named, picked, ratio
 
 _ABSURD_RANGES = np.float32(30)
 _FARTHEST_ZERO = np.float32(1e6)
 _SHARE_MEMORIES = np.array([4, 16, 64, 1000], np.float32)
 _LATELY, _ALWAYS = 2, 3
+_GROUPS = {"durations": 4, "shortness": 1, "share at zero": 4, "share of repeats": 2, "share seen": 1}
 
 
 @inner
@@ -51,8 +52,8 @@ def _examined(
 ) -> tuple[np.ndarray, ...]:
     """Scale `values` in place, with zeros in gaps. `History` names the rest."""
     every, rows = values.shape
-    marks, shares = np.empty((2, every, rows), np.float32), np.empty((3, every, len(memories)), np.float32)
-    edges, figures = np.empty((4, every), np.int64), np.empty((5, every), np.float32)
+    marks, features = np.empty((2, every, rows), np.float32), np.empty((every, 15), np.float32)
+    edges, figures = np.empty((2, every, 1), np.int64), np.empty((9, every, 1), np.float32)
     work = np.zeros(rows, np.float32)
     for series in range(every):
         its, seen, resting, level = values[series], marks[0, series], marks[1, series], zero[series, 0]
@@ -72,11 +73,14 @@ def _examined(
             idle += 1
         while quiet < rows - first and seen[-1 - quiet] == resting[-1 - quiet]:
             quiet += 1
-        edges[0, series], edges[1, series], edges[2, series], edges[3, series] = first, stale, quiet, rows - idle
-        for memory in range(len(memories)):
-            shares[0, series, memory] = count = dot(seen, memories[memory])
-            shares[1, series, memory] = ratio(dot(work, memories[memory]), count)
-            shares[2, series, memory] = ratio(dot(resting, memories[memory]), count)
+        edges[0, series, 0], edges[1, series, 0], length, out = first, stale, rows - first - stale, features[series]
+        for place, duration in enumerate((length, stale, quiet, rows - idle)):
+            out[place] = np.log1p(duration) / 2
+        out[4], out[11], count, repeats = 4 / length, dot(seen, seen) / length, ZERO, ZERO
+        for memory in range(len(memories)):  # The last is the longest.
+            count = dot(seen, memories[memory])
+            repeats = ratio(dot(work, memories[memory]), count)
+            out[5 + memory], out[9 + memory // 2] = 2 * ratio(dot(resting, memories[memory]), count), 2 * repeats
 
         # In double precision, so that the mean of a series that never moves is its value exactly.
         total = weight = 0.0
@@ -88,17 +92,20 @@ def _examined(
         for row in range(rows):
             its[row] = (its[row] - origin) * seen[row]
             size += abs(its[row]) * memories[_ALWAYS, row]
-        size, height = size / shares[0, series, _ALWAYS], abs(origin - level)
+        size, height = size / count, abs(origin - level)
         still = size <= 1e-6 * abs(origin)
         usual = (0.05 * height if height > 0 else 1.0) if still else size
         scale = np.float32(max(usual, 0.05 * grain[series, 0]) + 1e-30)
         for row in range(rows):
             its[row] /= scale
-        for place, figure in enumerate(
-            (origin, scale, np.float32(still), (least - origin) / scale, (most - origin) / scale)
-        ):
-            figures[place, series] = figure
-    return marks, shares, edges, figures
+        least, most, step = (least - origin) / scale, (most - origin) / scale, grain[series, 0] / scale
+        level = clipped((level - origin) / scale, _FARTHEST_ZERO)
+        out[12], out[13], out[14] = least >= level - np.float32(1e-4), step > 0, still
+        floor, moving = level if out[12] else np.float32(-np.inf), np.float32(max(1 - repeats, 0.02))
+        least_unit = np.float32(0.002 + 0.02 * step + 0.5 * (still or count < 2.5))
+        for place, figure in enumerate((level, least, most, origin, scale, step, floor, moving, least_unit)):
+            figures[place, series, 0] = figure
+    return marks, edges, figures, features
 
 
 @compiled
@@ -120,21 +127,20 @@ def _memories(rows: int) -> np.ndarray:
 
 class History:
     """`values` are in units of the whole history's deviation, so that nothing overflows. They, `seen` and `resting`
-    (at zero) are [series, row]; `repeats` and `at_rest` are shares [series, memory]; the others are [series, 1]."""
+    (at zero) are [series, row], and the figures are [series, 1]."""
 
     def __init__(self, values: np.ndarray, zero: np.ndarray, grain: np.ndarray) -> None:
         self.values, zero, grain = (np.array(part, np.float32, order="C") for part in (values, zero, grain))
         self.rows, self.memories = values.shape[1], _memories(values.shape[1])
-        marks, shares, edges, figures = _examined(self.values, np.sort(self.values), zero, grain, self.memories)
-        (self.seen, self.resting), (counts, self.repeats, self.at_rest) = marks, shares
-        # The first row with a value; the rows since the last; and since the last and the first that were off zero.
-        self.first, self.stale, self.quiet, self.begun = edges[..., None]
-        self.origin, self.scale, still, self.lowest, self.highest = figures[..., None]
-        self.still, self.grain = still > 0, grain / self.scale
-        self.zero = ((zero - self.origin) / self.scale).clip(-_FARTHEST_ZERO, _FARTHEST_ZERO)
-        self.positive = self.lowest >= self.zero - 1e-4
-        self.unknown = self.still | (counts[:, _ALWAYS:] < 2.5)
-        self.moving = (1 - self.repeats[:, _ALWAYS:]).clip(0.02)
+        marks, edges, figures, features = _examined(self.values, np.sort(self.values), zero, grain, self.memories)
+        # The first row with a value, and the rows since the last.
+        (self.seen, self.resting), (self.first, self.stale) = marks, edges
+        # Zero, the least value and the greatest. `floor` is that zero, or −inf if a value lies below it.
+        self.marks, (self.origin, self.scale, self.grain, self.floor, self.moving, self.least_unit) = (
+            figures[:3],
+            figures[3:],
+        )
+        self.presence, self.kind = named(features, _GROUPS), features[:, 12:]
 
     def without_gaps(self, *parts: np.ndarray) -> tuple[np.ndarray, ...]:
         """`seen`, and then `parts`. The last value goes to the last row, and gaps repeat the value before them."""

@@ -1,116 +1,227 @@
 """What a series' past cycles say of the coming ones, beyond their steady shape."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import irfft, rfft
 
-from ssol.compiled import compiled
-from ssol.methods.forecaster.experts.arrays import ZERO, dot, ratio, squash
-from ssol.methods.forecaster.experts.cycles import Cycle, by_phase, fold, moving_mean
+from ssol.compiled import compiled, inner
+from ssol.methods.forecaster.experts.arrays import ONE, ZERO, clipped, dot, put, ratio, squash
+from ssol.methods.forecaster.experts.cycles import (
+    DEPARTURE,
+    LEVEL,
+    PROPORTIONAL,
+    REPEATS,
+    Cycle,
+    by_phase,
+    fold,
+    moving_mean,
+)
 
 _MEMORIES = np.array([0.0, 0.5, 0.8, 0.95])
 _KINDS, _RECORD = len(_MEMORIES), 3
-_PAST_CYCLES = 7
+_PAST_CYCLES, _TABLES, _FIGURES = 7, 15, 10 + 2 * _KINDS
 
 
 class Seasonal(NamedTuple):
-    """What a cycle says of the future, [series, lead]. From `latest` on, it is what past cycles held at that phase."""
+    """What a cycle says of the future. From `turns` on, each is [row, series, lead]."""
 
     summary: np.ndarray
     """[series, feature]"""
     level: np.ndarray
     """[series, 1]"""
-    adjustments: np.ndarray
-    """[kind, series, lead]: shapes to add to the steady one."""
     turns: np.ndarray
-    """[2, series, lead]: how far each lead is round the cycle, and how many cycles ahead."""
-    steady: np.ndarray
-    latest: np.ndarray
-    least: np.ndarray
-    median: np.ndarray
-    most: np.ndarray
-    middle_range: np.ndarray
-    error: np.ndarray
+    """How far each lead is round the cycle, and how many cycles ahead."""
+    shapes: np.ndarray
+    """The steady one, and then those to add to it."""
+    past: np.ndarray
+    """What past cycles held at that phase: the latest, the least, the median and the most."""
+    scatter: np.ndarray
+    """Their middle range, and the steady shape's error."""
     at_rest: np.ndarray
 
+    @classmethod
+    def of(cls, figures: np.ndarray, tables: np.ndarray) -> "Seasonal":
+        return cls(
+            figures[:, :-1], figures[:, -1:], tables[15:], tables[:8], tables[8:12], tables[12:14], tables[14:15]
+        )
 
-@lru_cache(64)
-def _memories(cycles: int) -> np.ndarray:
-    """[record × kind, cycle]: the weights of each memory as it stood 0 to `_RECORD` cycles ago."""
+
+@lru_cache(16)
+def _memories(cycles: int, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """[record, kind, cell]: the weights of each memory as it stood 0 to `_RECORD` cycles ago; and its first cell."""
     since = np.arange(cycles - 1, -1, -1) - np.arange(_RECORD + 1)[:, None, None]
     memories = np.where(since >= 0, (_MEMORIES[:, None] + 0.01) ** np.minimum(since.clip(0), 200), 0)
     memories[memories < 1e-8] = 0
-    return memories.reshape(-1, cycles).astype(np.float32)
+    return memories.astype(np.float32).repeat(length, 2), (memories > 0).argmax(2) * length
+
+
+@lru_cache(16)
+def _slow_waves(length: int) -> np.ndarray:
+    """[wave, phase]: an orthonormal basis of the lowest harmonics."""
+    harmonics = np.arange(min(1 + int(length**0.5 / 2), length // 2) + 1)[:, None]
+    angles = 2 * np.pi * harmonics * np.arange(length) / length
+    waves = np.vstack((np.cos(angles), np.sin(angles[1 : (length + 1) // 2])))
+    return (waves / np.linalg.norm(waves, axis=1, keepdims=True)).astype(np.float32)
+
+
+@inner
+def _mean(weights: np.ndarray, cells: np.ndarray, counts: np.ndarray, room: np.ndarray, out: np.ndarray) -> None:
+    by_phase(weights, cells, room, out)
+    for phase in range(len(out)):
+        out[phase] = ratio(out[phase], counts[phase])
+
+
+@inner
+def _rank(cells: np.ndarray, seen: np.ndarray, usual: np.ndarray, out: np.ndarray) -> None:
+    """[rank, phase] among the last seven cycles, where `usual` stands in for those not seen."""
+    for back in range(_PAST_CYCLES):
+        start = len(cells) - (back + 1) * len(usual)
+        its, marks, newest = cells[max(start, 0) :], seen[max(start, 0) :], out[back]
+        for phase in range(len(usual)):
+            value, otherwise = its[phase], usual[phase]
+            newest[phase] = value if (marks[phase] > 0) & (start >= 0) else otherwise
+        for rank in range(back, 0, -1):  # An insertion sort with no branch, on all phases at once.
+            low, high = out[rank - 1], out[rank]
+            for phase in range(len(usual)):
+                low[phase], high[phase] = min(low[phase], high[phase]), max(low[phase], high[phase])
+
+
+@inner
+def _recent_shapes(
+    errors: np.ndarray,
+    seen: np.ndarray,
+    memories: np.ndarray,
+    starts: np.ndarray,
+    room: np.ndarray,
+    counts: np.ndarray,
+    shapes: np.ndarray,
+    record: np.ndarray,
+) -> None:
+    """The `shapes` of the errors by each memory, and the `record` [4, kind] of each on the last cycles: its misses,
+    the errors' size, and their products with it and with themselves."""
+    cells, length = len(errors), len(counts)
+    record.fill(0)
+    for back in range(min(_RECORD, cells // length), -1, -1):
+        for kind in range(_KINDS):
+            start, stop, means = starts[back, kind], max(cells - back * length, length), shapes[kind]
+            by_phase(memories[back, kind, start:], seen[start:stop], room, counts)
+            _mean(memories[back, kind, start:], errors[start:stop], counts, room, means)
+            later, counted = errors[cells - back * length :], seen[cells - back * length :]
+            missed = size = product = square = ZERO
+            for phase in range(length if back else 0):
+                missed += abs(later[phase] - means[phase]) * counted[phase]
+                size += abs(later[phase])
+                product += later[phase] * means[phase]
+                square += later[phase] * later[phase]
+            for place, figure in enumerate((missed, size, product, square)):
+                record[place, kind] += figure
 
 
 @compiled
-def _folded(
+def _described(
     values: np.ndarray,
-    errors: np.ndarray,
+    rest: np.ndarray,
+    trend: np.ndarray,
     resting: np.ndarray,
     sources: np.ndarray,
-    seen: np.ndarray,
     weights: np.ndarray,
-    length: int,
+    seen: np.ndarray,
+    counts: np.ndarray,
+    plain: np.ndarray,
+    steady: np.ndarray,
+    fitted: np.ndarray,
+    memories: np.ndarray,
+    starts: np.ndarray,
+    waves: np.ndarray,
+    phases: np.ndarray,
+    turns: np.ndarray,
+    centre: np.ndarray,
+    unit: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The cells of the values and the errors; and by phase, the sums of the values, the errors' sizes and `resting`."""
-    cells, sums = np.empty((2, *seen.shape), np.float32), np.empty((3, len(seen), length), np.float32)
-    work = np.empty((2, len(weights)), np.float32)
-    for series in range(len(seen)):
-        rows = sources[series % len(sources)]
-        fold(values[series], rows, seen[series], cells[0, series])
-        by_phase(weights, cells[0, series], work[1], sums[0, series])
-        fold(errors[series], rows, seen[series], cells[1, series])
-        for cell in range(len(weights)):
-            work[0, cell] = abs(cells[1, series, cell])
-        by_phase(weights, work[0], work[1], sums[1, series])
-        fold(resting[series], rows, seen[series], work[0])
-        by_phase(weights, work[0], work[1], sums[2, series])
-    return cells, sums
+    """What `Seasonal.of` takes."""
+    (every, length), cells = counts.shape, len(weights)
+    figures, found = (
+        np.zeros((every, _FIGURES), np.float32),
+        np.zeros((_TABLES + 2, every, phases.shape[1]), np.float32),
+    )
+    work, record = np.empty((2, cells + values.shape[1]), np.float32), np.empty((4, _KINDS), np.float32)
+    tables, ranked = np.empty((_TABLES + 1, length), np.float32), np.empty((_PAST_CYCLES, length), np.float32)
+    past, room, smooth, spread, usual = work[0, :cells], work[1], tables[6], tables[13], tables[_TABLES]
+    for series in range(every):
+        repeats, level, over_unit = fitted[REPEATS, series], fitted[LEVEL, series], np.float32(1 / unit[series, 0])
+        if repeats < 1:
+            continue
+        rows, there, count, shape = sources[series % len(sources)], seen[series], counts[series], steady[series]
+        for row in range(rest.shape[1]):
+            room[row] = rest[series, row] - trend[series, row]
+        fold(room, rows, there, past)
+        _recent_shapes(past, there, memories, starts, room, usual, tables[2:], record)
+        for phase in range(length):
+            smooth[phase] = 0
+        for wave in range(len(waves)):
+            height = dot(waves[wave], tables[3])
+            for phase in range(length):
+                smooth[phase] += height * waves[wave, phase]
+        _rank(past, there, tables[5], ranked)
+        strength = total = ZERO
+        for phase in range(length):
+            tables[0, phase], tables[1, phase], tables[7, phase] = (
+                shape[phase],
+                plain[series, phase] - shape[phase],
+                ranked[3, phase],
+            )
+            strength, total = strength + abs(shape[phase]), total + count[phase]
+        lately = dot(past[cells - length :], shape) / (dot(shape, shape) + length * (0.05 / over_unit) ** 2)
+        for cell in range(cells):
+            past[cell] = abs(past[cell])
+        _mean(weights, past, count, room, spread)
 
+        out = figures[series]
+        out[0], out[1], out[2] = np.log1p(repeats), np.log(length) / 2, fitted[PROPORTIONAL, series]
+        out[7], out[8] = spread[-1], 2 * squash(np.float32(min(max(lately, -5.0), 5.0)))
+        put(
+            out,
+            3,
+            strength / np.float32(length),
+            ratio(dot(weights, past), total),
+            fitted[DEPARTURE, series],
+            shape[-1],
+        )
+        for place in range(3, 8):
+            out[place] = squash(out[place] * over_unit)
+        for kind in range(_KINDS):
+            out[9 + kind] = 3 * min(max(np.log((record[0, kind] + 1e-6) / (record[1, kind] + 1e-6)), -1.5), 1.5)
+            out[9 + _KINDS + kind] = 2 * clipped(ratio(record[2, kind], record[3, kind]), np.float32(2))
+        out[-1] = (level - centre[series, 0]) * over_unit
 
-@compiled
-def _record(errors: np.ndarray, seen: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """[4, series, kind], of each memory on the last cycles: its misses, their errors, and the products of the errors
-    with it and with themselves."""
-    found = np.zeros((4, len(errors), _KINDS), np.float32)
-    for series in range(len(errors)):
-        for back in range(1, min(_RECORD, errors.shape[1]) + 1):
-            later, counted = errors[series, -back], seen[series, -back]
-            for kind in range(_KINDS):
-                total, count = sums[series, back * _KINDS + kind], counts[series, back * _KINDS + kind]
-                missed = size = product = ZERO
-                for phase in range(len(later)):
-                    mean = ratio(total[phase], count[phase])
-                    missed += abs(later[phase] - mean) * counted[phase]
-                    size += abs(later[phase])
-                    product += later[phase] * mean
-                found[0, series, kind] += missed
-                found[1, series, kind] += size
-                found[2, series, kind] += product
-                found[3, series, kind] += dot(later, later)
-    return found
-
-
-@compiled
-def _ranked(cells: np.ndarray, seen: np.ndarray, usual: np.ndarray, phases: np.ndarray) -> np.ndarray:
-    """[rank, series, phase] among the last seven cycles, where `usual` stands in for those not seen."""
-    ranked = np.empty((_PAST_CYCLES, len(cells), len(phases)), np.float32)
-    for back in range(_PAST_CYCLES):
-        for series in range(len(cells)):
-            for place, phase in enumerate(phases):
-                is_seen = back < cells.shape[1] and seen[series, -1 - back, phase] > 0
-                ranked[back, series, place] = cells[series, -1 - back, phase] if is_seen else usual[series, place]
-    # An insertion sort with no branch, on all series and phases at once.
-    flat = ranked.reshape(_PAST_CYCLES, -1)
-    for newest in range(1, _PAST_CYCLES):
-        for rank in range(newest, 0, -1):
-            low, high = flat[rank - 1], flat[rank]
-            for cell in range(len(low)):
-                low[cell], high[cell] = min(low[cell], high[cell]), max(low[cell], high[cell])
-    return ranked
+        fold(resting[series], rows, there, past)
+        _mean(weights, past, count, room, tables[14])
+        fold(values[series], rows, there, past)
+        _mean(weights, past, count, room, usual)
+        for phase in range(length):
+            usual[phase] = usual[phase] if count[phase] > 0 else level
+        _rank(past, there, usual, ranked)
+        its = phases[series % len(phases)]
+        for phase in its:
+            latest = cells - length + phase
+            tables[8, phase], tables[12, phase] = (
+                past[latest] if there[latest] else ranked[3, phase],
+                ranked[5, phase] - ranked[1, phase],
+            )
+            tables[9, phase], tables[10, phase], tables[11, phase] = (
+                ranked[0, phase],
+                ranked[3, phase],
+                ranked[6, phase],
+            )
+        for table in range(_TABLES):
+            shift, factor = centre[series, 0] if 8 <= table < 12 else ZERO, over_unit if table < 14 else ONE
+            for lead in range(len(its)):
+                found[table, series, lead] = (tables[table, its[lead]] - shift) * factor
+        for table in range(2):
+            for lead in range(len(its)):
+                found[_TABLES + table, series, lead] = turns[table, series % turns.shape[1], lead]
+    return figures, found
 
 
 def described(
@@ -124,66 +235,13 @@ def described(
     ahead: np.ndarray,
 ) -> Seasonal:
     """`rest` is `values` without any steady shape, and `resting` marks the rows at zero."""
-    folding, present, shape, length = cycle.folding, cycle.present, cycle.shape, cycle.folding.length
-    errors = rest - moving_mean(rest, cycle.rows_seen, cycle.first, length)
-    cells, totals = _folded(values, errors, resting, folding.sources, cycle.seen, cycle.weights, length)
-    past, errors, seen = (part.reshape(len(values), -1, length) for part in (*cells, cycle.seen))
-    sums, counts = _memories(folding.cycles) @ errors, _memories(folding.cycles) @ seen
-    missed, later, product, square = _record(errors, seen, sums, counts)
-    spectrum = rfft(ratio(sums[:, 1], counts[:, 1]))
-    spectrum[:, 2 + int(length**0.5 / 2) :] = 0
-
-    # A long cycle has many phases that no lead falls on.
-    phases = folding.phases(leads)
-    used, places = np.unique(phases, return_inverse=True)
-    means, count = ratio(sums[:, :_KINDS, used], counts[:, :_KINDS, used]).swapaxes(0, 1), cycle.count[:, used]
-    usual, spread, at_rest = ratio(totals.take(used, 2), count)
-    least, low, _, median, _, high, most = _ranked(
-        past, seen, np.where(count > 0, usual, cycle.level * present).copy(), used
-    )
-    latest, steady = np.where(seen[:, -1, used] > 0, past[:, -1, used], median), shape[:, used]
-    shapes = (
-        cycle.plain[:, used] - steady,
-        *means,
-        irfft(spectrum, length)[:, used],
-        _ranked(errors, seen, means[3].copy(), used)[3],
-    )
-    alike = np.array((latest, least, median, most)) - centre * present
-    cells = np.array((*shapes, steady, *alike, high - low, spread, at_rest))
-    cells[:-1] /= unit
-    cells = cells.take(places[0], 2) if len(places) == 1 else np.take_along_axis(cells, places[None], 2)
-
-    size = ratio(totals[1].sum(1), cycle.count.sum(1))
-    sizes = (
-        np.abs(shape).mean(1),
-        size,
-        cycle.departure[:, 0],
-        shape[:, -1],
-        ratio(totals[1, :, -1], cycle.count[:, -1]),
-    )
-    along, whole = (np.vecdot(part, shape)[:, None] / length for part in (errors[:, -1], shape))
-    summary = (
-        np.log1p(cycle.repeats) * present,
-        np.log(np.float32(length)) / 2 * present,
-        cycle.proportional * present,
-        squash(np.array(sizes).T / unit),
-        squash((along / (whole + (0.05 * unit) ** 2)).clip(-5, 5)) * 2,
-        3 * np.log((missed + 1e-6) / (later + 1e-6)).clip(-1.5, 1.5),
-        2 * ratio(product, square).clip(-2, 2),
-    )
-    level, turned = (cycle.level - centre) / unit * present, ahead / np.float32(folding.period)
-    turns = np.array((np.cos(np.float32(2 * np.pi) * turned), np.log1p(turned))) * present
-    return Seasonal(np.concatenate(summary, 1), level, cells[: len(shapes)], turns, *cells[len(shapes) :])
+    folding, length, turned = cycle.folding, cycle.shape.shape[1], (ahead / cycle.folding.period).astype(np.float32)
+    rows = values, rest, moving_mean(rest, cycle.rows_seen, cycle.first, length), resting
+    fitted = folding.sources, folding.weights, cycle.seen, cycle.count, cycle.plain, cycle.shape, cycle.figures
+    weights = *_memories(len(folding.weights) // length, length), _slow_waves(length)
+    turns = np.array((np.cos(np.float32(2 * np.pi) * turned), np.log1p(turned)))
+    return Seasonal.of(*_described(*rows, *fitted, *weights, folding.phases(leads), turns, centre, unit))
 
 
-@cache
-def _any_cycle() -> Seasonal:
-    rows, one, lead = np.ones((1, 2), np.float32), np.ones((1, 1), np.float32), np.zeros(1, int)
-    return described(Cycle(2, rows, rows, lead[None], one, lead), rows, rows, rows, one, one, lead, one)
-
-
-def no_cycle(ahead: np.ndarray) -> Seasonal:
-    """Zeros, in the shapes that a cycle would give."""
-    summary, level, *by_lead = _any_cycle()
-    by_series = (np.zeros((len(ahead), part.shape[1]), np.float32) for part in (summary, level))
-    return Seasonal(*by_series, *(np.zeros(part.shape[:-2] + ahead.shape, np.float32) for part in by_lead))
+def no_cycle(series: int, leads: int) -> Seasonal:
+    return Seasonal.of(np.zeros((series, _FIGURES), np.float32), np.zeros((_TABLES + 2, series, leads), np.float32))
