@@ -11,10 +11,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from ssol.arithmetic import as_array
 from ssol.messages import counted, listed
 from ssol.methods.forecaster.correlations import RESPONSES
 from ssol.methods.forecaster.experts.advice import Advice
-from ssol.methods.forecaster.plain_laws import is_white_noise, range_without_memory, with_flags
+from ssol.methods.forecaster.experts.traits import upright
+from ssol.methods.forecaster.plain_laws import with_flags, with_plain_medians
 from ssol.methods.forecaster.prior import Prior, load_prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.trees import Trees, features_of, recent_rows
@@ -37,7 +39,6 @@ _LOG_DEPTH = 3.0
 _LARGEST_GROWTH = 3.0
 """Beyond a history's largest value the way back from logarithms is a straight line, so that no tail explodes. The
 median may first grow this much."""
-_RESTING = 0.1
 _NO_CHANCE = -12.0
 """The log of a chance that is put down to a cause."""
 
@@ -102,20 +103,6 @@ class Leaders(nn.Module):
 def _always_resting(rests: Tensor, seen: Tensor) -> Tensor:
     """From counts [..., place in a cycle]: where every value was on the floor, too often to be chance."""
     return (rests == seen) & (seen * (rests.sum(-1, keepdim=True) / seen.sum(-1, keepdim=True)).log() < _NO_CHANCE)
-
-
-def _upright(windows: Windows) -> tuple[Tensor, Tensor]:
-    """Each series' sign and zero [window, channel, 1] for the prior, which knows best what rises from zero.
-
-    Its zero is the bound that it mostly rests on, if there is one.
-    """
-    assert windows.zero is not None
-    values = windows.values
-    on_floor, on_ceiling = ((values == bound).sum(-1, keepdim=True) for bound in (windows.floor, windows.ceiling))
-    rests = on_floor.maximum(on_ceiling) > _RESTING * (~values.isnan()).sum(-1, keepdim=True)
-    is_below = (values - windows.zero).nansum(-1, keepdim=True) < 0
-    is_turned = torch.where(rests & (on_floor != on_ceiling), on_ceiling > on_floor, is_below)
-    return 1 - 2.0 * is_turned, torch.where(is_turned, windows.ceiling, windows.floor).where(rests, windows.zero)
 
 
 class View(NamedTuple):
@@ -186,7 +173,9 @@ class CorrectedPrior(Prior):
         """`channels` [window or 1, channel] says which the windows hold."""
         assert windows.zero is not None and windows.grain is not None
         seen, logged, origin = replace(windows, values=rest_of(windows)), self.logs[channels, None], windows.zero
-        sign, zero = _upright(seen)
+        marks = as_array(torch.cat((windows.floor, windows.ceiling, windows.zero), -1)).reshape(-1, 3)
+        turned = upright(as_array(seen.values).reshape(len(marks), -1), marks)
+        sign, zero = torch.from_numpy(turned).to(origin.device).view(2, *origin.shape)
         if self.logs.any():
             height = seen.values - windows.zero
             mean = height.nanmean(-1, keepdim=True)
@@ -196,18 +185,15 @@ class CorrectedPrior(Prior):
             values = torch.where(logged, (seen.values - origin).log(), seen.values)
             zero = torch.where(logged, (windows.zero - origin).log() - _LOG_DEPTH, zero)
             seen, sign = replace(seen, values=values, grain=windows.grain * ~logged), sign.masked_fill(logged, 1)
-        upright, sign = replace(seen, values=sign * seen.values, zero=sign * zero), sign.reshape(-1, 1)
-        advice = self.advice(upright, leads, self.drivers.nonzero()[:, 0].tolist())
-        knots = self.quantiles(advice)
-        histories, median = upright.values[..., : -self.layout.horizon].flatten(0, 1), knots[KNOTS // 2]
-        low, high = map(advice.in_units, range_without_memory(histories, self.layout.periods))
-        # Quantiles below a floor stand for the chance of resting on it.
-        is_free = (advice.effect != 0) | (low == advice.in_units(sign * zero.reshape(-1, 1))) & (median < low)
-        white = is_white_noise(histories, self.layout.periods)
-        knots = knots + (torch.where(white, advice.median, median.where(is_free, median.clamp(low, high))) - median)
-        walks = self.walks[channels].expand(windows.values.shape[:2]).reshape(-1, 1)
-        knots = torch.where(sign < 0, -knots.flip(0), knots)
-        return View(seen, advice.times(sign), knots, logged, origin, walks, white, sign)
+        is_any_turned = bool((sign < 0).any())
+        rising = replace(seen, values=sign * seen.values if is_any_turned else seen.values, zero=sign * zero)
+        advice = self.advice(rising, leads, self.drivers.nonzero()[:, 0].tolist())
+        histories, zero = rising.values[..., : -self.layout.horizon].flatten(0, 1), (sign * zero).reshape(-1, 1)
+        knots, white = with_plain_medians(self.quantiles(advice), advice, histories, zero, self.layout.periods)
+        walks, sign = self.walks[channels].expand(windows.values.shape[:2]).reshape(-1, 1), sign.reshape(-1, 1)
+        if is_any_turned:
+            advice, knots = advice.times(sign), torch.where(sign < 0, -knots.flip(0), knots)
+        return View(seen, advice, knots, logged, origin, walks, white, sign)
 
     def restored(self, view: View, knots: Tensor, windows: Windows, rows: Tensor | slice) -> Tensor:
         """[window, knot, channel, row] in the windows' units."""

@@ -224,7 +224,7 @@ def _errors(values: np.ndarray, schema: Schema, clock: int) -> np.ndarray:
     for period in schema.periods:
         if 2 * period <= rows:
             zero = np.full((len(rest), 1), -np.inf, np.float32)
-            rest = rest - Cycle(period, rest, seen, first, zero, np.full(len(rest), clock)).steady * seen
+            rest = Cycle(period, rest, seen, first, zero, np.full(len(rest), clock)).rest
     lead = max(1, min(schema.layout.horizon // 3, rows // 8))
     best, least = np.zeros_like(rest[:, lead:]), np.full((len(rest), 1), np.inf)
     for span in _MEAN_SPANS:

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ssol.nets.quantiles import knot_scores
+from ssol.arithmetic import as_array
+from ssol.methods.forecaster.experts.advice import Advice
+from ssol.methods.forecaster.experts.traits import without_memory
+from ssol.nets.quantiles import KNOTS, knot_scores
 from ssol.nets.windows import Windows, rest_of, with_structure
 
 _LEAST_HORIZONS, _LEAST_STEPS, _MOST_ERRORS = 50, 400, 2.5
 _MEMORY, _LEAST_REPEATS = 200, 4
-_NO_MEMORY = 1.2
-"""A mean change over the mean distance from the mean. Independent values have 1.4."""
-_WHITE_ROWS, _CHANCE, _PEAK, _MOST_TIES = 384, 3.0, 4.5, 0.1
-"""The rows that are tested; the deviations that a test, and one value, may reach; and the share of repeats."""
 
 
 def are_walks(values: Tensor, horizon: int) -> Tensor:
@@ -58,29 +58,21 @@ def with_flags(knots: Tensor, windows: Windows, rows: Tensor | slice, periods: S
     return torch.where(flags, floor + grain * (0.5 + scores + knot_scores(knots.device)[:, None, None]), knots)
 
 
-def is_white_noise(histories: Tensor, periods: Sequence[float]) -> Tensor:
-    """[series, 1] for `histories` [series, row]: whether the last rows show no drift, cycle, peak or new level."""
-    if histories.shape[1] < _WHITE_ROWS:
-        return torch.zeros(len(histories), 1, dtype=torch.bool, device=histories.device)
-    rows = histories[:, -_WHITE_ROWS:]
-    scores = (rows - rows.mean(1, keepdim=True)) / rows.std(1, keepdim=True)
-    groups = [scores.unflatten(1, (-1, span)) for span in (2, 8, 32)]
-    cycles = (int(period) for period in periods if period == int(period) and 2 * period <= _WHITE_ROWS)
-    groups += [scores[:, _WHITE_ROWS % period :].unflatten(1, (-1, period)).mT for period in cycles]
-    # The means of blocks, and of each place in a cycle, vary as chance has it.
-    excesses = [(one.mean(2).var(1) * one.shape[2] - 1).abs() * ((one.shape[1] - 1) / 2) ** 0.5 for one in groups]
-    excesses += [scores[:, -span:].sum(1).abs() / span**0.5 for span in (1, 4, 16)]
-    is_smooth = (scores.diff() == 0).float().mean(1) < _MOST_TIES
-    return ((torch.stack(excesses).amax(0) < _CHANCE) & (scores.abs().amax(1) < _PEAK) & is_smooth)[:, None]
+def with_plain_medians(
+    knots: Tensor, advice: Advice, histories: Tensor, zero: Tensor, periods: Sequence[float]
+) -> tuple[Tensor, Tensor]:
+    """Quantiles [knot, series, lead] of `histories` [series, row], and which [series, 1] are white noise.
 
-
-def range_without_memory(histories: Tensor, periods: Sequence[float]) -> tuple[Tensor, Tensor]:
-    """[series, 1] each: the ends of a history in which no value tells of the next, nor of a cycle later; else ±inf."""
-    scatter = (histories - histories.nanmean(1, keepdim=True)).abs().nanmean(1)
-    lags = [int(lag) for lag in (1, *periods) if lag < histories.shape[1]]
-    changes = torch.stack([(histories[:, lag:] - histories[:, :-lag]).abs().nanmean(1) for lag in lags])
-    has_memory = (changes <= _NO_MEMORY * scatter).any(0) | changes[0].isnan()
-    low, high = (
-        side * (side * histories).nan_to_num(-torch.inf).amax(1).masked_fill(has_memory, torch.inf) for side in (-1, 1)
-    )
-    return low[:, None], high[:, None]
+    White noise keeps the median of its history, and that of any series without memory stays within its range.
+    """
+    values = as_array(histories)
+    is_white, forgets = without_memory(values, np.array(periods, float))
+    white = torch.from_numpy(is_white[:, None]).to(knots.device)
+    if not (is_white.any() or forgets.any()):
+        return knots, white
+    ends = np.full((2, len(values)), [[-np.inf], [np.inf]], np.float32)
+    ends[:, forgets] = np.fmin.reduce(values[forgets], 1), np.fmax.reduce(values[forgets], 1)
+    (low, high), median = advice.in_units(torch.from_numpy(ends[..., None]).to(knots.device)), knots[KNOTS // 2]
+    # Quantiles below a floor stand for the chance of resting on it.
+    is_free = (advice.effect != 0) | (low == advice.in_units(zero)) & (median < low)
+    return knots + (torch.where(white, advice.median, median.where(is_free, median.clamp(low, high))) - median), white
