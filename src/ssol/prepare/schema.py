@@ -10,6 +10,9 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ssol.arithmetic import as_array
+from ssol.compiled import compiled
+from ssol.devices import in_parts
 from ssol.errors import DataError, SettingError
 from ssol.limits import MAX_WINDOW
 from ssol.members.member import Member
@@ -227,23 +230,16 @@ class Schema:
 
     def restore(self, paths: torch.Tensor, units: Units) -> np.ndarray:
         """The network's paths [window, sample, channel, row] as the targets' [..., row, channel] in data units."""
-        standard = paths.cpu().numpy()
-        restored = np.empty((len(self.targets), *standard.shape[:-2], standard.shape[-1]))
-        whole = np.zeros(len(self.channels), bool) if units.whole is None else units.whole
+        standard = as_array(paths.movedim(-2, -3))
+        standard = standard if np.array_equal(self.drawn, range(len(self.channels))) else standard.take(self.drawn, -3)
+        whole = False if units.whole is None else units.whole
         by_channel = units.scaling.scale * units.scaling.sign, units.scaling.centre, *units.limits, whole
-        scale, centre, low, high, whole = (part.T[self.chosen][..., None, None] for part in by_channel)
-        # Channel by channel, each stays in the cache for all its steps.
-        for target, (values, drawn) in enumerate(zip(restored, self.drawn.tolist(), strict=True)):
-            np.multiply(standard[..., drawn, :], scale[target], out=values)
-            values += centre[target]
-            if whole[target].any():
-                np.rint(values, out=values, where=whole[target].all() or whole[target])
-                values += 0.0  # no −0
-            if low[target].max() > -np.inf:
-                np.maximum(values, low[target], out=values)
-            if high[target].min() < np.inf:
-                np.minimum(values, high[target], out=values)
-        return restored.transpose(*range(1, restored.ndim), 0)
+        by_series = np.empty((*standard.shape[:-3], len(self.channels), len(by_channel)))
+        for place, part in enumerate(by_channel):
+            by_series[..., place] = part
+        by_series, restored = by_series.take(self.chosen, -2).reshape(-1, len(by_channel)), np.empty(standard.shape)
+        in_parts(_restore, *(part.reshape(len(by_series), -1) for part in (restored, standard, by_series)))
+        return np.moveaxis(restored, -3, -1)
 
     def findings(self) -> list[str]:
         """The structure's first few terms, which are its strongest, in words."""
@@ -312,6 +308,17 @@ class Schema:
             bounds=Bounds.from_json(content["bounds"]),
             structure=Structure.from_json(content["structure"]) if "structure" in content else Structure(),
         )
+
+
+@compiled
+def _restore(restored: np.ndarray, standard: np.ndarray, units: np.ndarray) -> None:
+    for series in range(len(units)):
+        scale, centre, low, high, is_whole = units[series]
+        zero = scale - scale  # To add to −0. The compiler would drop a plain one.
+        for cell in range(standard.shape[1]):
+            value = standard[series, cell] * scale + centre
+            value = np.rint(value) + zero if is_whole else value
+            restored[series, cell] = low if value <= low else high if value >= high else value
 
 
 def item_channels(item: Item, places: np.ndarray) -> Item:
