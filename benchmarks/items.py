@@ -11,10 +11,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import torch
 
 import ssol
@@ -72,7 +74,9 @@ def batch() -> None:
         table.to_csv(Path(folder, "items.csv"), index=False)
         taken |= json.loads(last_line(peers_python(), "-m", "benchmarks.peers.monthly", Path(folder, "items.csv")))
     header = ["3,000 monthly items, horizon 12, from a long table", "ms an item"]
-    publish("batch", header, [(name, f"{one:.3g}") for name, one in taken.items()])
+    ratio = taken["ssol, one call"] / taken["NHITS, one call, no paths"]
+    headline = {"3,000 monthly items with paths, over NHITS without": f"{ratio:.2f}"}
+    publish("batch", header, [(name, f"{one:.3g}") for name, one in taken.items()], headline=headline)
 
 
 def sales() -> None:
@@ -82,10 +86,14 @@ def sales() -> None:
         for items in (3000, 30_000):
             data, model, out = (Path(folder, name) for name in ("sales.csv", "model", "forecast.csv"))
             table[:items].to_csv(data)
-            ssol.fit(data, 28, effort=0.1, quiet=True).save(model)
+            if not model.exists():
+                ssol.fit(data, 28, effort=0.1, quiet=True).save(model)
             words = ["forecast", data, "--model", model, "--out", out, "--quiet"]
-            rows.append((f"{items:,}", *last_line(sys.executable, "-c", _COMMAND, *words).split()))
-    publish("sales", ["Items", "Seconds", "Peak MiB"], rows)
+            taken, peak = last_line(sys.executable, "-c", _COMMAND, *words).split()
+            baseline = seconds(partial(pyarrow.csv.read_csv, data), 3)
+            rows.append((f"{items:,}", taken, f"{baseline:.2f}", f"{float(taken) / baseline:.1f}", peak))
+    headline = {"30,000 daily items, CSV to CSV, over `pyarrow.csv.read_csv`": f"{rows[-1][3]}, in {peak} MiB"}
+    publish("sales", ["Items", "Seconds", "`pyarrow.csv.read_csv`, s", "Ratio", "Peak MiB"], rows, headline=headline)
 
 
 if __name__ == "__main__":
