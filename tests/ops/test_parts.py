@@ -16,6 +16,7 @@ from ssol.ops.processes import LOOPBACK, free_port, guarded
 DAYS = pd.date_range("2024-01-01", periods=60)
 STORES, PRODUCTS = ("007", "7", "a/b"), ("x", "y", "z")
 DRAWN = {"samples": 20, "seed": 3, "quiet": True}
+ROUNDING = 2e-4  # of 32 bits, in totals near 300
 
 
 def sales():
@@ -53,7 +54,7 @@ def stored(rows, name="sales", by="store"):
 
 def assert_same(table, expected):
     ordered = (one.sort_values(["item_id", "timestamp"], ignore_index=True) for one in (table, expected))
-    pd.testing.assert_frame_equal(*ordered, rtol=1e-5)
+    pd.testing.assert_frame_equal(*ordered, rtol=0, atol=ROUNDING)
 
 
 def assert_as_one_process(model, rows, data, summing=None, future=None, parts=4, dask=None, **options):
@@ -69,7 +70,8 @@ def assert_as_one_process(model, rows, data, summing=None, future=None, parts=4,
     assert (totals.totals, totals.skipped) == (expected.totals, expected.skipped)
     assert totals.to_frame().level.tolist() == expected.to_frame().level.tolist()
     for group in expected:
-        np.testing.assert_allclose(totals[group].paths, expected[group].paths, rtol=1e-5)
+        np.testing.assert_allclose(totals[group].paths, expected[group].paths, rtol=0, atol=ROUNDING)
+        pd.testing.assert_frame_equal(totals[group].history, expected[group].history, check_freq=False)
     assert not [*Path().glob(".*")]
 
 
@@ -157,6 +159,7 @@ def test_the_command_takes_a_folder_and_names_what_it_cannot_do(model, capsys):
     for data, out in (("one.parquet", "one.csv"), (stored(sales()), "parts.csv")):
         assert main(["forecast", data, "--model", "model", "--sum-by", "store", "--out", out]) == 0
     assert_same(pd.read_csv("parts.csv"), pd.read_csv("one.csv"))
+    assert main(["forecast", "sales", "--model", "model", "--sum-by", "all", "--out", "f.xlsx", "--plot", "f.svg"]) == 0
     for flags, message in {
         "--horizon 3": "needs --model",
         "--model model --plot f.png --paths p.csv": "cannot do --plot or --paths",

@@ -123,7 +123,7 @@ def _check_outputs(arguments: Namespace, suffixes: Mapping[str, Collection[str]]
 def check_for_parts(arguments: Namespace) -> None:
     if arguments.model is None:
         raise SettingError("A forecast in parts needs --model; `ssol fit` makes one from a sample of the items.")
-    if asked := values_of(arguments, "scenario", "explain", "plot", *["paths"] * (not arguments.sum_by)):
+    if asked := values_of(arguments, "scenario", "explain", *["plot", "paths"] * (not arguments.sum_by)):
         raise SettingError(f"A forecast in parts cannot do {_flags(asked, 'or')}; give that a file of fewer items.")
 
 

@@ -139,7 +139,7 @@ def batches(
 
 def ticks(timestamps: pd.Index) -> np.ndarray:
     """Microseconds in UTC, or row numbers."""
-    return np.asarray(timestamps, "M8[us]" if timestamps.dtype.kind == "M" else np.int64).view(np.int64)
+    return np.asarray(timestamps.values, "M8[us]" if timestamps.dtype.kind == "M" else np.int64).view(np.int64)
 
 
 def span_of(timestamps: pd.Index) -> tuple[int, int]:

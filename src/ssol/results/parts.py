@@ -5,12 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from ssol.errors import SettingError
 from ssol.limits import check_path_cells
 from ssol.messages import counted
-from ssol.results.item_paths import HeldPaths, ItemPaths, span_of
+from ssol.results.actuals import Series
+from ssol.results.frames import Parts
+from ssol.results.item_paths import HeldPaths, span_of
 from ssol.results.result import Result
-from ssol.results.totals import shared_times, sum_items
+from ssol.results.totals import shared_times, sum_items, summed_rows
 
 _BORROWS = "it is new, and forecasts from the items like it cannot be made in parts"
 
@@ -26,10 +30,21 @@ def own_part(result: Result, own: Container[str | None]) -> Result:
     )
 
 
-def _bare(like: ItemPaths, paths: np.ndarray, limits: np.ndarray | None) -> HeldPaths:
-    held = HeldPaths(like.timestamps, paths)
-    held.limits = limits
-    return held
+class _Sum(HeldPaths):
+    """A total with no tie to its items."""
+
+    limits: Any
+
+    def __init__(self, timestamps: pd.Index, paths: np.ndarray, actuals: Series, limits: Any) -> None:
+        super().__init__(timestamps, paths, actuals)
+        self.limits = limits
+
+    def plus(self, other: "_Sum") -> "_Sum":
+        actuals = summed_rows(self.actuals[0].union(other.actuals[0]), [self.actuals, other.actuals], [])
+        return _Sum(self.timestamps, self.whole() + other.whole(), actuals, self.limits + other.limits)
+
+    def effects(self) -> Parts:
+        raise SettingError("Totals that were made in parts cannot be explained; forecast fewer items in one piece.")
 
 
 def part_totals(part: Result, whole: Result, levels: Sequence[Any], **asked: bool) -> tuple[Result, int]:
@@ -41,9 +56,10 @@ def part_totals(part: Result, whole: Result, levels: Sequence[Any], **asked: boo
     last, items = max(going, key=lambda key: span_of(whole._items[key].timestamps), default=None), part._items
     if last is not None and last not in items:
         like = whole._items[last]
-        items = items | {last: _bare(like, np.zeros(like.shape), np.zeros((2, *like.shape[1:])))}
+        last_row = like.actuals[0][-1:], np.zeros((1, like.shape[2]))
+        items = items | {last: _Sum(like.timestamps, np.zeros(like.shape), last_row, np.zeros((2, 1, like.shape[2])))}
     totals = part._but(_items=items).summed(*levels, **asked)
-    bare = {key: _bare(total, total.whole(), total.limits) for key, total in totals._items.items()}
+    bare = {key: _Sum(one.timestamps, one.whole(), one.actuals, one.limits) for key, one in totals._items.items()}
     return totals._but(_items=bare), len({*part._items, *part._stopped})
 
 
@@ -58,8 +74,8 @@ class RunningTotals:
         self.like, self.items = totals, self.items + items
         self.keys |= totals.id_columns.keys
         for group, total in totals._items.items():
-            if (earlier := self.sums.setdefault((group, span_of(total.timestamps)), total)) is not total:
-                earlier.kept, earlier.limits = earlier.kept + total.kept, earlier.limits + total.limits
+            key = group, span_of(total.timestamps)
+            self.sums[key] = self.sums[key].plus(total) if key in self.sums else total
         check_path_cells(len(self.sums) * total.whole().size)
 
     def result(self, skipped: dict[str, str]) -> Result:

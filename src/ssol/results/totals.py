@@ -100,7 +100,7 @@ class _Total(HeldPaths):
     def actuals(self) -> Series:
         going = [item.actuals for item, _ in self.members]
         every = reduce(pd.Index.union, {span_of(its): its for its, _ in (*going, *self.stopped)}.values())
-        return _summed(every.union(self.longest.history[0]), going, self.stopped)
+        return summed_rows(every.union(self.longest.history[0]), going, self.stopped)
 
     def effects(self) -> Parts:
         total: Parts = {name: np.zeros(self.shape[1:]) for name in self.like.effects()} if not self.members else {}
@@ -162,7 +162,7 @@ def sum_items(
     for group, ids in members.items():
         going = [(items[one], rows[one]) for one in ids if one in items]
         over = [stopped[one] for one in ids if one in stopped]
-        history = _summed(longest.history[0], [item.history for item, _ in going], over)
+        history = summed_rows(longest.history[0], [item.history for item, _ in going], over)
         totals[group] = total = _Total(stamps, sums[group], history)
         total.members, total.like, total.stopped, total.longest = going, like, over, longest
         if all(item.again for item, _ in going):
@@ -173,9 +173,18 @@ def sum_items(
     return totals
 
 
-def _summed(stamps: pd.Index, going: list[Series], stopped: list[Series]) -> Series:
+def _merged(every: list[Series]) -> list[Series]:
+    """Those with the same times as one, which spares laying each on the total's."""
+    alike: dict[Any, Series] = {}
+    for stamps, values in every:
+        span = len(stamps) and span_of(stamps)
+        alike[span] = stamps, alike[span][1] + values if span in alike else values
+    return list(alike.values())
+
+
+def summed_rows(stamps: pd.Index, going: list[Series], stopped: list[Series]) -> Series:
     """An item adds nothing before it began or once it has stopped. Where one has a gap, the total is not known."""
-    times = ticks(stamps)
+    times, going, stopped = ticks(stamps), _merged(going), _merged(stopped)
     total = sum(laid_on(times, one, after) for ones, after in ((going, np.nan), (stopped, 0.0)) for one in ones)
     begins = [ticks(its)[0] for its, _ in going + stopped if len(its)]
     first = int(times.searchsorted(begins).min(initial=len(stamps) - 1))
