@@ -18,7 +18,7 @@ nav:
   - index.md
   - examples.md
   - Guides: [tables.md, forecasting.md, covariates.md, questions.md, outputs.md, backtest.md, imputation.md, anomalies.md,
-             other-forecasters.md, operations.md]
+             other-forecasters.md, many-items.md, operations.md]
   - How it works: [method.md, accuracy.md, speed.md]
   - Reference: [flags.md, reference.md, glossary.md, stored-formats.md]
   - Developing: [pipeline.md, development.md]
