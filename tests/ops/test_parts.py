@@ -153,12 +153,18 @@ def test_what_parts_could_misread_is_refused(model, spoil, options, message):
     assert [*Path().iterdir()] == [Path("sales")]
 
 
-def test_the_command_takes_a_folder_and_names_what_it_cannot_do(model, capsys):
+@pytest.mark.parametrize("totals", [[], ["--sum-by", "store"]])
+def test_the_command_writes_for_a_folder_what_it_does_for_a_file(model, totals):
     model.save("model")
     sales().to_parquet("one.parquet")
     for data, out in (("one.parquet", "one.csv"), (stored(sales()), "parts.csv")):
-        assert main(["forecast", data, "--model", "model", "--sum-by", "store", "--out", out]) == 0
+        assert main(["forecast", data, "--model", "model", *totals, "--out", out]) == 0
     assert_same(pd.read_csv("parts.csv"), pd.read_csv("one.csv"))
+
+
+def test_the_command_draws_totals_and_names_what_it_cannot_do(model, capsys):
+    model.save("model")
+    stored(sales())
     assert main(["forecast", "sales", "--model", "model", "--sum-by", "all", "--out", "f.xlsx", "--plot", "f.svg"]) == 0
     for flags, message in {
         "--horizon 3": "needs --model",

@@ -22,6 +22,7 @@ def workers(address: str | None) -> Iterator[Each]:
         return
     require("distributed", extra="dask")
     from distributed import Client, KilledWorker
+    from distributed.comm import get_address_host_port
 
     def each(work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
         running = deque[Any]()
@@ -36,6 +37,7 @@ def workers(address: str | None) -> Iterator[Each]:
             raise SsolError(f"Dask could not finish the work ({quoted(error, 300)}); see the workers' logs.") from None
 
     try:
+        get_address_host_port(address)  # A client that is given no such address hangs at exit.
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise SsolError(

@@ -20,6 +20,7 @@ from ssol.inference.forecasts import Forecast
 from ssol.messages import counted, listed, log, overheard, silence
 from ssol.model.model import Model, load
 from ssol.ops.cluster import Each, workers
+from ssol.panel.grid import DAY
 from ssol.panel.items import Panel
 from ssol.results.parts import RunningTotals, own_part, part_totals
 from ssol.results.result import Result
@@ -156,7 +157,7 @@ def forecast_in_parts(
         if out is None:
             list(tables)
         else:
-            write_table(tables, out)
+            write_table(tables, out, daily=model.schema.grid.step.length >= DAY)
     tally.tell()
     return cast(Forecast, tally.totals.result(tally.skipped)) if levels else None
 

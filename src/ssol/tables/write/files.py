@@ -5,7 +5,7 @@ import gzip
 import math
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -33,16 +33,20 @@ _PLAIN_NUMBER = r"^\s*[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?\s*$"
 
 
 def write_table(
-    table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | None, add_sheets: Callable[[Any], None] | None = None
+    table: pd.DataFrame | Iterable[pd.DataFrame],
+    path: PathLike | None,
+    add_sheets: Callable[[Any], None] | None = None,
+    daily: bool = False,
 ) -> None:
     """Write a frame, or a stream of frames with the same columns, without the index. None is CSV on stdout.
 
-    `add_sheets` is given a workbook, once the table is its first sheet.
+    `add_sheets` is given a workbook, once the table is its first sheet. `daily` says of a stream that its times
+    are days apart, so that midnight need not be written.
     """
     if path is not None:
         check_output(path, suffixes=TABLE_SUFFIXES)
     name = "" if path is None else Path(path).name.lower()
-    dates: list[int] = []  # only a whole table shows that no time of day is to come
+    dates: Container[int] = range(sys.maxsize * daily)  # else only a whole table shows that no time of day is to come
     if isinstance(table, pd.DataFrame):
         dates = [at for at in range(table.shape[1]) if _dates_only(table.iloc[:, at])]
         if is_workbook(path):
@@ -95,7 +99,9 @@ def _dates_only(column: pd.Series) -> bool:
     return pd.api.types.is_datetime64_dtype(column) and column.dt.normalize().equals(column)
 
 
-def _delimited(chunks: Iterator[pd.DataFrame], mark: str, dates: list[int], terminal: bool = False) -> Iterator[str]:
+def _delimited(
+    chunks: Iterator[pd.DataFrame], mark: str, dates: Container[int], terminal: bool = False
+) -> Iterator[str]:
     for number, chunk in enumerate(chunks):
         if number == 0:
             yield mark.join(_as_cells(pd.Series(map(str, chunk.columns)), False, terminal).to_pylist()) + "\n"
