@@ -99,3 +99,13 @@ def test_no_kernel_is_compiled_twice_whatever_the_histories():
     modules = [module for name, module in sys.modules.items() if name.startswith("ssol.")]
     kernels = {one for module in modules for one in vars(module).values() if isinstance(one, Dispatcher)}
     assert len(kernels) > 15 and [one.signatures for one in kernels if len(one.signatures) > 1] == []
+
+
+def test_no_feature_is_made_of_rounding_where_a_series_has_stood_still():
+    rng = np.random.default_rng(0)
+    values = (rng.poisson(1, (200, 120)) * (np.arange(120) < rng.integers(5, 60, (200, 1)))).astype(np.float32)
+    zero, clock = np.zeros((200, 1), np.float32), np.zeros(200, int)
+    in_units = (
+        Advice.of(Histories(unit * values, zero, zero + unit, clock, (12,)), np.arange(3)) for unit in (1, 1.37)
+    )
+    torch.testing.assert_close(*(advice.summary for advice in in_units), atol=0.02, rtol=0)

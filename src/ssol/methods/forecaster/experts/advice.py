@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ssol.compiled import compiled
-from ssol.methods.forecaster.experts.arrays import dot, squash
+from ssol.methods.forecaster.experts.arrays import beyond_rounding, dot, squash
 from ssol.methods.forecaster.experts.changes import record_misses
 from ssol.methods.forecaster.experts.covariates import effects
 from ssol.methods.forecaster.experts.cycles import Cycle
@@ -71,7 +71,7 @@ def _calming(rest: np.ndarray, whole: np.ndarray, memories: np.ndarray) -> np.nd
     for series in range(len(rest)):
         for place, values in enumerate((rest[series, first:], whole[series, first:])):
             for row in range(LEAST_ROWS - 1):
-                jumps[place, row] = np.sqrt(abs(values[row + 1] - values[row]))
+                jumps[place, row] = np.sqrt(abs(beyond_rounding(values[row + 1] - values[row])))
         for memory in range(len(memories)):
             weights = memories[memory, first + 1 :]
             found[series, memory] = 3 * np.log((dot(jumps[0], weights) + 1e-3) / (dot(jumps[1], weights) + 1e-3))

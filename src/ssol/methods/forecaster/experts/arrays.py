@@ -7,7 +7,7 @@ import numpy as np
 
 from ssol.compiled import inner
 
-TINY = np.float32(1e-12)
+TINY, _ROUNDING = np.float32(1e-12), np.float32(4e-6)
 # In a kernel a plain number would turn a float32 into a float64, and halve the speed of a loop.
 ZERO, ONE = np.float32(0), np.float32(1)
 _ROOT_HALF = np.float32(0.5**0.5).view(np.int32)
@@ -50,6 +50,13 @@ def window_sums(values: np.ndarray, width: int) -> np.ndarray:
     sums = total[..., width - 1 :].copy()
     sums[..., 1:] -= total[..., :-width]
     return sums
+
+
+@inner
+def beyond_rounding(value: float) -> float:
+    """A difference within a scaled history, or 0 if rounding may have made it. Its sign or its ratio to another such
+    would be a large feature, and chance."""
+    return value if abs(value) > _ROUNDING else ZERO
 
 
 @inner

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ssol.compiled import compiled, inner
-from ssol.methods.forecaster.experts.arrays import ONE, ZERO, clipped, dot, middle, ratio
+from ssol.methods.forecaster.experts.arrays import ONE, ZERO, beyond_rounding, clipped, dot, middle, ratio
 
 _LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 17, 25, 37, 55, 83, 125, 190, 380])
 # The ages at which changes over each lag are measured: all recent rows, and fewer and fewer old ones.
@@ -27,7 +27,7 @@ def step_sizes(
         before, here, after, out = rest[series], rest[series, 1:], rest[series, 2:], smooth[series, 1:]
         for row in range(rows - 1):
             paired[row] = seen[series, row] * seen[series, row + 1]
-            steps[row] = (here[row] - before[row]) * paired[row]
+            steps[row] = beyond_rounding(here[row] - before[row]) * paired[row]
             work[0, row] = abs(steps[row])
         for memory in range(memories):
             pairs[memory] = dot(paired, weights[memory])

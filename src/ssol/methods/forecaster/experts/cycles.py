@@ -7,7 +7,7 @@ import numpy as np
 from scipy.fft import irfft, rfft
 
 from ssol.compiled import compiled, inner
-from ssol.methods.forecaster.experts.arrays import ONE, ZERO, clipped, dot, ratio
+from ssol.methods.forecaster.experts.arrays import ONE, ZERO, beyond_rounding, clipped, dot, ratio
 
 _NOISY_CYCLES = 16
 REPEATS, LEVEL, PROPORTIONAL, DEPARTURE, _OVER_HEIGHT, _NOISE_SHARE, _BELIEF = range(7)
@@ -130,7 +130,7 @@ def _errors(
         done *= 2
     total = ZERO
     for cell in range(len(out)):
-        out[cell] = departures[cell] - sizes[cell] * out[cell]
+        out[cell] = beyond_rounding(departures[cell] - sizes[cell] * out[cell])
         total += weights[cell] * abs(out[cell])
     return total
 

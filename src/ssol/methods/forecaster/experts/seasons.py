@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ssol.compiled import compiled, inner
-from ssol.methods.forecaster.experts.arrays import ONE, ZERO, clipped, dot, put, ratio, squash
+from ssol.methods.forecaster.experts.arrays import ONE, ZERO, beyond_rounding, clipped, dot, put, ratio, squash
 from ssol.methods.forecaster.experts.cycles import (
     DEPARTURE,
     LEVEL,
@@ -154,7 +154,7 @@ def _described(
             continue
         rows, there, count, shape = sources[series % len(sources)], seen[series], counts[series], steady[series]
         for row in range(rest.shape[1]):
-            room[row] = rest[series, row] - trend[series, row]
+            room[row] = beyond_rounding(rest[series, row] - trend[series, row])
         fold(room, rows, there, past)
         _recent_shapes(past, there, memories, starts, room, usual, tables[2:], record)
         for phase in range(length):
