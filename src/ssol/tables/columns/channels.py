@@ -104,6 +104,11 @@ def read_cells(
         own = names[start : start + width]
         columns = [as_text(cells[name]) if name in table.packed else cells[name] for name in own]
         numbers = read_numbers(pd.concat(columns, ignore_index=True), options.missing, annotated=True)
+        by_column = values[:, start : start + width].T
+        for name, value in vars(numbers).items():
+            if isinstance(value, np.ndarray):
+                setattr(numbers, name, value.reshape(by_column.shape))
+        by_column[:], numbers.values = numbers.values, by_column  # so that no value is held twice
         blocks[f"{own[0]} to {own[-1]}"], numeric[f"{own[0]} to {own[-1]}"] = start, numbers
 
     def cite(block: str, at: int) -> str:
@@ -111,7 +116,7 @@ def read_cells(
 
     marks = _settle(table, numeric, cite, options, notes)
     for block, start in blocks.items():
-        values[:, start : start + width] = numeric.pop(block).values.reshape(-1, len(cells)).T
+        values[:, start : start + width] = numeric[block].values.T
     return values, {name: mark for block, mark in marks.items() for name in names[blocks[block] :][:width]}
 
 

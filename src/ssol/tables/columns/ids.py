@@ -40,6 +40,8 @@ def read_ids(cells: pd.DataFrame, columns: list[str]) -> Ids:
     for name in columns:
         own, text = distinct_text(cells[name])
         merged, text = distinct_text(_one_spelling(unmarked(text)))
+        if len(columns) == 1:  # Its texts are numbered as the items are.
+            return Ids(columns, spread(merged, own, np.int32(-1)), names := text.tolist(), [*zip(names)])
         texts, size = ["", *text.tolist()], len(text) + 1
         pairs = codes.astype(np.int32 if len(keys) * size < 2**31 else np.int64) * size
         codes, found = pd.factorize(pairs + spread(merged + 1, own, np.int32(0)), size_hint=size)

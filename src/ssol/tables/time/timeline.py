@@ -90,9 +90,8 @@ def _serves_all(shared: Placing, items: np.ndarray, options: ReadOptions) -> boo
     if options.absent == "zero":
         return True
     rows = np.flatnonzero(items % max(1, len(items) // MANY_ROWS) == 0)
-    slots = shared.slots_of(rows)
-    order = np.lexsort((slots, items[rows]))
-    steps = np.diff(slots[order])[np.diff(items[rows][order]) == 0]
+    owners, entries = np.divmod(np.sort(items[rows] * np.int64(2**31) + shared.entries_of(rows)), 2**31)
+    steps = np.diff(shared.slots[entries])[np.diff(owners) == 0]
     return bool(2 * np.count_nonzero(steps == 1) > np.count_nonzero(steps))
 
 
