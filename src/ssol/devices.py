@@ -5,17 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from operator import call
 from typing import Any, TypeVar
 
 import torch
 from threadpoolctl import ThreadpoolController
+from torch import Tensor
 
 from ssol.errors import SettingError
 from ssol.messages import log
 
 _Job = TypeVar("_Job")
 _Done = TypeVar("_Done")
-_PART_CELLS = 300_000
+_LEAST_CELLS, _PART_CELLS = 10_000, 300_000
 _TEAM, _BLAS_LIMITED = threading.local(), threading.Lock()
 _libraries = cache(ThreadpoolController)
 
@@ -106,3 +108,16 @@ def in_parts(kernel: Callable[..., None], *arrays: Any) -> None:
     """Call a compiled kernel on matching parts of the arrays' first axis, in threads."""
     step = max(1, _PART_CELLS * len(arrays[0]) // max(1, arrays[0].size))
     in_threads(lambda first: kernel(*(one[first : first + step] for one in arrays)), range(0, len(arrays[0]), step))
+
+
+def in_pieces(work: Callable[[slice], Tensor], like: Tensor, dim: int) -> Tensor:
+    """What `work` makes of each stretch of this axis, joined. On a CPU, they fit the cache and go to threads."""
+    step = max(1, _PART_CELLS // 2 * like.shape[dim] // max(1, like.numel()))
+    if step >= like.shape[dim] or not like.is_cpu:
+        return work(slice(None))
+    return torch.cat(in_threads(work, [slice(first, first + step) for first in range(0, like.shape[dim], step)]), dim)
+
+
+def together(like: Tensor, *jobs: Callable[[], Any]) -> list[Any]:
+    """Side by side, if the work is on a CPU and worth a thread."""
+    return in_threads(call, jobs) if like.is_cpu and like.numel() > _LEAST_CELLS else [job() for job in jobs]

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import call
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from ssol.config import Settings, check_choice
-from ssol.devices import in_threads, team
+from ssol.devices import in_threads, team, together
 from ssol.diffusion import SIGMA_MAX, heun, mirrored, one_call
 from ssol.nets.block import Block, FoldedOperator, FrequencyAwareBlock, weights_version
 from ssol.nets.quantiles import CACHED_CELLS, to_scores, to_values
@@ -151,8 +150,8 @@ class Network(nn.Module, ABC):
         """
         with team():
             # The noise does not depend on the windows, so another thread may draw it meanwhile.
-            jobs: Any = partial(self.condition, windows), lambda: _joined(list(noise), 1)
-            (knots, conditioning), white = in_threads(call, jobs) if windows.values.is_cpu else map(call, jobs)
+            jobs = partial(self.condition, windows), lambda: _joined(list(noise), 1)
+            (knots, conditioning), white = together(windows.values, *jobs)
             knots = blended(knots) if blended else knots
             scores = self.scores(conditioning, white, samples, sampler)
             return self._finished(lambda rows: to_values(knots[..., rows], scores[..., rows]), rows, windows, knots)

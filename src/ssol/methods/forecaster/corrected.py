@@ -248,14 +248,15 @@ class CorrectedPrior(Prior):
         The prior leaves room for a surprise there, which costs its score too little for the trees to learn better.
         """
         horizon, period = self.layout.horizon, self.period
-        if period == 1:
+        history = windows.values[..., :-horizon]
+        if period == 1 or not (on_floor := history == windows.floor).any():
             return knots
-        history, places = windows.values[..., :-horizon], torch.arange(horizon, device=knots.device) % period
+        places = torch.arange(horizon, device=knots.device) % period
 
         def by_place(cells: Tensor) -> Tensor:
-            return pad(cells, (-cells.shape[-1] % period, 0)).unflatten(-1, (-1, period)).sum(-2)
+            return pad(cells.float(), (-cells.shape[-1] % period, 0)).unflatten(-1, (-1, period)).sum(-2)
 
-        rests, seen = by_place(history == windows.floor), by_place(~history.isnan())
+        rests, seen = by_place(on_floor), by_place(~history.isnan())
         as_in_the_table = self.resting[windows.clock[:, -horizon:] % period].mT & (rests == seen)[..., places]
         if windows.gain is not None:  # What a known column has kept shut, it may also open.
             shut = by_place((windows.gain[..., :-horizon] == 0) & ~history.isnan())

@@ -14,12 +14,11 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
 from ssol.arithmetic import product
-from ssol.devices import in_threads
+from ssol.devices import in_pieces
 from ssol.methods.forecaster.experts.advice import group_widths
 from ssol.methods.forecaster.experts.arrays import ratio, window_sums
 from ssol.methods.forecaster.experts.cycles import Cycle
 from ssol.nets.layers import zero_linear
-from ssol.nets.quantiles import CACHED_CELLS
 from ssol.panel.items import Panel
 from ssol.prepare.schema import Schema
 from ssol.training.loop import derive_seed
@@ -74,11 +73,7 @@ def colour(noise: Tensor, response: Tensor, periods: tuple[float, ...]) -> Tenso
             scores = torch.fft.irfft(shocks * spectrum.unsqueeze(-2))[..., :rows] + white[..., :DOUBTS] @ doubts
         return scores / deviation.unsqueeze(-2)
 
-    step = max(1, CACHED_CELLS // noise[:, 0].numel())
-    if step >= noise.shape[1] or not noise.is_cpu:
-        return coloured(slice(None)).transpose(1, 2)
-    parts = [slice(first, first + step) for first in range(0, noise.shape[1], step)]
-    return torch.cat(in_threads(coloured, parts), 1).transpose(1, 2)
+    return in_pieces(coloured, noise, 1).transpose(1, 2)
 
 
 def correlations(response: Tensor, leads: Tensor, periods: tuple[float, ...]) -> Tensor:
@@ -133,9 +128,14 @@ class ChannelCorrelations(nn.Module):
         """[window, sample, channel, row]"""
         if len(self.own) == 1:
             return noise
-        flat = noise.transpose(1, 2).flatten(2)
-        correlated = torch.baddbmm(flat * self.own, self.gains.expand(len(flat), -1, -1), self.factors @ flat)
-        return correlated.unflatten(2, (noise.shape[1], -1)).transpose(1, 2)
+        by_channel = noise.transpose(1, 2)
+
+        def correlated(samples: slice) -> Tensor:
+            flat = by_channel[:, :, samples].flatten(2)
+            mixed = (flat * self.own).baddbmm_(self.gains.expand(len(flat), -1, -1), self.factors @ flat)
+            return mixed.unflatten(2, (-1, noise.shape[-1]))
+
+        return in_pieces(correlated, by_channel, 2).transpose(1, 2)
 
 
 class ItemCorrelations(nn.Module):

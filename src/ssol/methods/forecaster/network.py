@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ssol.config import Settings
+from ssol.devices import together
 from ssol.methods.forecaster.corrected import CorrectedPrior
 from ssol.methods.forecaster.correlations import DOUBTS, RESPONSES, ChannelCorrelations, ItemCorrelations, colour
 from ssol.methods.forecaster.prior import Prior, censored_pinball, spread_counts
@@ -49,11 +50,14 @@ class Blend(nn.Module):
     def members(self, windows: Windows) -> tuple[Tensor, Tensor, Conditioning]:
         """The prior's quantiles, the table's, and what the prior tells the denoiser."""
         assert self.table is not None
-        rows, (knots, conditioning) = self.table.layout.window, self.prior(windows)
-        values = rest_of(windows)
-        cut = {name: getattr(windows, name)[:, -rows:] for name in ("clock", "known")}
-        own = self.table(replace(windows, values=values[..., -rows:], **cut))[0]
-        own = with_structure(own, windows, slice(-self.layout.horizon, None))
+        table, rows = self.table, self.table.layout.window
+
+        def of_table() -> Tensor:
+            cut = {name: getattr(windows, name)[:, -rows:] for name in ("clock", "known")}
+            own = table(replace(windows, values=rest_of(windows)[..., -rows:], **cut))[0]
+            return with_structure(own, windows, slice(-self.layout.horizon, None))
+
+        (knots, conditioning), own = together(windows.values, lambda: self.prior(windows), of_table)
         least = windows.floor[:, None] - _DEPTH
         return knots.maximum(least), own.maximum(least), conditioning
 

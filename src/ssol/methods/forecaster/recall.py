@@ -5,10 +5,13 @@ Smooth quantiles blur such modes, and no order of the draws can part them again.
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ssol.arithmetic import as_array
+from ssol.compiled import compiled
 from ssol.nets.quantiles import KNOTS
 from ssol.nets.windows import Windows, rest_of, with_structure, without_structure
 
@@ -35,21 +38,45 @@ def past_days(windows: Windows, knots: Tensor, period: float) -> list[PastDays]:
     count = min(_MOST_DAYS, rows // max(1, length) - 1)
     if length != period or length < _SHORTEST_CYCLE or count < _LEAST_DAYS:
         return []
-    history, begun = rest_of(windows)[..., :rows], windows.clock[:, rows] % length
-    places = rows - begun[:, None, None] + torch.arange(-count * length, 0, device=begun.device)
-    days = history.gather(-1, places.expand(-1, history.shape[1], -1)).unflatten(-1, (count, length))
-    whole = ~days.isnan().any(-1)
-    centred = (days - days.nanmean(-2, keepdim=True)).nan_to_num() * whole[..., None]
-    sizes = centred.square().sum(-1)
-    apart = (sizes + 1e30 * ~whole)[..., None, :] - 2 * centred @ centred.mT
-    apart.diagonal(0, -2, -1).fill_(torch.inf)
-    twins, variance = ((part * whole).sum(-1) / whole.sum(-1) / length for part in (apart.amin(-1) + sizes, sizes))
+    history, found = rest_of(windows)[..., :rows], []
     band = knots[:, [4, KNOTS - 5], :, :length].maximum(windows.floor[:, None]).diff(dim=1)[:, 0]
-    repeats = (twins < _TWIN * variance.minimum((band / 3).square().mean(-1))) & (whole.sum(-1) >= _LEAST_DAYS)
-    return [
-        PastDays(at, channel, days[at, channel][whole[at, channel]], history[at, channel, rows - int(begun[at]) :])
-        for at, channel in repeats.nonzero().tolist()
-    ]
+    firsts = rows - as_array(windows.clock[:, rows]) % length - count * length
+    repeats = _have_twins(as_array(history), firsts, count, length, as_array((band / 3).square().mean(-1)))
+    for at, channel in np.argwhere(repeats).tolist():
+        days, today = history[at, channel, firsts[at] :].tensor_split([count * length])
+        found.append(PastDays(at, channel, days.view(count, -1)[~days.view(count, -1).isnan().any(1)], today))
+    return found
+
+
+@compiled
+def _have_twins(history: np.ndarray, firsts: np.ndarray, count: int, length: int, foreseen: np.ndarray) -> np.ndarray:
+    """[window, channel], from the days that begin at each window's `firsts`, and the forecasts' variances."""
+    found, whole, sums = np.zeros(foreseen.shape, np.bool_), np.zeros(count, np.int64), np.zeros((2, length))
+    for at, channel in np.ndindex(foreseen.shape):
+        values, days, squares = history[at, channel, firsts[at] :], 0, 0.0
+        sums[:] = 0
+        for first in range(0, count * length, length):
+            seen = 0
+            for place in range(length):
+                if not np.isnan(value := values[first + place]):
+                    sums[0, place], sums[1, place], seen = sums[0, place] + value, sums[1, place] + 1, seen + 1
+            whole[days], days = first, days + (seen == length)
+        for first in whole[:days]:
+            for place in range(length):
+                squares += (values[first + place] - sums[0, place] / sums[1, place]) ** 2
+        allowed = _TWIN * min(squares, foreseen[at, channel] * days * length)
+        for first in whole[:days]:
+            nearest = np.inf
+            for other in whole[:days]:
+                if nearest > 0 and other != first:
+                    apart = 0.0
+                    for place in range(length):
+                        apart += (values[first + place] - values[other + place]) ** 2
+                    nearest = min(nearest, apart)
+            if (allowed := allowed - nearest) <= 0:  # Most series come to that within a few days.
+                break
+        found[at, channel] = allowed > 0 and days >= _LEAST_DAYS
+    return found
 
 
 def recalled(paths: Tensor, windows: Windows, found: list[PastDays]) -> Tensor:

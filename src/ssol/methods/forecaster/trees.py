@@ -5,6 +5,7 @@ median, in its spreads.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ _SHOWN = {"levels": slice(0, 26, 3), "slopes": slice(0, 9, 2), "terms": slice(18
 _SHOWN["widths"] = slice(0, 19, 2)
 
 
-def middle_and_spread(knots: Tensor) -> tuple[Tensor, Tensor]:
+def middle_and_spread(knots: Any) -> tuple[Any, Any]:
     return knots[KNOTS // 2], (knots[-5] - knots[4]) / 3 + 1e-3
 
 
@@ -128,45 +129,38 @@ def features_of(
 ) -> np.ndarray:
     (count, width, rows), periods = windows.values.shape, [int(period) for period in layout.periods]
     origin, short = rows - layout.horizon, periods[0] if periods else 4
-    found = Advice(*(part.cpu().numpy() for part in advice))  # type: ignore[arg-type]
+    found: Any = Advice(*map(as_array, advice))  # type: ignore[arg-type]
     levels, slopes, terms, wholes, widths = (getattr(found, kind)[shown] for kind, shown in _SHOWN.items())
-    quantiles, median, spread = knots.cpu().numpy(), *(part.cpu().numpy() for part in middle_and_spread(knots))
-    history = advice.in_units(windows.values[..., max(0, origin - 8 * short) : origin].flatten(0, 1)).cpu().numpy()
-    past = [
-        *_means(history, (1, 2, 4, short, 8 * short)),
-        *(np.nan_to_num(pick.reduce(history[:, -short:], 1, keepdims=True)) for pick in (np.fmin, np.fmax)),
-    ]
-    steady = terms[0] + found.effect
-    level = median - steady
-    by_series = [
-        *((one - median) / spread for one in (*wholes, *past)),
-        *((one - level) / spread for one in levels),
-        *(one * found.ahead / spread for one in slopes),
-        *(terms / spread),
-        *(widths / spread),
-        (quantiles[-4] + quantiles[3] - 2 * median) / spread,
-        spread,
-        spread * found.nearness,
-        (median - past[0]) * found.nearness,
-        median,
-        found.ahead,
-        channels.expand(count, width).reshape(-1, 1).cpu().numpy(),
-    ]
+    median, spread = middle_and_spread(quantiles := as_array(knots))
+    history = found.in_units(as_array(windows.values[..., max(0, origin - 8 * short) : origin].flatten(0, 1)))
+    ends = (np.nan_to_num(pick.reduce(history[:, -short:], 1, keepdims=True)) for pick in (np.fmin, np.fmax))
+    past = np.array([*_means(history, (1, 2, 4, short, 8 * short)), *ends])
+    level = median - (terms[0] + found.effect)
+    skew = quantiles[-4] + quantiles[3] - 2 * median
+    in_spreads = wholes - median, past - median, levels - level, slopes * found.ahead, terms, widths, skew
+    by_series = [*in_spreads, spread, spread * found.nearness, (median - past[0]) * found.nearness, median, found.ahead]
+    by_series.append(as_array(channels.expand(count, width)).reshape(-1, 1))
     for part in (windows.gain, windows.shift):
-        effect = np.zeros((1, rows), np.float32) if part is None else part.cpu().numpy().reshape(-1, rows)
-        by_series += _changes(effect, origin, leads, ())[:3]
+        effect = None if part is None else part.cpu().numpy().reshape(-1, rows)
+        by_series += [np.zeros((3, 1, 1))] if effect is None else _changes(effect, origin, leads, ())[:3]
     clock = windows.clock.cpu().numpy()
-    by_window = [(clock[:, origin + leads] % period).astype(np.float32) for period in layout.periods if layout.anchored]
+    by_window = [clock[:, origin + leads] % period for period in layout.periods if layout.anchored]
     if periods and layout.anchored:
         by_window.append(clock[:, origin, None] % short)
-    for column in windows.known[..., acting].cpu().numpy().transpose(2, 0, 1):
-        by_window += _changes(column, origin, leads, periods[:2])
+    if acting.any():
+        first = max(0, origin - max((4 * short, *periods)))
+        columns = windows.known.cpu().numpy()[:, first:].transpose(2, 0, 1)[as_array(acting)]
+        by_window.append(np.stack(_changes(columns, origin - first, leads, periods[:2]), 1))
     if windows.attributes is not None:
-        by_window += [*windows.attributes.cpu().numpy().T[..., None]]
+        by_window.append(as_array(windows.attributes).T[..., None])
     if 1 < layout.channels <= MOST_NEIGHBOURS:
         last, recent = _means(_standardised(neighbours.cpu().numpy()), (1, short))
-        by_window += [*(last - recent).swapaxes(0, 1), *recent.swapaxes(0, 1)]
-    features = np.empty((len(by_series) + len(by_window), count * width, len(leads)), np.float32)
-    for row, one in zip(features, [*by_series, *(np.repeat(one, width, 0) for one in by_window)], strict=True):
-        row[:] = one
+        by_window += [(last - recent).swapaxes(0, 1), recent.swapaxes(0, 1)]
+    groups = [group.reshape(-1, *group.shape[-2:]) for group in by_series]
+    groups += [group.reshape(-1, *group.shape[-2:]).repeat(width, 1) for group in by_window]
+    stops = [*accumulate(map(len, groups))]
+    features = np.empty((stops[-1], count * width, len(leads)), np.float32)
+    for stop, group in zip(stops, groups, strict=True):
+        features[stop - len(group) : stop] = group
+    features[: stops[len(in_spreads) - 1]] /= spread
     return features
