@@ -17,15 +17,12 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, 
 
 @cache
 def _digest(folder: Path) -> str:
-    sources = (
-        path.read_bytes()
-        for path in (Path(__file__), Path(__file__).with_name("arithmetic.py"), *sorted(folder.glob("*.py")))
-    )
+    sources = (path.read_bytes() for path in (Path(__file__), *sorted(folder.glob("*.py"))))
     return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 
 def compiled(function: _Function) -> _Function:
-    """A kernel that Python calls. What it calls in turn is `inner`, and lies in its folder or in arithmetic.py."""
+    """A kernel that Python calls. What it calls in turn is `inner`, and lies in its own folder or in this file."""
     # Numba would not notice a change to another file than the kernel's. It names the cache after the function.
     function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
     kernel = numba.njit(function, nogil=True, **_OPTIONS)

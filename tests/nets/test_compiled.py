@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 
-from ssol.arithmetic import product
 from ssol.devices import in_threads
 from ssol.methods.forecaster.experts.advice import Advice, Histories
 from ssol.methods.forecaster.prior import Prior, load_prior
@@ -21,17 +20,6 @@ def threads():
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
-
-
-@pytest.mark.parametrize("rows", [1, 6, 13])
-@pytest.mark.parametrize("columns", [1, 15, 64, 131])
-@pytest.mark.parametrize("matrices", [(), (2, 3)])
-def test_products_are_torchs_at_every_edge_of_a_block(rows, columns, matrices):
-    generator = torch.Generator().manual_seed(0)
-    shapes = (2, 3, 17, rows), (*matrices, columns, 17), (rows, 1)
-    left, right, start = (torch.randn(shape, generator=generator) for shape in shapes)
-    with torch.no_grad():
-        torch.testing.assert_close(product(left.mT, right.mT, start), start + left.mT @ right.mT)
 
 
 def advice_on_walks(series, leads):

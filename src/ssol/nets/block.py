@@ -15,7 +15,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, relu, silu
 
-from ssol.arithmetic import product
 from ssol.config import DenoiserSettings
 from ssol.diffusion import Denoiser, coefficients, mirrored, precondition
 from ssol.errors import SettingError
@@ -111,18 +110,16 @@ class DenseBasis(Basis):
     """Another basis written out as its matrix."""
 
     matrix: Tensor
-    inverse: Tensor
 
     def __init__(self, basis: Basis, length: int) -> None:
         super().__init__()
         self.register_buffer("matrix", basis.analyse(torch.eye(length)), persistent=False)
-        self.register_buffer("inverse", self.matrix.T.contiguous(), persistent=False)
 
     def analyse(self, signal: Tensor) -> Tensor:
-        return product(signal, self.matrix)
+        return signal @ self.matrix
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
-        return product(coefficients, self.inverse)
+        return coefficients @ self.matrix.T
 
 
 def bands_of(name: str, level: int, length: int) -> Tensor:
@@ -315,27 +312,30 @@ class FoldedOperator:
         hidden = (self._mixed(entered).unsqueeze(3) * self.signs).flatten(2, 3)
         if fixed is not None:
             hidden += self._mixed(block.embed_mask(fixed.float()).unsqueeze(2))
+        flat = hidden.view(-1, hidden.shape[-1])
         for (first, second), stretch, shift in zip(self.layers, films[::2], films[1::2], strict=True):
             inner = hidden @ first
-            hidden += torch.addcmul(shift, inner, stretch, out=inner).relu_() @ second
+            flat.addmm_(torch.addcmul(shift, inner, stretch, out=inner).relu_().view_as(flat), second)
         if is_symmetric:
-            return mirrored(product((hidden[:, :, ::2] - hidden[:, :, 1::2]).div_(2), self.leave, odd).transpose(1, 2))
-        pairs = torch.addcmul(self.leave_bias, odd.unsqueeze(3), self.signs).flatten(2, 3)
-        return product(hidden, self.leave, pairs).transpose(1, 2)
+            odd.view(len(flat) // 2, -1).addmm_(flat[::2] - flat[1::2], self.leave, alpha=0.5)
+            return mirrored(odd.transpose(1, 2))
+        pairs = torch.addcmul(self.leave_bias, odd.unsqueeze(3), self.signs).contiguous()
+        pairs.view(len(flat), -1).addmm_(flat, self.leave)
+        return pairs.flatten(2, 3).transpose(1, 2)
 
     def _linear_part(
         self, noise: Tensor, conditioning: Conditioning, embedding: Tensor, gain: Tensor
     ) -> tuple[Tensor, Tensor]:
         """What enters the residual layers, and what passes them by. Few arrays live at once, so they stay cached."""
         block, fixed = self.block, conditioning.fixed
-        spectrum = noise.transpose(1, 2)
+        spectrum = noise.transpose(1, 2).contiguous()
         spectrum = block.basis.analyse(spectrum if fixed is None else spectrum * (~fixed).unsqueeze(2)).contiguous()
-        entered = product(spectrum, self.enter)
+        entered = spectrum @ self.enter
         near = None if block.gap_gain is None else spectrum * (self.out_scale * block.gap_gain(embedding))
         factors = _gathered(self.mixing[0], spectrum).mul_(self.mixing_gain)
         spectrum = _add_scattered(spectrum * gain, self.mixing[1], factors)
         del factors
-        odd = block.basis.synthesise(spectrum)
+        odd = block.basis.synthesise(spectrum).contiguous()
         if near is not None:
             odd.addcmul_(block.basis.synthesise(near), conditioning.nearness.unsqueeze(2))
         return entered, odd

@@ -4,9 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ssol.arithmetic import as_array, product
 from ssol.compiled import compiled
-from ssol.devices import in_parts
+from ssol.devices import as_array, in_parts
 from ssol.nets.layers import zero_linear
 
 CACHED_CELLS = 150_000
@@ -102,11 +101,11 @@ class QuantileHead(nn.Module):
         """`shared` [unit, ...] is added to the first hidden layer, and `log_width` [...] to the head's own."""
         cells = features.shape[1:]
         bias = self.enter.bias.view(-1, *[1] * len(cells))
-        hidden = (product(self.enter.weight, features.flatten(1)).unflatten(1, cells) + (shared + bias)).relu_()
+        hidden = ((self.enter.weight @ features.flatten(1)).unflatten(1, cells) + (shared + bias)).relu_()
         hidden = applied(self.middle, hidden.flatten(1)).relu_()
         shift, width, shape = applied(self.leave, hidden).split((1, 1, KNOTS - 1))
         gaps = (shape + (width + log_width.flatten())).clamp(-9, 7).exp_()
-        return product(self.accumulate, gaps, shift).unflatten(1, cells)
+        return torch.addmm(shift, self.accumulate, gaps).unflatten(1, cells)
 
     @torch.no_grad()
     def scale_shift(self, factor: float) -> None:
@@ -116,4 +115,4 @@ class QuantileHead(nn.Module):
 
 
 def applied(layer: nn.Linear, x: Tensor) -> Tensor:
-    return product(layer.weight, x, layer.bias.unsqueeze(1))
+    return torch.addmm(layer.bias.unsqueeze(1), layer.weight, x)

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ssol.arithmetic import as_array
 from ssol.compiled import compiled
-from ssol.devices import in_parts
+from ssol.devices import as_array, in_parts
 from ssol.errors import DataError, SettingError
 from ssol.limits import MAX_WINDOW
 from ssol.members.member import Member

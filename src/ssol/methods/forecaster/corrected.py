@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from ssol.arithmetic import as_array
+from ssol.devices import as_array
 from ssol.messages import counted, listed
 from ssol.methods.forecaster.correlations import RESPONSES
 from ssol.methods.forecaster.experts.advice import Advice

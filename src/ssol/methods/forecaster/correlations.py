@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
-from ssol.arithmetic import product
 from ssol.devices import in_pieces
 from ssol.methods.forecaster.experts.advice import group_widths
 from ssol.methods.forecaster.experts.arrays import ratio, window_sums
@@ -67,7 +66,7 @@ def colour(noise: Tensor, response: Tensor, periods: tuple[float, ...]) -> Tenso
         if rows <= _DENSE_ROWS * min(white.shape[-2], 50):
             # Row i of this is the echo of the shock i rows from the end. Which draw is which shock does not matter.
             shifted = pad(echo, (rows - 1, 0)).unfold(-1, rows, 1)
-            scores = product(white, torch.cat((doubts, shifted), -2))
+            scores = white @ torch.cat((doubts, shifted), -2)
         else:
             shocks, spectrum = (torch.fft.rfft(part, 2 * rows) for part in (white[..., DOUBTS:].flip(-1), echo))
             scores = torch.fft.irfft(shocks * spectrum.unsqueeze(-2))[..., :rows] + white[..., :DOUBTS] @ doubts
@@ -162,7 +161,7 @@ class ItemCorrelations(nn.Module):
         for seed, numbers in sharing.items():
             shared = _shared_noise(derive_seed(*seed), (loadings.shape[1], flat.shape[1])).to(noise.device)
             some: Any = numbers if len(sharing) > 1 else slice(None)
-            flat[some] = product(loadings[some], shared, flat[some] * own[some])
+            flat[some] = torch.addmm(flat[some] * own[some], loadings[some], shared)
         return noise
 
 

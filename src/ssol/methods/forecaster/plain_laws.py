@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ssol.arithmetic import as_array
+from ssol.devices import as_array
 from ssol.methods.forecaster.experts.advice import Advice
 from ssol.methods.forecaster.experts.traits import without_memory
 from ssol.nets.quantiles import KNOTS, knot_scores

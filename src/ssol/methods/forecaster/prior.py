@@ -16,8 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
-from ssol.arithmetic import as_array
-from ssol.devices import in_threads
+from ssol.devices import as_array, in_threads, team
 from ssol.errors import SettingError
 from ssol.methods.forecaster.correlations import RESPONSES, Memory, correlations
 from ssol.methods.forecaster.experts.advice import KINDS, Advice, Histories, group_widths
@@ -101,7 +100,8 @@ class Combiner(nn.Module):
             (*weights[:3], weights[3][order]),
             as_array(self.usual_terms).ravel(),
         )
-        in_threads(work, [(first, first + _PART_CELLS) for first in range(0, count * leads, _PART_CELLS)])
+        with team():
+            in_threads(work, [(first, first + _PART_CELLS) for first in range(0, count * leads, _PART_CELLS)])
         return torch.from_numpy(knots.reshape(KNOTS, count, leads))
 
     def forward(self, advice: Advice, hint: Tensor | None = None) -> Tensor:

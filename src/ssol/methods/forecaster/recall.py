@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ssol.arithmetic import as_array
-from ssol.compiled import compiled
+from ssol.compiled import compiled, inner
+from ssol.devices import as_array
 from ssol.nets.quantiles import KNOTS
 from ssol.nets.windows import Windows, rest_of, with_structure, without_structure
 
@@ -51,32 +51,39 @@ def past_days(windows: Windows, knots: Tensor, period: float) -> list[PastDays]:
 @compiled
 def _have_twins(history: np.ndarray, firsts: np.ndarray, count: int, length: int, foreseen: np.ndarray) -> np.ndarray:
     """[window, channel], from the days that begin at each window's `firsts`, and the forecasts' variances."""
-    found, whole, sums = np.zeros(foreseen.shape, np.bool_), np.zeros(count, np.int64), np.zeros((2, length))
-    for at, channel in np.ndindex(foreseen.shape):
-        values, days, squares = history[at, channel, firsts[at] :], 0, 0.0
-        sums[:] = 0
-        for first in range(0, count * length, length):
-            seen = 0
-            for place in range(length):
-                if not np.isnan(value := values[first + place]):
-                    sums[0, place], sums[1, place], seen = sums[0, place] + value, sums[1, place] + 1, seen + 1
-            whole[days], days = first, days + (seen == length)
-        for first in whole[:days]:
-            for place in range(length):
-                squares += (values[first + place] - sums[0, place] / sums[1, place]) ** 2
-        allowed = _TWIN * min(squares, foreseen[at, channel] * days * length)
-        for first in whole[:days]:
-            nearest = np.inf
-            for other in whole[:days]:
-                if nearest > 0 and other != first:
-                    apart = 0.0
-                    for place in range(length):
-                        apart += (values[first + place] - values[other + place]) ** 2
-                    nearest = min(nearest, apart)
-            if (allowed := allowed - nearest) <= 0:  # Most series come to that within a few days.
-                break
-        found[at, channel] = allowed > 0 and days >= _LEAST_DAYS
+    found, whole = np.zeros(foreseen.shape, np.bool_), np.zeros(count, np.int64)
+    for at in range(len(history)):
+        for channel in range(history.shape[1]):
+            values, sums, days, squares = history[at, channel, firsts[at] :], np.zeros((2, length)), 0, 0.0
+            for first in range(0, count * length, length):
+                whole[days], seen = first, 0
+                for place in range(length):
+                    if not np.isnan(values[first + place]):
+                        sums[0, place] += values[first + place]
+                        sums[1, place] += 1
+                        seen += 1
+                days += seen == length
+            for day in range(days):
+                for place in range(length):
+                    squares += (values[whole[day] + place] - sums[0, place] / sums[1, place]) ** 2
+            allowed = _TWIN * min(squares, foreseen[at, channel] * days * length)
+            for day in range(days):
+                if allowed > 0:  # Most series use it up within a few days.
+                    allowed -= _to_nearest(values, whole[:days], day, length)
+            found[at, channel] = allowed > 0 and days >= _LEAST_DAYS
     return found
+
+
+@inner
+def _to_nearest(values: np.ndarray, firsts: np.ndarray, day: int, length: int) -> float:
+    nearest = np.inf
+    for other in range(len(firsts)):
+        if nearest > 0 and other != day:
+            apart = 0.0
+            for place in range(length):
+                apart += (values[firsts[day] + place] - values[firsts[other] + place]) ** 2
+            nearest = min(nearest, apart)
+    return nearest
 
 
 def recalled(paths: Tensor, windows: Windows, found: list[PastDays]) -> Tensor:

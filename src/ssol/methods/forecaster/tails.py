@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssol.arithmetic import as_array
 from ssol.compiled import compiled
+from ssol.devices import as_array
 from ssol.methods.forecaster.experts.advice import Advice
 from ssol.nets.quantiles import KNOTS, knot_scores
 

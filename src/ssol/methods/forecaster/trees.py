@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ssol.arithmetic import as_array
 from ssol.compiled import compiled
+from ssol.devices import as_array
 from ssol.methods.forecaster.experts.advice import Advice
 from ssol.methods.forecaster.experts.arrays import ratio
 from ssol.methods.forecaster.schema import PriorLayout

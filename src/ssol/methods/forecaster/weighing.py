@@ -6,7 +6,6 @@ It computes what `Combiner.forward` does, to rounding. Arrays are [row, cell], a
 import numpy as np
 from numpy import float32
 
-from ssol.arithmetic import add_product, exp
 from ssol.compiled import compiled, inner
 from ssol.nets.quantiles import KNOT_SPACING, KNOTS
 
@@ -14,6 +13,8 @@ SILENT = -1e4
 """The logit of an expert that came after the weights."""
 _TILE, _MIDDLE = 192, KNOTS // 2
 _0, _1, _2 = np.arange(3, dtype=float32)
+_SERIES = tuple(float32(1 / factorial) for factorial in (720, 120, 24, 6, 2, 1, 1))
+_LOG_TWO = float32(np.log(2))
 
 
 @inner
@@ -33,13 +34,24 @@ def _stacked(parts: tuple[np.ndarray, ...], first: int, stop: int, width: int) -
 
 
 @inner
-def _tanh(x: float32) -> float32:
-    return _1 - _2 / (exp(_2 * x) + _1)
+def _within(x: float32, low: int, high: int) -> float32:
+    return min(max(x, float32(low)), float32(high))
 
 
 @inner
-def _within(x: float32, low: int, high: int) -> float32:
-    return min(max(x, float32(low)), float32(high))
+def _exp(x: float32) -> float32:
+    """To float32's precision within ±60. A loop that calls the library's cannot use vector instructions."""
+    x = _within(x, -60, 60)
+    twos = np.rint(x * (_1 / _LOG_TWO))
+    rest, total = x - twos * _LOG_TWO, _0
+    for term in _SERIES:
+        total = total * rest + term
+    return total * np.int32((np.int32(twos) + 127) << 23).view(float32)
+
+
+@inner
+def _tanh(x: float32) -> float32:
+    return _1 - _2 / (_exp(_2 * x) + _1)
 
 
 @inner
@@ -51,7 +63,7 @@ def _weighed(logits: np.ndarray, experts: np.ndarray) -> np.ndarray:
             sums[2, cell] = max(sums[2, cell], logits[row, cell]) if row else logits[row, cell]
     for row in range(len(experts)):
         for cell in range(_TILE):
-            weight = exp(logits[row, cell] - sums[2, cell])
+            weight = _exp(logits[row, cell] - sums[2, cell])
             sums[0, cell] += weight * experts[row, cell]
             sums[1, cell] += weight
     for cell in range(_TILE):
@@ -62,22 +74,24 @@ def _weighed(logits: np.ndarray, experts: np.ndarray) -> np.ndarray:
 @inner
 def _logits(features: np.ndarray, modulation: np.ndarray, layers: tuple[np.ndarray, ...]) -> np.ndarray:
     width = len(layers[0])
-    hidden, stretch, shift = modulation[:width], modulation[width : 2 * width], modulation[2 * width : 3 * width]
-    third, second = modulation[3 * width : 4 * width], np.zeros((width, _TILE), float32)
-    add_product(hidden, layers[0], features)
+    stretch, shift = modulation[width : 2 * width], modulation[2 * width : 3 * width]
+    third, own, hidden = modulation[3 * width : 4 * width], modulation[4 * width :], np.dot(layers[0], features)
     for row in range(width):
         for cell in range(_TILE):
-            hidden[row, cell] = max(hidden[row, cell], _0)
-    add_product(second, layers[1], hidden)
+            hidden[row, cell] = max(hidden[row, cell] + modulation[row, cell], _0)
+    layer = np.dot(layers[1], hidden)
     for row in range(width):
         for cell in range(_TILE):
-            hidden[row, cell] += max(shift[row, cell] + second[row, cell] * (_1 + stretch[row, cell]), _0)
-    add_product(third, layers[2], hidden)
+            hidden[row, cell] += max(shift[row, cell] + layer[row, cell] * (_1 + stretch[row, cell]), _0)
+    layer = np.dot(layers[2], hidden)
     for row in range(width):
         for cell in range(_TILE):
-            hidden[row, cell] = (hidden[row, cell] + max(third[row, cell], _0)) / _2
-    add_product(modulation[4 * width :], layers[3], hidden)
-    return modulation[4 * width :]
+            hidden[row, cell] = (hidden[row, cell] + max(layer[row, cell] + third[row, cell], _0)) / _2
+    layer = np.dot(layers[3], hidden)
+    for row in range(len(own)):
+        for cell in range(_TILE):
+            layer[row, cell] += own[row, cell]
+    return layer
 
 
 @compiled
@@ -99,8 +113,7 @@ def weigh(
         numbers, owners = _stacked(by_series, low, high, high - low), np.zeros((high - low, _TILE), float32)
         for cell in range(first, stop):
             owners[cell // leads - low, cell - first] = 1
-        series, cells = np.zeros((len(numbers), _TILE), float32), _stacked(by_cell, first, stop, _TILE)
-        add_product(series, numbers, owners)
+        series, cells = np.dot(numbers, owners), _stacked(by_cell, first, stop, _TILE)
         features, modulation = cells[: len(by_cell[0])], series[2 + levels + slopes :]
         logits, cells = _logits(features, modulation, layers), cells[len(features) :]
         ahead, wholes, gaps = cells[terms + widths], cells[terms + widths + 1 :], logits[-KNOTS - 2 :]
@@ -115,16 +128,16 @@ def weigh(
                 weight = usual_terms[row] + float32(1.5) * _tanh(logits[row, cell] * float32(1 / 3))
                 added[cell] += weight * cells[row, cell]
         for cell in range(_TILE):
-            level[cell] += slope[cell] * ahead[cell] * float32(1.5) / (_1 + exp(_2 - _2 * damping[cell]))
+            level[cell] += slope[cell] * ahead[cell] * float32(1.5) / (_1 + _exp(_2 - _2 * damping[cell]))
             height = _within((level[cell] - series[1, cell]) * series[0, cell], -1, 4)
-            added[cell] *= _1 + height / (_1 + exp(-growth[cell]))
+            added[cell] *= _1 + height / (_1 + _exp(-growth[cell]))
         for cell in range(_TILE):  # The first of the wholes is built on the effect.
             wholes[0, cell] += level[cell] + added[cell]
             logits[terms, cell] += float32(4)
         median, logits = _weighed(logits[terms:], wholes), logits[terms + len(wholes) :]
         for row in range(widths):
             for cell in range(_TILE):
-                weight = exp(_within(logits[row, cell] - float32(2.5), -12, 3))
+                weight = _exp(_within(logits[row, cell] - float32(2.5), -12, 3))
                 width[cell] += (weight if logits[row, cell] > SILENT / 2 else _0) * cells[terms + row, cell]
         for cell in range(_TILE):
             width[cell] += float32(1e-3)
@@ -135,4 +148,4 @@ def weigh(
             target, gap = knots[knot, first:stop], gaps[knot - 1 if side > 0 else knot]
             nearer, spacing = (knots[knot - side, first:stop], float32(side * KNOT_SPACING)) if step else (median, _0)
             for cell in range(len(target)):
-                target[cell] = nearer[cell] + spacing * width[cell] * exp(_within(gap[cell], -6, 5))
+                target[cell] = nearer[cell] + spacing * width[cell] * _exp(_within(gap[cell], -6, 5))
