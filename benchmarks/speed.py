@@ -7,6 +7,7 @@ Speed does not depend on the weights, so the models are hardly trained. All but 
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,8 @@ def forecast() -> None:
     taken = milliseconds(*calls, rounds=40)
     names = "`torch.randn` of that shape", "Lookback 96", "Lookback left to the model"
     rows = [(name, f"{one:.1f}", f"{one / taken[0]:.0f}") for name, one in zip(names, taken, strict=True)]
-    publish("forecast", ["", "ms", "Times the noise"], rows)
+    headline = {"100 paths of 7 channels and 192 steps, as for ETTh1, over drawing their noise": rows[1][2]}
+    publish("forecast", ["", "ms", "Times the noise"], rows, headline=headline)
 
 
 def growth() -> None:
@@ -69,27 +71,36 @@ def growth() -> None:
     publish("growth", ["From", "To", "ms", "Times the time"], rows)
 
 
-def many_days() -> Callable[[], object]:
+def many_days() -> tuple[Callable[[], object], Callable[[], object]]:
+    """From a long table, and from what the reader has made of it."""
     days = np.tile(pd.date_range("2021-01-01", periods=1095), 3000)
     table = pd.DataFrame({"item": np.arange(3000).repeat(1095).astype(str), "day": days})
-    panel = ssol.read(table.assign(sold=sold(3000, 1095, 7, 1).ravel()), id="item")
-    model = ssol.fit(panel, 28, effort=0.1, quiet=True)
-    return lambda: model.forecast(panel, quiet=True).to_frame()
+    table = ssol.read(table.assign(sold=sold(3000, 1095, 7, 1).ravel()), id="item")
+    model = ssol.fit(table, 28, effort=0.1, quiet=True)
+    panel = model.schema.read(table)
+    return lambda: model.forecast(table, quiet=True).to_frame(), lambda: model.forecast(panel, quiet=True).to_frame()
+
+
+def on_threads(count: int, call: Callable[[], object]) -> object:
+    torch.set_num_threads(count)
+    return call()
 
 
 def threads() -> None:
-    rows = []
+    rows, (from_table, from_panel) = [], many_days()
     for name, call, rounds in (
         ("7 channels", forecasting(7), 6),
-        ("137 channels", forecasting(137), 6),
-        ("3,000 daily items", many_days(), 1),
+        ("137 channels", forecasting(137), 3),
+        ("3,000 daily items", from_table, 1),
+        ("3,000 daily items, without reading the table", from_panel, 1),
     ):
-        taken = {}
-        for count in (2, 1):
-            torch.set_num_threads(count)
-            (taken[count],) = milliseconds(call, rounds=rounds, clock=time.perf_counter)
-        rows.append((name, f"{taken[1]:,.0f}", f"{taken[1] / taken[2]:.2f}"))
-    publish("threads", ["Forecast of", "One thread, ms", "Two threads are faster by a factor of"], rows)
+        calls = (partial(on_threads, count, call) for count in (1, 2))
+        one, two = milliseconds(*calls, rounds=rounds, clock=time.perf_counter)
+        rows.append((name, f"{one:,.0f}", f"{one / two:.2f}"))
+    torch.set_num_threads(1)
+    headline = {"Two threads over one, on 137 channels and on 3,000 items": f"{rows[1][2]} and {rows[2][2]}"}
+    header = ["Forecast of", "One thread, ms", "Two threads are faster by a factor of"]
+    publish("threads", header, rows, headline=headline)
 
 
 def measure_fill(rows: int, samples: int) -> tuple[float, float]:

@@ -9,7 +9,6 @@ from operator import call
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy.linalg.cython_blas  # noqa: F401  # Kernels call it, so it is loaded before its threads are looked for.
 import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
@@ -20,9 +19,8 @@ from ssol.messages import log
 _Job = TypeVar("_Job")
 _Done = TypeVar("_Done")
 _LEAST_CELLS, _PART_CELLS = 10_000, 300_000
-_TEAM, _LOCK = threading.local(), threading.Lock()
-_BLAS_THREADS: list[list[int]] = []
-"""What the libraries had before, once for each team that is at work."""
+_TEAM, _BLAS_LIMITED = threading.local(), threading.Lock()
+_libraries = cache(ThreadpoolController)
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -70,43 +68,27 @@ def as_array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray((tensor.detach() if tensor.requires_grad else tensor).cpu().numpy())
 
 
-@cache
-def _blas() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-def _limit_blas(is_on: bool) -> None:
-    """The limit is the whole process's, so it holds until the last team ends."""
-    with _LOCK:
-        if is_on:
-            _BLAS_THREADS.append(_BLAS_THREADS[0] if _BLAS_THREADS else [one.get_num_threads() for one in _blas()])
-        for library, before in zip(_blas(), _BLAS_THREADS[0] if is_on else _BLAS_THREADS.pop(), strict=True):
-            library.set_num_threads(1 if _BLAS_THREADS else before)
-
-
 @contextmanager
 def team() -> Iterator[ThreadPoolExecutor | None]:
     """Inside, torch's threads take whole jobs from `in_threads`, and split no operation. Small ones gain more so."""
-    if hasattr(_TEAM, "pool"):
-        yield _TEAM.pool
+    if (threads := torch.get_num_threads()) < 2:
+        yield getattr(_TEAM, "pool", None)
         return
-    threads, pool = torch.get_num_threads(), None
     with ExitStack() as undo:
-        _limit_blas(True)
-        undo.callback(_limit_blas, False)
-        undo.callback(vars(_TEAM).clear)
-        if threads > 1:
-            undo.callback(torch.set_num_threads, threads)
-            pool = ThreadPoolExecutor(threads - 1, initializer=lambda: _join(pool))
-            undo.callback(pool.shutdown, cancel_futures=True)
-        _join(pool)
+        if _BLAS_LIMITED.acquire(blocking=False):  # The limit is the whole process's, so one caller sets and lifts it.
+            undo.callback(_BLAS_LIMITED.release)
+            undo.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        pool: ThreadPoolExecutor = ThreadPoolExecutor(threads - 1, initializer=lambda: _join(pool, 1))
+        undo.callback(_join, None, threads)
+        undo.callback(pool.shutdown, cancel_futures=True)
+        _join(pool, 1)
         yield pool
 
 
-def _join(pool: ThreadPoolExecutor | None) -> None:
+def _join(pool: ThreadPoolExecutor | None, threads: int) -> None:
     _TEAM.pool = pool
-    if torch.get_num_threads() > 1:
-        torch.set_num_threads(1)
+    if torch.get_num_threads() != threads:  # Asking comes first: it sets a new thread's count to the default.
+        torch.set_num_threads(threads)
 
 
 def in_threads(work: Callable[[_Job], _Done], jobs: Sequence[_Job]) -> list[_Done]:

@@ -1,10 +1,13 @@
 """Each compiled kernel of a forecast against plain tensors or a closed form."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from ssol.devices import in_threads
 from ssol.methods.forecaster.experts.advice import Advice, Histories
@@ -12,6 +15,7 @@ from ssol.methods.forecaster.prior import Prior, load_prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.tails import within_reason
 from ssol.methods.forecaster.weighing import SILENT
+from ssol.model.fitting import Fitting
 from ssol.nets.quantiles import knot_scores
 
 
@@ -63,3 +67,23 @@ def test_jobs_run_side_by_side_as_their_caller_would_and_may_hand_out_more(threa
     with pytest.raises(ZeroDivisionError):
         in_threads(lambda number: 1 / number, [1, 0, 2])
     assert torch.get_num_threads() == 2
+
+
+def test_paths_depend_neither_on_the_threads_nor_on_other_callers_and_the_libraries_get_theirs_back(threads):
+    values = np.random.default_rng(0).normal(np.sin(np.arange(1200) * np.pi / 12)[:, None], 0.3, (1200, 48))
+    table = pd.DataFrame(values, pd.date_range("2020-01-01", periods=1200, freq="h")).add_prefix("sensor ")
+    model = Fitting(table, horizon=96, lookback=144, device="cpu", quiet=True).model
+    model.network.conditioner.share.fill_(0.5)
+    threads(1)
+    alone = model.forecast(table).paths
+
+    def forecast(count):
+        torch.get_num_threads()  # A thread's first call would undo the next.
+        threads(count)
+        return model.forecast(table).paths, torch.get_num_threads()
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as callers:
+        before = [one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"]
+        for count, (paths, left) in enumerate(callers.map(forecast, (1, 2, 3)), 1):
+            assert np.array_equal(paths, alone) and left == count
+        assert [one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"] == before

@@ -34,7 +34,8 @@ from ssol.tables import ReadOptions, future_known, read_future
 from ssol.training.loop import derive_seed
 
 _BLOCK_CELLS, _KEPT_CELLS = 32_000_000, 100_000_000
-_AHEAD = 4
+_AHEAD = 24
+"""Batches that are drawn in one go. Threads wait for each other after the last."""
 _NAMED = 10
 
 
@@ -95,7 +96,7 @@ class _Drawing:
         """All rows at once, since the network draws them together."""
         batch, place = divmod(number, self.size)
         if batch not in self._drawn:
-            ahead = range(batch, min(batch + _AHEAD * torch.get_num_threads(), -(-len(self.cases) // self.size)))
+            ahead = range(batch, -(-len(self.cases) // self.size))[: max(_AHEAD, 4 * torch.get_num_threads())]
             ahead = ahead if self.size > 1 else ahead[:1]
             self._drawn = self._drawn if self.keeps else {}
             self._drawn |= dict(zip(ahead, in_threads(self._draw, ahead), strict=True))

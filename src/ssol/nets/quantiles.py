@@ -33,7 +33,7 @@ def to_values(knots: Tensor, scores: Tensor) -> Tensor:
     known, drawn = as_array(knots.movedim(1, -2)), as_array(scores.movedim(1, -2))
     values = np.empty_like(drawn)
     in_parts(_interpolate, *(part.reshape(-1, *part.shape[-2:]) for part in (values, drawn, known)))
-    return torch.from_numpy(np.moveaxis(values, -2, 1))
+    return torch.from_numpy(values).movedim(-2, 1)
 
 
 @compiled

@@ -230,7 +230,7 @@ class Schema:
     def restore(self, paths: torch.Tensor, units: Units) -> np.ndarray:
         """The network's paths [window, sample, channel, row] as the targets' [..., row, channel] in data units."""
         standard = as_array(paths.movedim(-2, -3))
-        standard = standard if np.array_equal(self.drawn, range(len(self.channels))) else standard.take(self.drawn, -3)
+        standard = standard if self.drawn.tolist() == [*range(len(self.channels))] else standard.take(self.drawn, -3)
         whole = False if units.whole is None else units.whole
         by_channel = units.scaling.scale * units.scaling.sign, units.scaling.centre, *units.limits, whole
         by_series = np.empty((*standard.shape[:-3], len(self.channels), len(by_channel)))

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
-from ssol.devices import as_array, in_threads, team
+from ssol.devices import as_array, in_threads
 from ssol.errors import SettingError
 from ssol.methods.forecaster.correlations import RESPONSES, Memory, correlations
 from ssol.methods.forecaster.experts.advice import KINDS, Advice, Histories, group_widths
@@ -75,10 +75,10 @@ class Combiner(nn.Module):
 
     def _modulation(self, advice: Advice) -> Tensor:
         """[unit, series]: what each series does to the layers of its cells."""
-        series = applied(self.enter, advice.series_features[..., 0])
+        series = self.enter(advice.summary)
         for inner, outer in zip(self.inner, self.outer, strict=True):
-            series = series + applied(outer, silu(applied(inner, series)))
-        return applied(self.modulate, silu(series) / 2)
+            series = series + outer(silu(inner(series)))
+        return self.modulate(silu(series) / 2).T
 
     @torch.no_grad()
     def weighed(self, advice: Advice) -> Tensor:
@@ -100,8 +100,7 @@ class Combiner(nn.Module):
             (*weights[:3], weights[3][order]),
             as_array(self.usual_terms).ravel(),
         )
-        with team():
-            in_threads(work, [(first, first + _PART_CELLS) for first in range(0, count * leads, _PART_CELLS)])
+        in_threads(work, [(first, first + _PART_CELLS) for first in range(0, count * leads, _PART_CELLS)])
         return torch.from_numpy(knots.reshape(KNOTS, count, leads))
 
     def forward(self, advice: Advice, hint: Tensor | None = None) -> Tensor:

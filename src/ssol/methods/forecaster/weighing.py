@@ -11,7 +11,7 @@ from ssol.nets.quantiles import KNOT_SPACING, KNOTS
 
 SILENT = -1e4
 """The logit of an expert that came after the weights."""
-_TILE, _MIDDLE = 192, KNOTS // 2
+_TILE, _BLOCK, _MIDDLE = 192, 8, KNOTS // 2
 _0, _1, _2 = np.arange(3, dtype=float32)
 _SERIES = tuple(float32(1 / factorial) for factorial in (720, 120, 24, 6, 2, 1, 1))
 _LOG_TWO = float32(np.log(2))
@@ -31,6 +31,28 @@ def _stacked(parts: tuple[np.ndarray, ...], first: int, stop: int, width: int) -
                 target[cell] = source[cell]
         height += len(part)
     return stack
+
+
+@inner
+def _add_product(out: np.ndarray, weights: np.ndarray, inputs: np.ndarray) -> None:
+    """Two rows and a block of inputs at a time. BLAS would start threads of its own, and round by their number."""
+    rows, depth = len(out) // 2 * 2, len(inputs) // _BLOCK * _BLOCK
+    flat_out, flat_inputs = out.ravel(), inputs.ravel()
+    for first in range(0, depth, _BLOCK):
+        for row in range(0, rows, 2):
+            sums, block = flat_out[row * _TILE :], flat_inputs[first * _TILE :]
+            upper, lower = weights[row, first:], weights[row + 1, first:]
+            for cell in range(_TILE):
+                one, other = sums[cell], sums[_TILE + cell]
+                for step in range(_BLOCK):
+                    one += upper[step] * block[step * _TILE + cell]
+                    other += lower[step] * block[step * _TILE + cell]
+                sums[cell], sums[_TILE + cell] = one, other
+    for row in range(len(out)):
+        for step in range(depth if row < rows else 0, len(inputs)):
+            weight = weights[row, step]
+            for cell in range(_TILE):
+                out[row, cell] += weight * inputs[step, cell]
 
 
 @inner
@@ -74,24 +96,22 @@ def _weighed(logits: np.ndarray, experts: np.ndarray) -> np.ndarray:
 @inner
 def _logits(features: np.ndarray, modulation: np.ndarray, layers: tuple[np.ndarray, ...]) -> np.ndarray:
     width = len(layers[0])
-    stretch, shift = modulation[width : 2 * width], modulation[2 * width : 3 * width]
-    third, own, hidden = modulation[3 * width : 4 * width], modulation[4 * width :], np.dot(layers[0], features)
+    hidden, stretch, shift = modulation[:width], modulation[width : 2 * width], modulation[2 * width : 3 * width]
+    third, second = modulation[3 * width : 4 * width], np.zeros((width, _TILE), float32)
+    _add_product(hidden, layers[0], features)
     for row in range(width):
         for cell in range(_TILE):
-            hidden[row, cell] = max(hidden[row, cell] + modulation[row, cell], _0)
-    layer = np.dot(layers[1], hidden)
+            hidden[row, cell] = max(hidden[row, cell], _0)
+    _add_product(second, layers[1], hidden)
     for row in range(width):
         for cell in range(_TILE):
-            hidden[row, cell] += max(shift[row, cell] + layer[row, cell] * (_1 + stretch[row, cell]), _0)
-    layer = np.dot(layers[2], hidden)
+            hidden[row, cell] += max(shift[row, cell] + second[row, cell] * (_1 + stretch[row, cell]), _0)
+    _add_product(third, layers[2], hidden)
     for row in range(width):
         for cell in range(_TILE):
-            hidden[row, cell] = (hidden[row, cell] + max(layer[row, cell] + third[row, cell], _0)) / _2
-    layer = np.dot(layers[3], hidden)
-    for row in range(len(own)):
-        for cell in range(_TILE):
-            layer[row, cell] += own[row, cell]
-    return layer
+            hidden[row, cell] = (hidden[row, cell] + max(third[row, cell], _0)) / _2
+    _add_product(modulation[4 * width :], layers[3], hidden)
+    return modulation[4 * width :]
 
 
 @compiled
@@ -110,10 +130,12 @@ def weigh(
         stop = min(first + _TILE, end)
         low, high = first // leads, (stop - 1) // leads + 1
         # Each cell gets its series' numbers by a product, which is faster than looking them up.
-        numbers, owners = _stacked(by_series, low, high, high - low), np.zeros((high - low, _TILE), float32)
+        room = high - low if high - low < 3 else -((low - high) // _BLOCK) * _BLOCK
+        numbers, owners = _stacked(by_series, low, high, room), np.zeros((room, _TILE), float32)
         for cell in range(first, stop):
             owners[cell // leads - low, cell - first] = 1
-        series, cells = np.dot(numbers, owners), _stacked(by_cell, first, stop, _TILE)
+        series, cells = np.zeros((len(numbers), _TILE), float32), _stacked(by_cell, first, stop, _TILE)
+        _add_product(series, numbers, owners)
         features, modulation = cells[: len(by_cell[0])], series[2 + levels + slopes :]
         logits, cells = _logits(features, modulation, layers), cells[len(features) :]
         ahead, wholes, gaps = cells[terms + widths], cells[terms + widths + 1 :], logits[-KNOTS - 2 :]
