@@ -10,7 +10,7 @@ import pytest
 import ssol
 from ssol.cli.main import main
 from ssol.inference.anomalies import Rarity, surprise, value_at
-from ssol.inference.cases import rolling_forecasts, rolling_quantiles
+from ssol.inference.cases import cases_at, quantiles_of, rolling_forecasts
 from ssol.nets.quantiles import knot_scores
 
 RELEASED = Path(__file__).parent / "fixtures/model-1"
@@ -96,14 +96,14 @@ def test_rolling_quantiles_are_those_of_the_paths(name):
     model = ssol.load(RELEASED / name)
     item = model.schema.read(RELEASED / "table.csv").items[0]
     asked = model.schema, model.network, item, [len(item.values) - model.horizon]
-    [quantiles], [drawn] = rolling_quantiles(*asked), rolling_forecasts(*asked, 400)
-    assert quantiles.paths.shape == (1, len(knot_scores()), *drawn.paths.shape[2:])
-    assert (np.diff(quantiles.paths, axis=1) >= 0).all()
+    [quantiles], [drawn] = quantiles_of(*asked[:2], cases_at(asked[0], *asked[2:], 0)), rolling_forecasts(*asked, 400)
+    assert quantiles.shape == (1, len(knot_scores()), *drawn.paths.shape[2:])
+    assert (np.diff(quantiles, axis=1) >= 0).all()
     for knot in (6, 9, 12):
         level = NormalDist().cdf(float(knot_scores()[knot]))
-        moving = np.ptp(quantiles.paths, axis=1, keepdims=True) > 0
-        assert (drawn.paths < quantiles.paths[:, [knot]]).mean(where=moving) < level + 0.1
-        assert (drawn.paths <= quantiles.paths[:, [knot]]).mean(where=moving) > level - 0.1
+        moving = np.ptp(quantiles, axis=1, keepdims=True) > 0
+        assert (drawn.paths < quantiles[:, [knot]]).mean(where=moving) < level + 0.1
+        assert (drawn.paths <= quantiles[:, [knot]]).mean(where=moving) > level - 0.1
 
 
 def test_surprise_under_a_normal_law_is_the_normal_score():

@@ -4,6 +4,7 @@ Surprise is a normal score: a value at the model's 97.5% quantile has 1.96, and 
 The gate of retraining asks for it too.
 """
 
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import NamedTuple
@@ -13,7 +14,7 @@ import pandas as pd
 import torch
 
 from ssol.errors import DataError
-from ssol.inference.cases import rolling_quantiles
+from ssol.inference.cases import Case, cases_at, quantiles_of
 from ssol.messages import counted, listed, log
 from ssol.nets.network import Network
 from ssol.nets.quantiles import KNOT_SPACING
@@ -36,11 +37,11 @@ _SLOPES = (0.75, 3.0)
 _SUSPECT, _BACK = 3.0, 2.5
 """A glitch begins with a score beyond the first, and ends before the next one within the second."""
 _LEAST_ROWS = 8
-_FEWEST_ORIGINS, _MOST_CELLS = 8, 200_000
+_FEWEST_ORIGINS, _MOST_CELLS, _ITEMS_AT_ONCE = 8, 200_000, 8
 
 
-def quantiles_ahead(schema: Schema, network: Network, item: Item, origins: np.ndarray, leads: int) -> np.ndarray:
-    """[knot, origin, lead, target]: what the rows before each origin lead one to expect, up to the item's very end."""
+def _cases_ahead(schema: Schema, item: Item, origins: np.ndarray) -> list[Case]:
+    """Up to the item's very end."""
     first, last = max(0, int(origins.min()) - _WINDOWS_KEPT * schema.layout.window), int(origins.max())
     rows = np.arange(first, last + schema.layout.horizon)
     beyond = max(0, int(rows[-1]) + 1 - len(item.values))
@@ -52,8 +53,17 @@ def quantiles_ahead(schema: Schema, network: Network, item: Item, origins: np.nd
         known = pd.concat((known, item.ahead)) if beyond else known
         known = known.iloc[rows.clip(max=len(known) - 1)].set_axis(stamps)
     near = Item(item.id, stamps, values, known, static=item.static, estimates=item.estimates)
-    batches = rolling_quantiles(schema, network, near, origins - first)
-    return np.concatenate([batch.paths[:, ::_EVERY, :leads].copy() for batch in batches]).swapaxes(0, 1)
+    return cases_at(schema, near, origins - first, 0)
+
+
+def _knots(schema: Schema, network: Network, cases: Sequence[Case], leads: int) -> np.ndarray:
+    batches = quantiles_of(schema, network, cases)
+    return np.concatenate([batch[:, ::_EVERY, :leads].copy() for batch in batches]).swapaxes(0, 1)
+
+
+def quantiles_ahead(schema: Schema, network: Network, item: Item, origins: np.ndarray, leads: int) -> np.ndarray:
+    """[knot, origin, lead, target]: what the rows before each origin lead one to expect."""
+    return _knots(schema, network, _cases_ahead(schema, item, origins), leads)
 
 
 def grain_of(values: np.ndarray) -> np.ndarray:
@@ -162,20 +172,28 @@ def _glitch_rows(scores: np.ndarray, follows_one: bool) -> int:
     return int(len(scores) == 1 and not follows_one)
 
 
-def _walk(schema: Schema, network: Network, item: Item) -> _Walk:
-    """Each row by the forecast from just before it.
+def _likely_glitches(values: np.ndarray) -> np.ndarray:
+    """The rows that stand out from their neighbours. A batch that ends at one is not worked out again after it."""
+    bends = np.nan_to_num(np.abs(np.diff(values, 2, axis=0)))
+    stands_out = (bends > _SUSPECT * np.sqrt(np.square(bends).mean(0))) & (bends >= np.roll(bends, -1, 0))
+    return np.flatnonzero(stands_out.any(1)) + 1
+
+
+def _walk(schema: Schema, item: Item, leads: int) -> Generator[list[Case], np.ndarray, _Walk]:
+    """Each row by the forecast from just before it. It yields cases, and is sent their `_knots`.
 
     Values that stray and come back are a glitch. They and the next are judged by the forecast from before it, and
     later forecasts read its median in their place. Values that stay away are a real move, which the model is shown.
     """
-    rows, leads = len(item.values), min(schema.layout.horizon, LONGEST_GLITCH + 1)
+    rows = len(item.values)
     values = np.pad(item.values[:, schema.chosen], ((0, leads), (0, 0)), constant_values=np.nan)
     grain, history = grain_of(values), replace(item, values=item.values.copy())
     knots, settled = np.full((2 * SIDE + 1, *values.shape), np.nan), np.zeros(values.shape, bool)
     row, count = _first_judged(schema), 4 * _FEWEST_ORIGINS
+    stops = np.append(_likely_glitches(values) + 1, rows)
     while row < rows:
-        origins = np.arange(row, min(row + count, rows))
-        ahead = quantiles_ahead(schema, network, history, origins, leads)
+        origins = np.arange(row, min(row + count, stops[stops.searchsorted(row, "right")]))
+        ahead = yield _cases_ahead(schema, history, origins)
         scores = surprise(ahead, values[origins[:, None] + np.arange(leads)], grain)
         for window, origin in enumerate(origins.tolist()):
             fresh, row, mended = ~settled[origin], origin + 1, False
@@ -188,11 +206,29 @@ def _walk(schema: Schema, network: Network, item: Item) -> _Walk:
                     mended = True
             if mended:  # the rest of the batch read the glitch
                 break
-        count = max(_FEWEST_ORIGINS, min(2 * (row - origins[0]), _MOST_CELLS // (leads * len(grain))))
+        wanted = 2 * (row - origins[0]) if row <= origins[-1] or len(origins) == count else count
+        count = max(_FEWEST_ORIGINS, min(wanted, _MOST_CELLS // (leads * len(grain))))
     # After a long gap there was nothing to go on.
     seen = np.pad((~np.isnan(values)).cumsum(0), ((1, 0), (0, 0)))
     knots[:, seen[:-1] == seen[np.maximum(np.arange(len(values)) - schema.layout.lookback, 0)]] = np.nan
     return _Walk(knots[:, :rows], grain, surprise(knots, values, grain)[:rows])
+
+
+def _walks(schema: Schema, network: Network, items: Sequence[Item]) -> list[_Walk]:
+    """Side by side, so that the items' short batches make one that fills the processor."""
+    leads, done = min(schema.layout.horizon, LONGEST_GLITCH + 1), {}
+    walks = [_walk(schema, item, leads) for item in items]
+    asked = dict(enumerate(map(next, walks)))
+    while asked:
+        knots = _knots(schema, network, [case for cases in asked.values() for case in cases], leads)
+        answers = np.split(knots, np.cumsum([len(cases) for cases in asked.values()])[:-1], 1)
+        for number, answer in zip(list(asked), answers, strict=True):
+            try:
+                asked[number] = walks[number].send(answer)
+            except StopIteration as end:
+                done[number] = end.value
+                del asked[number]
+    return [done[number] for number in range(len(items))]
 
 
 def find_anomalies(schema: Schema, network: Network, panel: Panel, rate: float) -> Anomalies:
@@ -204,7 +240,8 @@ def find_anomalies(schema: Schema, network: Network, panel: Panel, rate: float) 
     if short := [item.id for item in panel.items if len(item.values) <= first]:
         log.warning("Too short to check, with %d rows or fewer: %s.", first, listed(short))
     network = network.for_rare_values()
-    walks = [_walk(schema, network, item) for item in items]
+    groups = (items[start : start + _ITEMS_AT_ONCE] for start in range(0, len(items), _ITEMS_AT_ONCE))
+    walks = [walk for group in groups for walk in _walks(schema, network, group)]
     # A band of no width, as at night, tells nothing of how far sound values stray.
     rarity = Rarity.fit(np.concatenate([np.where(w.knots[-1] > w.knots[0], w.scores, np.nan) for w in walks]))
     limit, checked, tables = rarity.limit(rate), {}, []

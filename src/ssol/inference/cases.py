@@ -1,6 +1,6 @@
 """Forecasts to be made, of any items from any origins, and the way from batches of them to paths."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -182,18 +182,6 @@ def cases_at(schema: Schema, item: Item, origins: np.ndarray, seed: int) -> list
     return cases
 
 
-def _rolling(
-    schema: Schema, network: Network, item: Item, origins: Any, size: int, seed: int, answer: Callable[[Stacked], Any]
-) -> Iterator[Batch]:
-    """`answer` gives `size` paths for each case. Items that are forecast from the same time move together."""
-    origins, leads = np.asarray(origins, dtype=np.int64), np.arange(schema.layout.horizon)
-    cases = cases_at(schema, item, origins, seed) if len(origins) else []
-    step = batch_size(network, size, schema.layout.lookback)
-    for part in (slice(first, first + step) for first in range(0, len(origins), step)):
-        truth = item.values[origins[part, None] + leads][..., schema.chosen]
-        yield Batch(origins[part], answer(stack(schema, cases[part])), truth)
-
-
 def rolling_forecasts(
     schema: Schema,
     network: Network,
@@ -203,11 +191,16 @@ def rolling_forecasts(
     seed: int = 0,
     sampler: Sampler = ONE_CALL,
 ) -> Iterator[Batch]:
-    """Forecasts whose first rows are `origins`."""
-    draw = partial(Stacked.draw, network=network, samples=samples, run=samples, sampler=sampler)
-    return _rolling(schema, network, item, origins, samples, seed, draw)
+    """Forecasts whose first rows are `origins`. Items that are forecast from the same time move together."""
+    origins, leads = np.asarray(origins, dtype=np.int64), np.arange(schema.layout.horizon)
+    cases = cases_at(schema, item, origins, seed) if len(origins) else []
+    step = batch_size(network, samples, schema.layout.lookback)
+    for part in (slice(first, first + step) for first in range(0, len(origins), step)):
+        truth = item.values[origins[part, None] + leads][..., schema.chosen]
+        yield Batch(origins[part], stack(schema, cases[part]).draw(network, samples, samples, sampler), truth)
 
 
-def rolling_quantiles(schema: Schema, network: Network, item: Item, origins: np.ndarray) -> Iterator[Batch]:
-    """As `rolling_forecasts`, but each cell's quantiles at `knot_scores()` stand in place of the samples."""
-    return _rolling(schema, network, item, origins, KNOTS, 0, lambda batch: batch.quantiles(network))
+def quantiles_of(schema: Schema, network: Network, cases: Sequence[Case]) -> Iterator[np.ndarray]:
+    """Batches [case, knot, time, target] of each cell's quantiles at `knot_scores()`."""
+    step = batch_size(network, KNOTS, max(len(case.history) for case in cases))
+    return (stack(schema, cases[first : first + step]).quantiles(network) for first in range(0, len(cases), step))

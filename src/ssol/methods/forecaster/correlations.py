@@ -249,5 +249,7 @@ def _components(errors: Tensor, count: int) -> tuple[Tensor, Tensor]:
     values, vectors = torch.linalg.eigh((unit.T @ unit if tall else unit @ unit.T).double())
     values, vectors = values[-count:].float().clamp_min(0), vectors[:, -count:].float()
     vectors = torch.nn.functional.normalize(unit @ vectors, dim=0) * (values > 1e-4) if tall else vectors
+    # An eigenvector's sign would be left to rounding, and it decides the paths that a seed gives.
+    vectors = torch.where(torch.arange(1.0, len(vectors) + 1) @ vectors > 0, -vectors, vectors)
     missing = count - len(values)
     return pad(vectors, (missing, 0)), pad(values, (missing, 0))
