@@ -1,6 +1,6 @@
 """False alarms of `model.anomalies` on clean simulated tables, the share of planted values found, and the time.
 
-    python -m benchmarks.anomalies [--effort 1] [--rows 8760] [--seed 0]
+    python -m benchmarks.anomalies [accuracy] [speed]
 
 Each model is fitted on the table that it then checks, as the command does. A planted value lies eight deviations of the
 noise from where it was, and a neighbour is one of the three rows on either side of it.
@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 import ssol
-from benchmarks.figures import parser_of, publish
+from benchmarks.figures import publish, run_parts
+from benchmarks.processes import RELEASE, afresh, as_released
 
-SERIES, PLANTED, MONTH = 4, 10, 720
+SERIES, PLANTED, MONTH, ROWS = 4, 10, 720, 8760
 
 
 def laws(rows: int, rng: np.random.Generator) -> dict[str, tuple[np.ndarray, np.ndarray | float]]:
@@ -44,31 +45,49 @@ def flagged(model: "ssol.Model", values: np.ndarray) -> tuple[np.ndarray, int]:
     return np.concatenate([item.odd for item in found.checked.values()], axis=1), found.judged
 
 
-def main() -> None:
-    parser = parser_of(__doc__)
-    parser.add_argument("--effort", type=float, default=1.0)
-    parser.add_argument("--rows", type=int, default=8760)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    rng, rows = np.random.default_rng(arguments.seed), arguments.rows
-    found, times, keep = [], [], arguments == parser.parse_args([])
-    for number, (name, (values, deviation)) in enumerate(laws(rows, rng).items()):
-        as_items = bool(number % 2)
-        ids = {"id": "item_id"} if as_items else {}
-        model = ssol.fit(as_table(values, as_items), horizon=7, effort=arguments.effort, quiet=True, **ids)
-        clean, judged = flagged(model, values)
-        places, planted = np.linspace(MONTH // 3, MONTH - 10, PLANTED).astype(int), values[:MONTH].copy()
-        planted[places] += (8 * np.broadcast_to(deviation, values.shape)[places]).round()
-        started = time.process_time()
-        odd, _ = flagged(model, planted)
-        seconds, near = time.process_time() - started, (places[:, None] + [-3, -2, -1, 1, 2, 3]).ravel()
+def with_planted(values: np.ndarray, deviation: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    """The first month, and the rows in it that were moved."""
+    places, planted = np.linspace(MONTH // 3, MONTH - 10, PLANTED).astype(int), values[:MONTH].copy()
+    planted[places] += (8 * np.broadcast_to(deviation, values.shape)[places]).round()
+    return planted, places
+
+
+def fitted(values: np.ndarray, as_items: bool) -> "ssol.Model":
+    return ssol.fit(as_table(values, as_items), horizon=7, quiet=True, **({"id": "item_id"} if as_items else {}))
+
+
+def accuracy() -> None:
+    found = []
+    for number, (name, (values, deviation)) in enumerate(laws(ROWS, np.random.default_rng(0)).items()):
+        model, (planted, places) = fitted(values, bool(number % 2)), with_planted(values, deviation)
+        (clean, judged), (odd, _) = flagged(model, values), flagged(model, planted)
+        near = (places[:, None] + [-3, -2, -1, 1, 2, 3]).ravel()
         found.append((name, f"{1000 * clean.sum() / judged:.2f}", odd[places].sum(), odd[near].sum()))
-        times.append(seconds)
     counted = f"Planted values found, of {odd[places].size}", f"Neighbours flagged, of {odd[near].size}"
-    publish("anomalies", ["Series", "False alarms in 1,000", *counted], found, keep)
-    checked = [(f"A month of hours in {SERIES} series", f"{min(times):.1f} to {max(times):.1f}")]
-    publish("anomalies-time", ["Checked", "Seconds"], checked, keep)
+    publish("anomalies", ["Series", "False alarms in 1,000", *counted], found)
+
+
+def seconds_to_check(number: int) -> float:
+    """The best of three, by whichever ssol this process imports."""
+    values, deviation = list(laws(ROWS, np.random.default_rng(0)).values())[number]
+    model, (planted, _), times = fitted(values, bool(number % 2)), with_planted(values, deviation), []
+    for _ in range(3):
+        started = time.process_time()
+        flagged(model, planted)
+        times.append(time.process_time() - started)
+    return min(times)
+
+
+def speed() -> None:
+    rows, ratios = [], []
+    for number, name in enumerate(("As columns", "As items")):
+        released, now = as_released(seconds_to_check, number), afresh(seconds_to_check, number)
+        ratios.append(f"{now / released:.2f}")
+        rows.append((name, f"{now:.2f}", f"{released:.2f}", ratios[-1]))
+    what = f"A month of hours in {SERIES} series"
+    headline = {f"{what} checked for anomalies, as columns and as items, over release {RELEASE}": " and ".join(ratios)}
+    publish("anomalies-time", [what, "Seconds", f"With {RELEASE}", "Ratio"], rows, headline=headline)
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, accuracy, speed)

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -9,10 +10,29 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Sums may be reordered, so that they use vector instructions. NaN and infinity keep their meaning.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
+
+
+class _Notice(event.Listener):
+    """Tells someone at a terminal why a first run is slow."""
+
+    is_given = False
+
+    def on_start(self, started: event.Event) -> None:
+        is_ours = str(started.data["dispatcher"].py_func.__module__).startswith("ssol.")
+        if is_ours and not self.is_given and sys.stderr and sys.stderr.isatty():
+            print("Compiling for this processor. Only the first run waits for this.", file=sys.stderr)
+            self.is_given = True
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 @cache

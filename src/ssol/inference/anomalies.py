@@ -195,17 +195,18 @@ def _walk(schema: Schema, item: Item, leads: int) -> Generator[list[Case], np.nd
         origins = np.arange(row, min(row + count, stops[stops.searchsorted(row, "right")]))
         ahead = yield _cases_ahead(schema, history, origins)
         scores = surprise(ahead, values[origins[:, None] + np.arange(leads)], grain)
-        for window, origin in enumerate(origins.tolist()):
-            fresh, row, mended = ~settled[origin], origin + 1, False
-            knots[:, origin, fresh] = ahead[:, window, 0, fresh]
-            for target in np.flatnonzero(fresh & (np.abs(scores[window, 0]) > _SUSPECT)):
-                if astray := _glitch_rows(scores[window, :, target], settled[origin - 1, target]):
-                    judged, expected = slice(origin, origin + min(astray + 1, leads)), ahead[:, window, :, target]
-                    knots[:, judged, target], settled[judged, target] = expected[:, : astray + 1], True
-                    history.values[origin : origin + astray, schema.chosen[target]] = expected[SIDE, :astray]
-                    mended = True
-            if mended:  # the rest of the batch read the glitch
+        # A row that is judged again, after a glitch or by the next batch, is written over.
+        span, row = slice(origins[0], origins[-1] + 1), origins[-1] + 1
+        fresh = ~settled[span]
+        np.copyto(knots[:, span], ahead[:, :, 0], where=fresh)
+        for window, target in np.argwhere(fresh & (np.abs(scores[:, 0]) > _SUSPECT)).tolist():
+            if (origin := origins[window]) >= row:  # the rest of the batch read a glitch
                 break
+            if astray := _glitch_rows(scores[window, :, target], settled[origin - 1, target]):
+                judged, expected = slice(origin, origin + min(astray + 1, leads)), ahead[:, window, :, target]
+                knots[:, judged, target], settled[judged, target] = expected[:, : astray + 1], True
+                history.values[origin : origin + astray, schema.chosen[target]] = expected[SIDE, :astray]
+                row = origin + 1
         wanted = 2 * (row - origins[0]) if row <= origins[-1] or len(origins) == count else count
         count = max(_FEWEST_ORIGINS, min(wanted, _MOST_CELLS // (leads * len(grain))))
     # After a long gap there was nothing to go on.

@@ -15,7 +15,7 @@ _TELLING_LINES = np.flatnonzero(np.isin(_LINE_MEMORIES, (8, 24, 1000)))
 _CHANGE_MEMORIES = np.array([3, 10, 40, 200, 2000])
 _BLOCK_EDGES = np.r_[0:13, 14, 16, 19, 23, 28, 34, 42, 54, 72, 96, 128, 192, 288, 448, 768, 1400]
 _MEDIAN_SPANS, _POINTS = np.array([3, 5, 9, 31, 101]), np.array([0.499, 0.501, 0.1, 0.25, 0.75, 0.9])
-LEAST_ROWS = 104
+LEAST_ROWS, _SORTED = 104, 128
 _FLOOR = np.float32(0.02)
 _LINES, _MEDIANS, _FADING, _CYCLES, _BLOCKS = (
     len(_LINE_MEMORIES),
@@ -55,18 +55,23 @@ def _weights(rows: int, short: int, long: int) -> tuple[np.ndarray, np.ndarray, 
 def _order_statistics(rest: np.ndarray, first: np.ndarray) -> np.ndarray:
     """[series, span, point] of the last rows."""
     found = np.empty((len(rest), _MEDIANS, len(_POINTS)), np.float32)
-    ordered, longer = np.empty(LEAST_ROWS, np.float32), np.empty(LEAST_ROWS, np.float32)
+    last, ordered = np.empty(_SORTED, np.float32), np.empty(_SORTED, np.float32)
     for series in range(len(rest)):
-        count, ordered[0], longer[0] = 0, -np.inf, -np.inf
         for place, span in enumerate(_MEDIAN_SPANS):
-            while count < min(span, rest.shape[1] - first[series, 0]):  # An insertion sort with no branch.
-                count += 1
-                value, ordered[count] = rest[series, -count], np.inf
-                for rank in range(count):
-                    longer[rank + 1] = max(ordered[rank], min(ordered[rank + 1], value))
-                ordered, longer = longer, ordered
+            count = min(span, rest.shape[1] - first[series, 0])
+            for back in range(_SORTED):
+                last[back], ordered[back] = rest[series, -1 - back] if back < count else np.inf, np.nan
+            # Each value goes after those that are smaller. Counting them has no branch, as sorting would have.
+            for back in range(count):
+                smaller = np.int32(0)
+                for other in range(_SORTED):
+                    smaller = np.int32(smaller + (last[other] < last[back]))
+                ordered[smaller] = last[back]
             for point in range(len(_POINTS)):
-                found[series, place, point] = ordered[1 + round((count - 1) * _POINTS[point])]
+                rank = round((count - 1) * _POINTS[point])
+                while rank and np.isnan(ordered[rank]):  # Equal values took one place.
+                    rank -= 1
+                found[series, place, point] = ordered[rank]
     return found
 
 
