@@ -1,11 +1,29 @@
 """Running a measurement in a process of its own, so that the peak memory is its own too."""
 
 import multiprocessing
+import shutil
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
+from unittest.mock import patch
+
+RELEASE, _COMMIT = "0.3.0", "1d84a9d"
 
 
 def afresh(task: Callable[..., Any], *arguments: object) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
         return fresh.submit(task, *arguments).result()
+
+
+def as_released(task: Callable[..., Any], *arguments: object) -> Any:
+    """With the last release in place of this ssol. It is taken from git's history."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = Path(folder, "release.zip")
+        subprocess.run(["git", "archive", "-o", archive, f"{_COMMIT}:src"], cwd=Path(__file__).parents[1], check=True)
+        shutil.unpack_archive(archive, folder)
+        with patch.object(sys, "path", [folder, *sys.path]):  # A spawned process starts with its parent's.
+            return afresh(task, *arguments)
