@@ -95,7 +95,7 @@ def test_a_table_too_short_to_judge_says_so(model):
 def test_rolling_quantiles_are_those_of_the_paths(name):
     model = ssol.load(RELEASED / name)
     item = model.schema.read(RELEASED / "table.csv").items[0]
-    asked = model.schema, model.network, item, [len(item.values) - model.horizon]
+    asked = model.schema, model.network, item, np.array([len(item.values) - model.horizon])
     [quantiles], [drawn] = quantiles_of(*asked[:2], cases_at(asked[0], *asked[2:], 0)), rolling_forecasts(*asked, 400)
     assert quantiles.shape == (1, len(knot_scores()), *drawn.paths.shape[2:])
     assert (np.diff(quantiles, axis=1) >= 0).all()
@@ -115,3 +115,17 @@ def test_surprise_under_a_normal_law_is_the_normal_score():
 def test_rarity_mends_a_model_that_is_too_sure():
     scores = 1.5 * np.random.default_rng(0).normal(size=(20_000, 1))
     assert Rarity.fit(scores).limit(0.001) == pytest.approx(1.5 * 3.29, rel=0.05)
+
+
+def test_items_checked_side_by_side_and_in_any_batches_are_judged_as_each_alone(monkeypatch):
+    tables = [load(rows, seed).assign(site=f"site {seed}") for seed, rows in enumerate((150, 260, 200))]
+    for number, table in enumerate(tables):
+        table.loc[[90 + number, 91 + number, 130], "load"] += 40
+    model = ssol.fit(pd.concat(tables), horizon=7, id="site", effort=0, quiet=True)
+    together = model.anomalies(pd.concat(tables)).checked
+    monkeypatch.setattr("ssol.inference.anomalies._MOST_CELLS", 0)
+    monkeypatch.setattr("ssol.inference.anomalies._likely_glitches", lambda values: np.zeros(0, int))
+    for number, table in enumerate(tables):
+        ((name, alone),) = model.anomalies(table).checked.items()
+        np.testing.assert_allclose(together[name].expected, alone.expected, atol=1e-2)
+        assert together[name].odd[[90 + number, 91 + number, 130]].all()
