@@ -51,38 +51,39 @@ def past_days(windows: Windows, knots: Tensor, period: float) -> list[PastDays]:
 @compiled
 def _have_twins(history: np.ndarray, firsts: np.ndarray, count: int, length: int, foreseen: np.ndarray) -> np.ndarray:
     """[window, channel], from the days that begin at each window's `firsts`, and the forecasts' variances."""
-    found, whole = np.zeros(foreseen.shape, np.bool_), np.zeros(count, np.int64)
+    found, days = np.zeros(foreseen.shape, np.bool_), np.zeros((length, count), np.float32)
     for at in range(len(history)):
         for channel in range(history.shape[1]):
-            values, sums, days, squares = history[at, channel, firsts[at] :], np.zeros((2, length)), 0, 0.0
-            for first in range(0, count * length, length):
-                whole[days], seen = first, 0
+            values, whole, squares = history[at, channel, firsts[at] :], 0, 0.0
+            for day in range(count):
+                has_gap = False
                 for place in range(length):
-                    if not np.isnan(values[first + place]):
-                        sums[0, place] += values[first + place]
-                        sums[1, place] += 1
-                        seen += 1
-                days += seen == length
-            for day in range(days):
-                for place in range(length):
-                    squares += (values[whole[day] + place] - sums[0, place] / sums[1, place]) ** 2
-            allowed = _TWIN * min(squares, foreseen[at, channel] * days * length)
-            for day in range(days):
+                    days[place, whole] = values[day * length + place]
+                    has_gap |= np.isnan(days[place, whole])
+                whole += not has_gap
+            for place in range(length):
+                mean = np.nanmean(values[place : count * length : length])
+                for day in range(whole):
+                    squares += (days[place, day] - mean) ** 2
+            allowed = _TWIN * min(squares, foreseen[at, channel] * whole * length)
+            for day in range(whole):
                 if allowed > 0:  # Most series use it up within a few days.
-                    allowed -= _to_nearest(values, whole[:days], day, length)
-            found[at, channel] = allowed > 0 and days >= _LEAST_DAYS
+                    allowed -= _to_nearest(days, whole, day)
+            found[at, channel] = allowed > 0 and whole >= _LEAST_DAYS
     return found
 
 
 @inner
-def _to_nearest(values: np.ndarray, firsts: np.ndarray, day: int, length: int) -> float:
-    nearest = np.inf
-    for other in range(len(firsts)):
-        if nearest > 0 and other != day:
-            apart = 0.0
-            for place in range(length):
-                apart += (values[firsts[day] + place] - values[firsts[other] + place]) ** 2
-            nearest = min(nearest, apart)
+def _to_nearest(days: np.ndarray, count: int, day: int) -> float:
+    """The square distance from one of the first `count` days [place, day] to another."""
+    apart, nearest = np.zeros(count, np.float32), np.inf
+    for place in range(len(days)):
+        own = days[place, day]
+        for other in range(count):
+            apart[other] += (days[place, other] - own) * (days[place, other] - own)
+    for other in range(count):
+        if apart[other] < nearest and other != day:
+            nearest = apart[other]
     return nearest
 
 

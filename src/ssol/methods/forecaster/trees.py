@@ -78,8 +78,9 @@ class Trees(nn.Module):
 
     def outputs(self, cells: np.ndarray) -> np.ndarray:
         """The shift and the log of the factor [2, cell], for `cells` [feature, cell]."""
-        found, trees = np.zeros((2, cells.shape[1]), np.float32), (self.features, self.thresholds, self.leaves)
-        _add_leaves(found, np.ascontiguousarray(cells, np.float32), *map(as_array, trees), int(self.shifting))
+        features, thresholds, leaves = map(as_array, (self.features, self.thresholds, self.leaves))
+        found = np.zeros((2, cells.shape[1]), np.float32)
+        _add_leaves(found, np.ascontiguousarray(cells, np.float32), features, thresholds, leaves, int(self.shifting))
         return found
 
     def corrected(self, knots: Tensor, features: np.ndarray) -> Tensor:
