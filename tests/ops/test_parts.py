@@ -112,6 +112,16 @@ def test_absent_rows_are_zeros_up_to_the_tables_last_day_and_the_future_may_be_a
     assert_as_one_process(model, rows, stored(rows), future=future, absent="zero")
 
 
+def test_a_member_that_is_a_function_reaches_the_parts():
+    def last_value(histories, _known, horizon, levels):
+        return [one[-1] + np.add.outer(levels, np.zeros((horizon, 1))) for one in histories]
+
+    rows = sales().dropna().drop(columns="price")
+    model = ssol.fit(rows, 3, id="store,product", member=last_value, effort=0, quiet=True)
+    assert model.schema.member.share > 0
+    assert_as_one_process(model, rows, stored(rows), parts=2)
+
+
 def test_a_new_item_is_named_and_no_total_lacks_it_unasked(caplog):
     rows = sales().dropna().drop(columns="price").assign(brand="b")
     model = ssol.fit(rows, 3, id="store,product", static="brand", effort=0, quiet=True)

@@ -3,9 +3,10 @@
 An item's noise goes by its id, and the noise that items share by the seed, so the cut into parts changes no path.
 """
 
+import functools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -44,8 +45,7 @@ class _Done(NamedTuple):
 class _Work:
     """All that a worker is sent."""
 
-    model: Path
-    device: str
+    open_model: Callable[[], Model]
     history: Parts
     future: Parts | None
     options: ReadOptions
@@ -60,13 +60,12 @@ class _Work:
             panel = model.schema.read(table, **vars(self.options))
         except DataError as error:
             raise DataError(f"In a part of the data set, with rows numbered afresh: {error}") from None
-        options = self.options
         if (found := panel.origin.id_columns) != unique_names(self.history.ids):
             raise DataError(f"It takes {listed(found)} to tell the items apart; name them all with --id.")
         if panel.sentinels:
-            flag = f"--missing={','.join([*options.missing, *panel.sentinels])}"
+            flag = f"--missing={','.join([*self.options.missing, *panel.sentinels])}"
             raise DataError(f"{listed(panel.sentinels)} may stand for a gap; give {flag}, or else --missing none.")
-        if options.aggregate == "sum" and (panel.grid.binned or options.absent != "zero"):
+        if self.options.aggregate == "sum" and (panel.grid.binned or self.options.absent != "zero"):
             raise SettingError(
                 "In parts, --aggregate sum needs --absent zero and rows that are on the model's step, since the whole "
                 "table shows which sums are incomplete; add the rows up first."
@@ -77,11 +76,11 @@ class _Work:
         """The last time of any item of a part, or None if it is empty."""
         table = self.history.table(number)
         with silence():
-            return max(self._read(load(self.model, "cpu"), table).ends.values()) if len(table) else None
+            return max(self._read(self.open_model(), table).ends.values()) if len(table) else None
 
     def forecast(self, *numbers: int) -> _Done:
         """Of the first of these parts. Another is only there to show where the table ends."""
-        model = load(self.model, self.device)
+        model = self.open_model()
         with overheard(aloud=False) as warnings:
             panel, future = self._read(model, self.history.table(*numbers)), None
             if self.future:
@@ -151,7 +150,9 @@ def forecast_in_parts(
         history = _dealt(each, sources[0], ids[0], count, folder / "history")
         ahead = _dealt(each, sources[1], ids[1], count if ids[1] else 1, folder / "future") if future else None
         summing = {"partial": partial, "independent": independent}
-        work = _Work(folder / "model", device, history, ahead, reading, drawing, out is not None, levels, summing)
+        member = model.schema.member and model.schema.member.function
+        opening = functools.partial(load, folder / "model", device, member)
+        work = _Work(opening, history, ahead, reading, drawing, out is not None, levels, summing)
         tally = _Tally()
         tables = tally.tables(_each_part(each, work, quiet))
         if out is None:
