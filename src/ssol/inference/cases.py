@@ -21,7 +21,7 @@ from ssol.prepare.kinds import without_turning
 from ssol.prepare.schema import Schema, Units
 from ssol.training.loop import derive_seed
 
-_BATCH_CELLS, _HISTORY_CELLS = 600_000, 150_000
+_BATCH_CELLS, _HISTORY_CELLS = 1_200_000, 500_000
 _DRAWN_CELLS = 8_000_000
 _QUANTILE_PATHS = 100
 SHARED = "shared by the items"
@@ -145,9 +145,9 @@ def stack(schema: Schema, cases: Sequence[Case], bounds: Any = "auto") -> Stacke
 
 
 def batch_size(network: Network, samples: int, history_rows: int) -> int:
-    """The cases to work on at once, so that neither their paths nor their histories fall out of the cache."""
+    """The cases to work on at once. More would fall out of the cache; with fewer, threads would wait for the GIL."""
     cases = min(_BATCH_CELLS // (samples * network.length), _HISTORY_CELLS // history_rows) // network.layout.channels
-    return max(1, cases) * (32 if network.device.type == "cuda" else 1)
+    return max(1, cases) * (16 if network.device.type == "cuda" else 1)
 
 
 def noise_run(network: Network) -> int:

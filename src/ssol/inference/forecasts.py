@@ -34,7 +34,7 @@ from ssol.tables import ReadOptions, future_known, read_future
 from ssol.training.loop import derive_seed
 
 _BLOCK_CELLS, _KEPT_CELLS = 32_000_000, 100_000_000
-_AHEAD = 24
+_AHEAD = 12
 """Batches that are drawn in one go. Threads wait for each other after the last."""
 _NAMED = 10
 
