@@ -10,10 +10,12 @@ import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ssol.devices import in_threads
+from ssol.errors import ModelError
 from ssol.methods.forecaster.experts.advice import Advice, Histories
 from ssol.methods.forecaster.prior import Prior, load_prior
 from ssol.methods.forecaster.schema import PriorLayout
 from ssol.methods.forecaster.tails import within_reason
+from ssol.methods.forecaster.trees import DEPTH, Trees
 from ssol.methods.forecaster.weighing import SILENT
 from ssol.model.fitting import Fitting
 from ssol.nets.quantiles import knot_scores
@@ -52,6 +54,17 @@ def test_quantiles_are_pulled_in_to_the_range_and_to_the_tails_of_student_and_of
         upper = torch.cat((2 * normal[10:15], tail))
         torch.testing.assert_close(kept[:, 0, lead], normal)
         torch.testing.assert_close(kept[:, 1, lead], torch.cat((-upper.flip(0), torch.zeros(1), upper)))
+
+
+@pytest.mark.parametrize("feature", [-1, 3])
+def test_stored_trees_cannot_read_outside_the_features(feature):
+    trees, cells = Trees(), np.ones((3, 600), np.float32)
+    stored = {"features": torch.full((1, DEPTH), 2), "thresholds": torch.zeros(1, DEPTH), "shifting": torch.tensor(1)}
+    trees.load_state_dict(stored | {"leaves": torch.arange(64.0)[None]})
+    assert (trees.outputs(cells) == [[63], [0]]).all()
+    trees.features[0, -1] = feature
+    with pytest.raises(ModelError, match="trees read a feature"):
+        trees.outputs(cells)
 
 
 def test_jobs_run_side_by_side_as_their_caller_would_and_may_hand_out_more(threads):

@@ -26,6 +26,7 @@ def knot_scores(device: torch.device | None = None) -> Tensor:
 
 def to_values(knots: Tensor, scores: Tensor) -> Tensor:
     """Normal scores [window, sample, ...] to values, by quantiles [window, knot, ...]; linear between and beyond."""
+    knots = knots.expand(len(scores), KNOTS, *scores.shape[2:])
     if not scores.is_cpu:
         places = scores / KNOT_SPACING + _MIDDLE
         left = places.long().clamp_(0, KNOTS - 2)

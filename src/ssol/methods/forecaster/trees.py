@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ssol.compiled import compiled
 from ssol.devices import as_array
+from ssol.errors import ModelError
 from ssol.methods.forecaster.experts.advice import Advice
 from ssol.methods.forecaster.experts.arrays import ratio
 from ssol.methods.forecaster.schema import PriorLayout
@@ -79,6 +80,8 @@ class Trees(nn.Module):
     def outputs(self, cells: np.ndarray) -> np.ndarray:
         """The shift and the log of the factor [2, cell], for `cells` [feature, cell]."""
         features, thresholds, leaves = map(as_array, (self.features, self.thresholds, self.leaves))
+        if ((features < 0) | (features >= len(cells))).any():  # The kernel would read whatever lies there.
+            raise ModelError("The model's trees read a feature that it lacks; restore it from a copy, or fit again.")
         found = np.zeros((2, cells.shape[1]), np.float32)
         _add_leaves(found, np.ascontiguousarray(cells, np.float32), features, thresholds, leaves, int(self.shifting))
         return found
