@@ -14,7 +14,7 @@ from numba.core import event
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Sums may be reordered, so that they use vector instructions. NaN and infinity keep their meaning.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
 
 
 class _Notice(event.Listener):
@@ -45,7 +45,7 @@ def compiled(function: _Function) -> _Function:
     """A kernel that Python calls. What it calls in turn is `inner`, and lies in its own folder or in this file."""
     # Numba would not notice a change to another file than the kernel's. It names the cache after the function.
     function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
-    kernel = numba.njit(function, nogil=True, **_OPTIONS)
+    kernel: Any = numba.njit(function, nogil=True, **_OPTIONS)
     with suppress(RuntimeError):  # No folder can be written, so each process compiles.
         kernel.enable_caching()
     return kernel

@@ -7,6 +7,8 @@ import numpy as np
 
 from ssol.compiled import inner
 
+Number = Any
+"""One value in a kernel, where Numba decides its width."""
 TINY, _ROUNDING = np.float32(1e-12), np.float32(4e-6)
 # In a kernel a plain number would turn a float32 into a float64, and halve the speed of a loop.
 ZERO, ONE = np.float32(0), np.float32(1)
@@ -14,7 +16,7 @@ _ROOT_HALF = np.float32(0.5**0.5).view(np.int32)
 
 
 @inner
-def log(value: float) -> float:
+def log(value: Number) -> Number:
     """Of a positive float32, by its exponent and a series. Unlike the C library's, it runs on vector instructions."""
     shifted = np.float32(value).view(np.int32) - _ROOT_HALF
     rest = np.int32((shifted & 0x7FFFFF) + _ROOT_HALF).view(np.float32)
@@ -25,7 +27,7 @@ def log(value: float) -> float:
 
 
 @inner
-def squash(value: float) -> float:
+def squash(value: Number) -> Number:
     """Linear near zero and logarithmic far from it."""
     size = log(ONE + abs(np.float32(value)))
     return size if value >= 0 else -size
@@ -53,25 +55,25 @@ def window_sums(values: np.ndarray, width: int) -> np.ndarray:
 
 
 @inner
-def beyond_rounding(value: float) -> float:
+def beyond_rounding(value: Number) -> Number:
     """A difference within a scaled history, or 0 if rounding may have made it. Its sign or its ratio to another such
     would be a large feature, and chance."""
     return value if abs(value) > _ROUNDING else ZERO
 
 
 @inner
-def clipped(value: Any, limit: Any) -> Any:
+def clipped(value: Number, limit: Number) -> Number:
     low = value if value > -limit else -limit
     return low if low < limit else limit
 
 
 @inner
-def middle(first: float, second: float, third: float) -> float:
+def middle(first: Number, second: Number, third: Number) -> Number:
     return max(min(first, second), min(max(first, second), third))
 
 
 @inner
-def dot(left: np.ndarray, right: np.ndarray) -> Any:
+def dot(left: np.ndarray, right: np.ndarray) -> Number:
     total = ZERO
     for row in range(len(left)):
         total += left[row] * right[row]
@@ -79,7 +81,7 @@ def dot(left: np.ndarray, right: np.ndarray) -> Any:
 
 
 @inner
-def put(row: np.ndarray, at: int, *values: float) -> int:
+def put(row: np.ndarray, at: int, *values: Number) -> int:
     """Write `values`, which are of one type, from `at` on, and give the next place."""
     for value in values:
         row[at], at = value, at + 1

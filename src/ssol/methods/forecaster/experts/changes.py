@@ -3,7 +3,7 @@
 import numpy as np
 
 from ssol.compiled import compiled, inner
-from ssol.methods.forecaster.experts.arrays import ONE, ZERO, beyond_rounding, clipped, dot, middle, ratio
+from ssol.methods.forecaster.experts.arrays import ONE, ZERO, Number, beyond_rounding, clipped, dot, middle, ratio
 
 _LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 17, 25, 37, 55, 83, 125, 190, 380])
 # The ages at which changes over each lag are measured: all recent rows, and fewer and fewer old ones.
@@ -109,7 +109,7 @@ def centred_wander(rest: np.ndarray, centre: np.ndarray, first: np.ndarray, unit
 
 
 @inner
-def _farthest(values: np.ndarray, others: np.ndarray) -> float:
+def _farthest(values: np.ndarray, others: np.ndarray) -> Number:
     """Sizes are in the order of their bits as integers, whose greatest is found with vector instructions."""
     most = np.int32(0)
     for row in range(len(values)):

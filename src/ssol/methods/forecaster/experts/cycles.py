@@ -7,7 +7,7 @@ import numpy as np
 from scipy.fft import irfft, rfft
 
 from ssol.compiled import compiled, inner
-from ssol.methods.forecaster.experts.arrays import ONE, ZERO, beyond_rounding, clipped, dot, ratio
+from ssol.methods.forecaster.experts.arrays import ONE, ZERO, Number, beyond_rounding, clipped, dot, ratio
 
 _NOISY_CYCLES = 16
 REPEATS, LEVEL, PROPORTIONAL, DEPARTURE, _OVER_HEIGHT, _NOISE_SHARE, _BELIEF = range(7)
@@ -118,7 +118,7 @@ def by_phase(weights: np.ndarray, cells: np.ndarray, room: np.ndarray, out: np.n
 @inner
 def _errors(
     departures: np.ndarray, sizes: np.ndarray, shape: np.ndarray, weights: np.ndarray, out: np.ndarray
-) -> float:
+) -> Number:
     """Of a shape that is repeated in these sizes. Gives the weighted sum of their own sizes."""
     done = len(shape)
     for phase in range(done):
@@ -136,7 +136,7 @@ def _errors(
 
 
 @inner
-def _growth(trend: float, level: float, over_height: float) -> float:
+def _growth(trend: Number, level: Number, over_height: Number) -> Number:
     return min(max((trend - level) * over_height, _LEAST_GROWTH), _MOST_GROWTH)
 
 

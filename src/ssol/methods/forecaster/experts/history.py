@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from ssol.compiled import compiled, inner
-from ssol.methods.forecaster.experts.arrays import ONE, ZERO, clipped, dot, named, picked, ratio
+from ssol.methods.forecaster.experts.arrays import ONE, ZERO, Number, clipped, dot, named, picked, ratio
 
 _ABSURD_RANGES = np.float32(30)
 _FARTHEST_ZERO = np.float32(1e6)
@@ -15,7 +15,7 @@ _GROUPS = {"durations": 4, "shortness": 1, "share at zero": 4, "share of repeats
 
 
 @inner
-def _hide_absurd(values: np.ndarray, ordered: np.ndarray, zero: float) -> tuple[float, float]:
+def _hide_absurd(values: np.ndarray, ordered: np.ndarray, zero: Number) -> tuple[Number, Number]:
     """Hide a few values so far out that they would drown the others, unless they go on. A rare sale is not such.
 
     Gives the least and the greatest of those that stay.
@@ -92,16 +92,16 @@ def _examined(
         for row in range(rows):
             its[row] = (its[row] - origin) * seen[row]
             size += abs(its[row]) * memories[_ALWAYS, row]
-        size, height = size / count, abs(origin - level)
+        size, height = np.float32(size / count), abs(origin - level)
         still = size <= 1e-6 * abs(origin)
-        usual = (0.05 * height if height > 0 else 1.0) if still else size
+        usual: Number = (0.05 * height if height > 0 else 1.0) if still else size
         scale = np.float32(max(usual, 0.05 * grain[series, 0]) + 1e-30)
         for row in range(rows):
             its[row] /= scale
         least, most, step = (least - origin) / scale, (most - origin) / scale, grain[series, 0] / scale
         level = clipped((level - origin) / scale, _FARTHEST_ZERO)
         out[12], out[13], out[14] = least >= level - np.float32(1e-4), step > 0, still
-        floor, moving = level if out[12] else np.float32(-np.inf), np.float32(max(1 - repeats, 0.02))
+        floor, moving = level if out[12] else np.float32(-np.inf), np.float32(max(1 - float(repeats), 0.02))
         least_unit = np.float32(0.002 + 0.02 * step + 0.5 * (still or count < 2.5))
         for place, figure in enumerate((level, least, most, origin, scale, step, floor, moving, least_unit)):
             figures[place, series, 0] = figure

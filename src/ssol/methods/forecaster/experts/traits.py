@@ -3,7 +3,7 @@
 import numpy as np
 
 from ssol.compiled import compiled, inner
-from ssol.methods.forecaster.experts.arrays import ONE, ZERO
+from ssol.methods.forecaster.experts.arrays import ONE, ZERO, Number
 
 _RESTING = np.float32(0.1)
 _NO_MEMORY = 1.2
@@ -79,7 +79,7 @@ def _is_white_noise(history: np.ndarray, periods: np.ndarray, scores: np.ndarray
 
 
 @inner
-def _mean_distance(values: np.ndarray, others: np.ndarray) -> float:
+def _mean_distance(values: np.ndarray, others: np.ndarray) -> Number:
     total = count = ZERO
     for row in range(len(values)):
         distance = abs(values[row] - others[row])
