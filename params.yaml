@@ -7,7 +7,7 @@ device: auto
 
 # Each stands for the code behind some stages. tests/pipeline/test_revisions.py says when one must be raised.
 revisions:
-  default: 4
+  default: 5
   paper: 1
   scored: 1
   imputer: 2
@@ -17,7 +17,7 @@ revisions:
   ablations: 1
   checks: 1
   scoring: 1
-  prior: 2
+  prior: 3
   suite: 3
   peers: 1  # no test can run the peers, so raise it by hand when their adapters change what they answer
 
