@@ -22,6 +22,7 @@ import torch
 import ssol
 from benchmarks.figures import publish, run_parts
 from benchmarks.peers.environment import ROOT, peers_python, worker_variables
+from benchmarks.processes import RELEASE, afresh, as_released, released_source
 
 _COMMAND = """
 import sys, time
@@ -79,20 +80,29 @@ def batch() -> None:
     publish("batch", header, [(name, f"{one:.3g}") for name, one in taken.items()], headline=headline)
 
 
+def _save_model(data: Path, model: Path) -> None:
+    ssol.fit(data, 28, effort=0.1, quiet=True).save(model)
+
+
 def sales() -> None:
     days, rows = pd.date_range("2021-01-01", periods=1095).strftime("%Y-%m-%d"), []
     table = pd.DataFrame(sold(30_000, len(days), 7, 1), columns=days).rename("item {}".format).rename_axis("item")
-    with tempfile.TemporaryDirectory() as folder:
-        for items in (3000, 30_000):
-            data, model, out = (Path(folder, name) for name in ("sales.csv", "model", "forecast.csv"))
+    with tempfile.TemporaryDirectory() as folder, released_source() as release:
+        data, model, older, out = (Path(folder, name) for name in ("sales.csv", "model", "older", "forecast.csv"))
+        table[:3000].to_csv(data)
+        afresh(_save_model, data, model)
+        as_released(_save_model, data, older)
+        for items, is_released in ((3000, False), (30_000, True), (30_000, False)):
             table[:items].to_csv(data)
-            if not model.exists():
-                ssol.fit(data, 28, effort=0.1, quiet=True).save(model)
-            words = ["forecast", data, "--model", model, "--out", out, "--quiet"]
-            taken, peak = last_line(sys.executable, "-c", _COMMAND, *words).split()
-            baseline = seconds(partial(pyarrow.csv.read_csv, data), 3)
-            rows.append((f"{items:,}", taken, f"{baseline:.2f}", f"{float(taken) / baseline:.1f}", peak))
-    headline = {"30,000 daily items, CSV to CSV, over `pyarrow.csv.read_csv`": f"{rows[-1][3]}, in {peak} MiB"}
+            words = ["forecast", data, "--model", older if is_released else model, "--out", out, "--quiet"]
+            first = f"import sys; sys.path.insert(0, {release!r})" * is_released
+            before = seconds(partial(pyarrow.csv.read_csv, data), 3)
+            taken, peak = last_line(sys.executable, "-c", first + _COMMAND, *words).split()
+            baseline = (before + seconds(partial(pyarrow.csv.read_csv, data), 3)) / 2
+            name = f"{items:,}" + f", with {RELEASE}" * is_released
+            rows.append((name, taken, f"{baseline:.2f}", f"{float(taken) / baseline:.1f}", peak))
+    measured = f"{rows[2][3]} ({rows[1][3]} with {RELEASE}), in {peak} MiB"
+    headline = {"30,000 daily items, CSV to CSV, over `pyarrow.csv.read_csv`": measured}
     publish("sales", ["Items", "Seconds", "`pyarrow.csv.read_csv`, s", "Ratio", "Peak MiB"], rows, headline=headline)
 
 

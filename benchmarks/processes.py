@@ -5,8 +5,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -19,11 +20,17 @@ def afresh(task: Callable[..., Any], *arguments: object) -> Any:
         return fresh.submit(task, *arguments).result()
 
 
-def as_released(task: Callable[..., Any], *arguments: object) -> Any:
-    """With the last release in place of this ssol. It is taken from git's history."""
+@contextmanager
+def released_source() -> Iterator[str]:
+    """A folder with the last release's package, from git's history."""
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder, "release.zip")
         subprocess.run(["git", "archive", "-o", archive, f"{_COMMIT}:src"], cwd=Path(__file__).parents[1], check=True)
         shutil.unpack_archive(archive, folder)
-        with patch.object(sys, "path", [folder, *sys.path]):  # A spawned process starts with its parent's.
-            return afresh(task, *arguments)
+        yield folder
+
+
+def as_released(task: Callable[..., Any], *arguments: object) -> Any:
+    """With that release in place of this ssol: a spawned process starts with its parent's path."""
+    with released_source() as folder, patch.object(sys, "path", [folder, *sys.path]):
+        return afresh(task, *arguments)

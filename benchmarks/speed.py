@@ -17,7 +17,7 @@ import ssol
 from benchmarks.figures import publish, run_parts
 from benchmarks.items import sold
 from benchmarks.memory import peak_mib
-from benchmarks.processes import afresh
+from benchmarks.processes import RELEASE, afresh, as_released
 from ssol.model.fitting import Fitting
 
 
@@ -27,13 +27,13 @@ def waves(rows: int, channels: int) -> pd.DataFrame:
 
 
 def milliseconds(
-    *calls: Callable[[], object], rounds: int, clock: Callable[[], float] = time.process_time
+    *calls: Callable[[], object], rounds: int, run: int = 5, clock: Callable[[], float] = time.process_time
 ) -> list[float]:
-    """The median of each call. They take turns, five at a time, so that all meet the same machine."""
+    """The median of each call. They take turns, `run` at a time, so that all meet the same machine."""
     taken: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds):
         for call, times in zip(calls, taken, strict=True):
-            for _ in range(5):
+            for _ in range(run):
                 started = clock()
                 call()
                 times.append(clock() - started)
@@ -54,13 +54,23 @@ def forecasting(
     return lambda: [one.paths for _, one in model.forecast(history, samples=samples).each()]
 
 
+def beside_the_noise() -> list[float]:
+    torch.set_num_threads(1)
+    return milliseconds(lambda: torch.randn(100, 192, 7), forecasting(), forecasting(lookback=None), rounds=20)
+
+
 def forecast() -> None:
-    calls = lambda: torch.randn(100, 192, 7), forecasting(), forecasting(lookback=None)
-    taken = milliseconds(*calls, rounds=40)
+    """This ssol and the last release take five turns each, since a shared machine's speed comes and goes."""
+    turns = np.array([[run(beside_the_noise) for run in (afresh, as_released)] for _ in range(5)])
+    taken, ratios = np.median(turns[:, 0], 0), np.median(turns / turns[..., :1], 0)
     names = "`torch.randn` of that shape", "Lookback 96", "Lookback left to the model"
-    rows = [(name, f"{one:.1f}", f"{one / taken[0]:.0f}") for name, one in zip(names, taken, strict=True)]
-    headline = {"100 paths of 7 channels and 192 steps, as for ETTh1, over drawing their noise": rows[1][2]}
-    publish("forecast", ["", "ms", "Times the noise"], rows, headline=headline)
+    rows = [
+        (name, f"{one:.1f}", *(f"{ratio:.0f}" for ratio in its))
+        for name, one, its in zip(names, taken, ratios.T, strict=True)
+    ]
+    what = "100 paths of 7 channels and 192 steps, as for ETTh1, over drawing their noise"
+    headline = {what: f"{rows[1][2]} ({rows[1][3]} with {RELEASE})"}
+    publish("forecast", ["", "ms", "Times the noise", f"The same with {RELEASE}"], rows, headline=headline)
 
 
 def growth() -> None:
@@ -89,13 +99,13 @@ def on_threads(count: int, call: Callable[[], object]) -> object:
 def threads() -> None:
     rows, (from_table, from_panel) = [], many_days()
     for name, call, rounds in (
-        ("7 channels", forecasting(7), 6),
-        ("137 channels", forecasting(137), 3),
-        ("3,000 daily items", from_table, 1),
-        ("3,000 daily items, without reading the table", from_panel, 1),
+        ("7 channels", forecasting(7), 20),
+        ("137 channels", forecasting(137), 20),
+        ("3,000 daily items", from_table, 5),
+        ("3,000 daily items, without reading the table", from_panel, 5),
     ):
         calls = (partial(on_threads, count, call) for count in (1, 2))
-        one, two = milliseconds(*calls, rounds=rounds, clock=time.perf_counter)
+        one, two = milliseconds(*calls, rounds=rounds, run=2, clock=time.perf_counter)
         rows.append((name, f"{one:,.0f}", f"{one / two:.2f}"))
     torch.set_num_threads(1)
     headline = {"Two threads over one, on 137 channels and on 3,000 items": f"{rows[1][2]} and {rows[2][2]}"}
