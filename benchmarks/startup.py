@@ -14,9 +14,9 @@ from ssol.tables import demo_path
 REPEATS = 5
 
 
-def processor_seconds(*arguments: str) -> float:
+def processor_seconds(*arguments: str, **variables: str) -> float:
     before, started = os.times(), time.perf_counter()
-    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"} | variables
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=one_thread)
     if sys.platform == "win32":  # it keeps no account of children; on one thread, the clock is close
         return time.perf_counter() - started
@@ -34,8 +34,10 @@ def main() -> None:
             "ssol forecast --help": ["-m", "ssol", "forecast", "--help"],
         }
         rounds = [[processor_seconds(*command) for command in commands.values()] for _ in range(REPEATS)]
+        first = processor_seconds(*commands["ssol forecast --model"], NUMBA_CACHE_DIR=f"{folder}/empty")
     taken = zip(commands, zip(*rounds, strict=True), strict=True)
     rows = [(f"`{name}`", f"{statistics.median(seconds):.2f}") for name, seconds in taken]
+    rows.insert(2, ("The same for the first time, with compiling", f"{first:.0f}"))
     publish("startup", ["Command", "Seconds"], rows)
 
 
