@@ -1,6 +1,7 @@
 """Write every figure of the README and docs/ from the stored results: python -m benchmarks.pages"""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import chdir
 from pathlib import Path
@@ -122,6 +123,10 @@ def _diffusion() -> Blocks:
     yield "diffusion", Block(text.format(count=len(found["tasks"]), **change), [found["hardware"]])
 
 
+def _plain_name(machine: str) -> str:
+    return re.sub(r"\(R\)| Processor| @ [^,]*", "", machine).replace(", ", " with ")
+
+
 def texts_for(page: Path, blocks: Mapping[str, Block]) -> dict[str, str]:
     """The block `machines` names those of all the page's other blocks."""
     names = blocks_of(page)
@@ -129,7 +134,7 @@ def texts_for(page: Path, blocks: Mapping[str, Block]) -> dict[str, str]:
         raise LookupError(f"Nothing is stored for the block {', '.join(sorted(unknown))} of {page}.")
     texts = {name: blocks[name].text for name in names if name != "machines"}
     if "machines" in names:
-        machines = sorted({machine.replace(", ", " with ") for name in texts for machine in blocks[name].machines})
+        machines = sorted({_plain_name(machine) for name in texts for machine in blocks[name].machines})
         texts["machines"] = f"Measured on {joined(machines)}."
     return texts
 

@@ -94,8 +94,7 @@ def main() -> None:
     rows.append(("A million, extrapolated", minutes, "", "", "", ""))
     header = ["Items", "CPU seconds", "On the clock", "Workers' peak MiB", "Caller's peak MiB"]
     header += ["Totals' largest relative difference from one process"]
-    headline = {f"{most:,} daily items on two Dask workers": f"{seconds:.0f} s of CPU, {peaks[-1]:,.0f} MiB a worker"}
-    publish("parts", header, rows, most == ITEMS, headline)
+    publish("parts", header, rows, most == ITEMS)
 
 
 if __name__ == "__main__":

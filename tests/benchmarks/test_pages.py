@@ -20,7 +20,8 @@ def test_the_manual_shows_the_stored_results(tmp_path):
 
 
 def test_a_page_names_its_machines_once_and_marks_an_earlier_release(tmp_path):
-    for name, machine, version in (("a", "X, 2 cores", "0.1.0"), ("b", "X, 2 cores", ssol.__version__), ("c", "Y", "")):
+    tables = ("a", "X(R) @ 2GHz, 2 cores", "0.1.0"), ("b", "X, 2 cores", ssol.__version__), ("c", "Y", "")
+    for name, machine, version in tables:
         table = {"header": ["h"], "rows": [[name]], "headline": {"ratio": "7"} if name == "b" else {}}
         (tmp_path / f"{name}.json").write_text(json.dumps(table | {"hardware": machine, "version": version}))
     page, blocks = tmp_path / "page.md", dict(pages.stored_tables(tmp_path))
