@@ -112,6 +112,15 @@ def test_absent_rows_are_zeros_up_to_the_tables_last_day_and_the_future_may_be_a
     assert_as_one_process(model, rows, stored(rows), future=future, absent="zero")
 
 
+@pytest.mark.parametrize(("rows_left", "early"), [(2, 0), (2, 1), (0, 0)], ids=["short", "short and last", "empty"])
+def test_an_item_that_cannot_be_forecast_is_skipped_even_where_its_part_holds_no_other(model, rows_left, early):
+    rows = sales().query("store == '7'")
+    rows = ending(rows, early, spared=["7y"])
+    rows.loc[rows["product"] == "y", "sold"] = np.where(DAYS.isin(DAYS[-3 - rows_left : -3]), 40, np.nan)
+    rows = rows[(rows["product"] != "y") | (rows.day >= DAYS[-5])]
+    assert_as_one_process(model, rows, stored(rows, by="product"), {"partial": True}, parts=41)  # One each.
+
+
 def test_a_member_that_is_a_function_reaches_the_parts():
     def last_value(histories, _known, horizon, levels):
         return [one[-1] + np.add.outer(levels, np.zeros((horizon, 1))) for one in histories]

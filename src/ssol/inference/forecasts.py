@@ -210,7 +210,7 @@ def _is_silent(schema: Schema, item: Item) -> bool:
     return math.isnan(item.values[-1, 0]) and bool(np.isnan(item.values[-schema.layout.lookback :]).all())
 
 
-def _obstacle(schema: Schema, item: Item) -> str | None:
+def obstacle(schema: Schema, item: Item) -> str | None:
     least = schema.least_history
     if schema.layout.cycles and len(item.values) < least:
         least = min(least, enough_history(schema.layout))
@@ -258,7 +258,7 @@ def forecast_panel(
 ) -> Forecast:
     timing = timing.of_model(schema)
     schema.bounds.overridden(schema.channels, bounds)
-    obstacles = {item.id: reason for item in panel.items if (reason := _obstacle(schema, item))}
+    obstacles = {item.id: reason for item in panel.items if (reason := obstacle(schema, item))}
     usable = tuple(item for item in panel.items if item.id not in obstacles)
     if not usable:
         item_id, reason = next(iter(obstacles.items()))

@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 from ssol.config import whole_number
 from ssol.errors import DataError, SettingError
 from ssol.files import PathLike, check_folder_writable, check_output, staging
-from ssol.inference.forecasts import Forecast
+from ssol.inference.forecasts import Forecast, obstacle
 from ssol.messages import counted, listed, log, overheard, silence
 from ssol.model.model import Model, load
 from ssol.ops.cluster import Each, workers
@@ -31,6 +31,13 @@ from ssol.tables.raw import unique_names
 
 _PART_CELLS = 6_000_000
 _DRAWING = ("horizon", "until", "gap", "samples", "seed", "quantiles", "bounds")
+
+
+class _Survey(NamedTuple):
+    is_usable: bool
+    """Whether any item of a part can be forecast."""
+    end: Any
+    """The last time of any, or None if the part cannot be read by itself."""
 
 
 class _Done(NamedTuple):
@@ -72,14 +79,19 @@ class _Work:
             )
         return panel
 
-    def end(self, number: int) -> Any:
-        """The last time of any item of a part, or None if it is empty."""
-        table = self.history.table(number)
-        with silence():
-            return max(self._read(self.open_model(), table).ends.values()) if len(table) else None
+    def survey(self, number: int) -> _Survey | None:
+        """None for a part with no rows."""
+        if not len(table := self.history.table(number)):
+            return None
+        try:
+            with silence():
+                panel = self._read(model := self.open_model(), table)
+        except DataError:  # Its items may all be empty. Any other fault comes up again when it is forecast.
+            return _Survey(False, None)
+        return _Survey(not all(obstacle(model.schema, item) for item in panel.items), max(panel.ends.values()))
 
     def forecast(self, *numbers: int) -> _Done:
-        """Of the first of these parts. Another is only there to show where the table ends."""
+        """Of the first of these parts. The others only supply what `_each_part` found it to lack."""
         model = self.open_model()
         with overheard(aloud=False) as warnings:
             panel, future = self._read(model, self.history.table(*numbers)), None
@@ -171,12 +183,17 @@ def _dealt(each: Each, source: DataSet, ids: list[str], count: int, folder: Path
 
 
 def _each_part(each: Each, work: _Work, quiet: bool) -> Iterator[_Done]:
-    """The table's last time says which items have stopped. A part that lacks it is read with one that has it."""
-    numbers = range(work.history.count)
-    ends = {number: end for number, end in enumerate(each(work.end, zip(numbers))) if end is not None}
-    last = max(ends, key=ends.__getitem__)
-    done = each(work.forecast, [(number,) if end == ends[last] else (number, last) for number, end in ends.items()])
-    yield from tqdm(done, "Forecasting", len(ends), unit=" parts", disable=True if quiet else None, leave=False)
+    """A part needs an item to forecast, and the table's last time, which says which items have stopped.
+
+    One that lacks either is read with one that has it. Those without such an item come first, so a fault shows early.
+    """
+    found = {number: one for number, one in enumerate(each(work.survey, zip(range(work.history.count)))) if one}
+    numbers = sorted(found, key=lambda number: found[number].is_usable)
+    read = [number for number in numbers if found[number].end is not None]
+    usable, last = numbers[-1], max(read, key=lambda number: found[number].end, default=numbers[-1])
+    jobs = [(at, *[usable] * (not found[at].is_usable), *[last] * (found[at].end != found[last].end)) for at in numbers]
+    done = each(work.forecast, jobs)
+    yield from tqdm(done, "Forecasting", len(jobs), unit=" parts", disable=True if quiet else None, leave=False)
 
 
 class _Tally:
