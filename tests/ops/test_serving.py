@@ -57,6 +57,15 @@ def test_the_model_has_a_signature_an_example_and_no_pickle(served):
     assert "ssol" not in (folder / "requirements.txt").read_text() and (folder / "code/ssol/ops/serving.py").exists()
 
 
+def test_loading_makes_a_forecast_so_that_no_request_waits_for_compiling(served, monkeypatch):
+    made, forecast = [], ssol.Model.forecast
+    monkeypatch.setattr(
+        ssol.Model, "forecast", lambda *given, **named: made.append(r := forecast(*given, **named)) or r
+    )
+    pyfunc.load_model(str(served[2]), suppress_warnings=True)
+    assert [result.paths.shape for result in made] == [(100, 24, 2)]
+
+
 def test_the_answer_is_the_librarys_forecast(served):
     model, loaded, _ = served
     history = table(FIRST + 5)

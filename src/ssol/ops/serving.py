@@ -6,6 +6,7 @@ Registered versions name this module and `_load_pyfunc`, which `mlflow models se
 import re
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import requires, version
 from pathlib import Path
@@ -16,12 +17,13 @@ import numpy as np
 import pandas as pd
 from mlflow import pyfunc
 from mlflow.exceptions import MlflowException
+from mlflow.models import Model as MlflowModel
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from ssol.errors import DataError, InputError, SettingError
 from ssol.limits import check_samples
-from ssol.messages import log, overheard
+from ssol.messages import log, overheard, silence
 from ssol.model.model import Model, load
 from ssol.panel.items import ID_COLUMN, TIME_COLUMN, Panel
 from ssol.prepare.schema import item_rows
@@ -97,7 +99,11 @@ def _check_size(values: int, limit: int, what: str, setting: str) -> None:
 
 
 def _load_pyfunc(folder: str) -> ServedModel:
-    return ServedModel(load(folder))
+    """The stored source has no compiled code, and MLflow gives a request a minute. So the example goes first."""
+    served, root = ServedModel(load(folder)), str(Path(folder).parents[1])
+    with silence(), suppress(MlflowException):  # Real requests may pass where the example is refused.
+        served.predict(MlflowModel.load(root).load_input_example(root))
+    return served
 
 
 def save_mlflow_model(model: Model, panel: Panel, folder: Path) -> None:
