@@ -100,3 +100,11 @@ def test_paths_depend_neither_on_the_threads_nor_on_other_callers_and_the_librar
         for count, (paths, left) in enumerate(callers.map(forecast, (1, 2, 3)), 1):
             assert np.array_equal(paths, alone) and left == count
         assert [one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"] == before
+
+
+@pytest.mark.parametrize("bounds", ["auto", "none"])
+def test_no_count_is_rounded_to_minus_zero(bounds):
+    sold = np.random.default_rng(0).poisson(0.7, 200)
+    table = pd.DataFrame({"sold": sold}, pd.date_range("2020-01-01", periods=len(sold)))
+    paths = Fitting(table, horizon=14, device="cpu", quiet=True).model.forecast(table, bounds=bounds).paths
+    assert (paths == paths.round()).all() and (paths == 0).any() and not np.signbit(paths[paths == 0]).any()

@@ -238,6 +238,8 @@ class Schema:
             by_series[..., place] = part
         by_series, restored = by_series.take(self.chosen, -2).reshape(-1, len(by_channel)), np.empty(standard.shape)
         in_parts(_restore, *(part.reshape(len(by_series), -1) for part in (restored, standard, by_series)))
+        if np.any(whole):
+            restored += 0.0  # No −0. In a kernel, the compiler would drop this.
         return np.moveaxis(restored, -3, -1)
 
     def findings(self) -> list[str]:
@@ -313,10 +315,9 @@ class Schema:
 def _restore(restored: np.ndarray, standard: np.ndarray, units: np.ndarray) -> None:
     for series in range(len(units)):
         scale, centre, low, high, is_whole = units[series]
-        zero = scale - scale  # To add to −0. The compiler would drop a plain one.
         for cell in range(standard.shape[1]):
             value = standard[series, cell] * scale + centre
-            value = np.rint(value) + zero if is_whole else value
+            value = np.rint(value) if is_whole else value
             restored[series, cell] = low if value <= low else high if value >= high else value
 
 
