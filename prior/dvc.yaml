@@ -33,7 +33,8 @@ stages:
   # Times that are divided come from one run. It takes every fifth task, since Chronos-2 needs half an hour for all.
   suite_times:
     wdir: ..
-    cmd: python -m benchmarks.suite --again --jobs 2 --models ssol ssol-0 chronos-2 --out benchmarks/suite/times --tasks
+    cmd: python -m benchmarks.suite --again --jobs 2 --out benchmarks/suite/times
+      --models ssol ssol-0 ssol-member chronos-2 --tasks
       m1_monthly epf_de ett_1d saugeen_monthly aus_retail_1m buildings_1h bike_sharing_1h italy_covid_1d us_weather_1d
     deps: [benchmarks/suite/tasks.yaml, benchmarks/suite/wider.yaml, benchmarks/peers/requirements.txt]
     params: [revisions.default, revisions.peers, revisions.suite]
