@@ -4,8 +4,7 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,12 +44,13 @@ def compiled(function: _Function) -> _Function:
     """A kernel that Python calls. What it calls in turn is `inner`, and lies in its own folder or in this file."""
     # Numba would not notice a change to another file than the kernel's. It names the cache after the function.
     function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
-    kernel: Any = numba.njit(function, nogil=True, **_OPTIONS)
-    with suppress(RuntimeError):  # No folder can be written, so each process compiles.
-        kernel.enable_caching()
-    return kernel
+    jit: Any = partial(numba.njit, function, nogil=True, **_OPTIONS)
+    try:
+        return jit(cache=True)
+    except RuntimeError:  # No folder can be written, so each process compiles.
+        return jit()
 
 
 def inner(function: _Function) -> _Function:
-    """A function that only kernels call."""
+    """A function that kernels call. Called from Python, it runs uncompiled."""
     return numba.extending.register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function)

@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import t
 
 import ssol
 from ssol.cli.main import main
@@ -129,3 +130,20 @@ def test_items_checked_side_by_side_and_in_any_batches_are_judged_as_each_alone(
         ((name, alone),) = model.anomalies(table).checked.items()
         np.testing.assert_allclose(together[name].expected, alone.expected, atol=1e-2)
         assert together[name].odd[[90 + number, 91 + number, 130]].all()
+
+
+@pytest.mark.parametrize("tail", [np.inf, 5])
+def test_a_crowd_of_odd_scores_does_not_raise_the_limit_but_a_heavy_tail_does(tail):
+    sound = t.ppf((np.arange(3000) + 0.5) / 3000, tail)[:, None] * 0.75
+    alone = Rarity.fit(sound).limit(0.01)
+    assert alone == pytest.approx(0.75 * t.ppf(0.995, tail), rel=0.05)
+    if tail == np.inf:
+        assert Rarity.fit(np.vstack((sound, np.linspace(3.5, 5.5, 45)[:, None]))).limit(0.01) == pytest.approx(alone)
+
+
+def test_spikes_in_one_row_of_seventy_do_not_hide_each_other():
+    values, rows = np.random.default_rng(0).normal(size=(720, 2)).cumsum(0), np.linspace(240, 710, 10).astype(int)
+    values[rows] += 9
+    table = pd.DataFrame(values, columns=["a", "b"]).assign(timestamp=pd.date_range("2024", periods=720, freq="h"))
+    found = ssol.fit(table, horizon=7, effort=0, quiet=True).anomalies(table)
+    assert np.isin(rows_of(found, table), rows).sum() >= 18 and len(found) <= 23

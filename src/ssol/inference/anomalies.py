@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
+from scipy.special import erfc, gammaincc
 
 from ssol.errors import DataError
 from ssol.inference.cases import Case, cases_at, quantiles_of
@@ -31,6 +31,8 @@ _RAREST, _LEAST_BEYOND = (0.002, 0.01), 8
 """The line goes through quantiles as far out as leave so many values beyond them, within these shares."""
 _GROSS = 6.0
 """Scores beyond this are what is looked for, and say nothing of the usual noise."""
+_MOST_ODD, _GAP_RANKS, _GAP_CHANCE = 0.05, 6, 0.05
+"""Up to this share of smaller ones are too, beyond a gap over so many ranks that has no more than this chance."""
 _TRUST_IN_MODEL = 150
 """The number of values at which the table counts as much as the model."""
 _SLOPES = (0.75, 3.0)
@@ -111,6 +113,24 @@ def score_of_rate(rate: float) -> float:
     return -NormalDist().inv_cdf(rate / 2)
 
 
+def _usual(sizes: np.ndarray) -> np.ndarray:
+    """Without the scores that stand apart from the tail of the others. Taken for noise, they would hide each other.
+
+    The tail may be so heavy that its square roots are exponential. The gap from the k-th largest of those to the j-th
+    is then about their scale times ln(j / k).
+    """
+    ordered = np.sort(sizes[sizes < _GROSS])[::-1]
+    most = int(_MOST_ODD * len(ordered))
+    ranks = np.arange(1, min(most, np.count_nonzero(ordered > _BACK)) + 1)
+    if not len(ranks):
+        return ordered
+    roots = np.sqrt(ordered)
+    scale = (roots[most] - roots[4 * most]) / np.log(4) + 1e-9
+    gaps = (roots[ranks - 1] - roots[ranks - 1 + _GAP_RANKS]) / (scale * np.log1p(_GAP_RANKS / ranks))
+    apart = ranks[len(ranks) * gammaincc(_GAP_RANKS, _GAP_RANKS * gaps) < _GAP_CHANCE]
+    return ordered[ordered < max(ordered[apart[-1] + _GAP_RANKS - 2], _SUSPECT)] if len(apart) else ordered
+
+
 @dataclass(frozen=True)
 class Rarity:
     """For each target, the model's score is `offset + slope * the true one`.
@@ -127,7 +147,7 @@ class Rarity:
         """`scores` is [row, target], with NaN where there is none."""
         lines = []
         for column in np.abs(scores).T:
-            usual = column[column < _GROSS]
+            usual = _usual(column)
             shares = np.geomspace(10, 1, 8) * np.clip(_LEAST_BEYOND / max(1, len(usual)), *_RAREST)
             normal = np.array([score_of_rate(share) for share in shares])
             found = np.quantile(usual, 1 - shares) if len(usual) else np.zeros(len(shares))
@@ -147,7 +167,7 @@ class Rarity:
     def probability(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """That a sound value is at least as surprising as each of these."""
         true = ((np.abs(scores) - self.offset[targets]) / self.slope[targets]).clip(0)
-        return torch.from_numpy(true / 2**0.5).erfc().numpy()
+        return erfc(true / 2**0.5)
 
 
 class _Walk(NamedTuple):
