@@ -53,4 +53,5 @@ def compiled(function: _Function) -> _Function:
 
 def inner(function: _Function) -> _Function:
     """A function that kernels call. Called from Python, it runs uncompiled."""
-    return numba.extending.register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function)
+    # Unless inlined, the process that compiles calls another copy than later ones do, and it rounds differently.
+    return numba.extending.register_jitable(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

@@ -121,7 +121,7 @@ def _usual(sizes: np.ndarray) -> np.ndarray:
     """
     ordered = np.sort(sizes[sizes < _GROSS])[::-1]
     most = int(_MOST_ODD * len(ordered))
-    ranks = np.arange(1, min(most, np.count_nonzero(ordered > _BACK)) + 1)
+    ranks = 1 + np.flatnonzero(ordered[:most] > _BACK)
     if not len(ranks):
         return ordered
     roots = np.sqrt(ordered)
