@@ -162,9 +162,9 @@ def planning_table(found: pd.DataFrame, baselines: bool = True) -> str:
     table = markdown(
         header, [[ENTRANTS[model].label, _ORDERS[order], *cells(own)] for (model, order), own in scores.items()]
     )
-    levels = int(found.loc[found["model"] == "chronos-2", "levels"].min())
-    counts = f"Sums and peaks are of {len(rival)} tasks, and totals of {rival['total'].count()}."
-    return f"{table}\n\n{counts} Chronos-2's paths were made from {levels} quantiles."
+    levels = found[found["model"].map(is_peer)].groupby("model", sort=False)["levels"].min().dropna()
+    made = " ".join(f"“{ENTRANTS[model].label}” gave {count:.0f} quantiles." for model, count in levels.items())
+    return f"{table}\n\nSums and peaks are of {len(rival)} tasks, and totals of {rival['total'].count()}. {made}"
 
 
 def _draw(models: pd.DataFrame, path: Path) -> None:
