@@ -117,7 +117,7 @@ def test_rivals_share_origins_that_none_of_them_saw(model):
 def test_memory_does_not_grow_with_the_origins(model):
     def peak(origins):
         tracemalloc.start()
-        model.backtest(table, origins=origins, samples=2500)
+        model.backtest(table, origins=origins, samples=5000)  # 40 origins are then two batches
         size = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return size

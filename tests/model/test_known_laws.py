@@ -66,6 +66,7 @@ def test_a_trained_operator_that_drifts_does_not_move_the_median(forecaster):
     model, frame = copy.deepcopy(forecaster), autoregression(100)
     with torch.no_grad():
         model.network.operator.leave.bias += 2
+        model.network.operator.leave.weight *= 2  # The bias alone cancels, and would not show that it serves.
     sound, drifting = (one.forecast(frame, samples=400).paths for one in (forecaster, model))
     assert not np.allclose(sound, drifting)
     np.testing.assert_allclose(np.median(drifting, 0), np.median(sound, 0), atol=0.02)
